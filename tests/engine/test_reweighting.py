@@ -26,23 +26,27 @@ def test_a_row_neither_vanishes_nor_rises_from_zero():
     assert rows.weight[0] > rows.weight[2] == 0
 
 
-@pytest.mark.parametrize(("n_rows", "n_classes"), [(1, 2), (8, 3), (101, 5)])
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(1, 2), (1300, 2), (8, 3), (101, 5)])
 def test_working_responses(n_rows, n_classes):
     rng = np.random.default_rng(n_rows)
     labels, weight = rng.integers(n_classes, size=n_rows, dtype=np.int32), rng.random(n_rows)
-    state = WorkingResponses(labels, n_classes, weight, first_class=0)
-    state.scores[:] = rng.normal(size=(n_classes, n_rows))
+    state = WorkingResponses(labels, n_classes, weight)
+    state.scores[:] = rng.normal(size=state.scores.shape)
     loss = state.update()
 
-    p, y = softmax(state.scores, axis=0), np.eye(n_classes)[labels].T
+    kept = slice(-len(state.scores), None)
+    scores = np.zeros((n_classes, n_rows))
+    scores[kept] = state.scores
+    p, y = softmax(scores, axis=0), np.eye(n_classes)[labels].T
     z = np.where(y == 1, np.minimum(1 / p, 3), np.maximum(-1 / (1 - p), -3))
-    assert_allclose(state.response, z, rtol=1e-12)
-    assert_allclose(state.weight, weight / weight.sum() * (y - p) / z, rtol=1e-11)
+    assert_allclose(state.response, z[kept], rtol=1e-12)
+    expected = (weight * (y - p) / z)[kept]
+    assert_allclose(state.weight, expected * weight.sum() / expected.sum(1)[:, None], rtol=1e-11)
     assert loss == pytest.approx(np.average(-np.log((p * y).sum(axis=0)), weights=weight))
 
 
 def test_a_confident_row_keeps_its_tiny_weight():
-    state = WorkingResponses(np.array([1], np.int32), 2, None, first_class=1)
-    state.scores[1] = 100.0
+    state = WorkingResponses(np.array([1, 1], np.int32), 2, None)
+    state.scores[0, 0] = 100.0
     state.update()
-    assert_allclose(state.weight[1], np.exp(-100), rtol=1e-12)
+    assert_allclose(state.weight[0, 0] / state.weight[0, 1], 4 * np.exp(-100), rtol=1e-12)

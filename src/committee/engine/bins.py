@@ -124,7 +124,7 @@ def _bin_sparse(numbers: Any, columns: NDArray[Any], rulers: Rulers, n_threads: 
 
 
 @inline
-def _narrow(codes: Codes, out: Any) -> None:
+def _convert(codes: Any, out: Any) -> None:
     for index in range(len(codes)):
         out[index] = codes[index]
 
@@ -150,11 +150,11 @@ def _encode_dense(
                 for row in range(size):
                     codes[row] *= levels[unsigned(max(codes[row], 1) - 1)] == values[row]
             if column.width == 1:
-                _narrow(codes[:size], bins.bytes[column.start + first :])
+                _convert(codes[:size], bins.bytes[column.start + first :])
             elif column.width == 2:
-                _narrow(codes[:size], bins.shorts[column.start + first :])
+                _convert(codes[:size], bins.shorts[column.start + first :])
             else:
-                _narrow(codes[:size], bins.words[column.start + first :])
+                _convert(codes[:size], bins.words[column.start + first :])
 
 
 @kernel
@@ -204,6 +204,26 @@ def gather(
     else:
         present, codes = bins.sparse_rows[column.start : column.stop], bins.words[column.start :]
         _gather_sparse(present, codes, column.absent_code, rows, out[offset:], signed(spacing))
+
+
+@step
+def read_codes(bins: Bins, feature: int, first_row: int, out: Codes) -> None:
+    """Fill `out` with one column's codes, from a row on."""
+    column = bins.columns[feature]
+    if column.width == 1:
+        _convert(bins.bytes[column.start + first_row :][: len(out)], out)
+    elif column.width == 2:
+        _convert(bins.shorts[column.start + first_row :][: len(out)], out)
+    elif column.width == 4:
+        _convert(bins.words[column.start + first_row :][: len(out)], out)
+    else:
+        for index in range(len(out)):
+            out[index] = column.absent_code
+        present = bins.sparse_rows[column.start : column.stop]
+        for entry in range(
+            count_below(present, first_row), count_below(present, first_row + len(out))
+        ):
+            out[present[entry] - first_row] = bins.words[column.start + entry]
 
 
 @step

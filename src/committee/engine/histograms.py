@@ -9,9 +9,18 @@ from typing import Any
 
 from committee.engine.arrays import Cells, Codes
 from committee.engine.layout import LINE, Layout
-from committee.engine.native import inline, prefetch, signed, step, unsigned
+from committee.engine.native import inline, item, prefetch, signed, step, unsigned
 from committee.engine.row_lists import RowLists
-from committee.engine.vectors import LANES, lane_of, load, load_pair, load_pairs, spread, store
+from committee.engine.vectors import (
+    LANES,
+    Vector,
+    lane_of,
+    load,
+    load_pair,
+    load_pairs,
+    spread,
+    store,
+)
 
 SUM_BITS = 50
 _AHEAD = 32  # rows between a prefetch and its use
@@ -59,12 +68,58 @@ def _add_rows(
             prefetch(starts, rows[unsigned(min(index + 2 * _AHEAD, last))])
             prefetch(words, starts[coming])
             first, stop = signed(starts[row]), signed(starts[row + 1])
-        pair = load_pair(pairs, 2 * row)
-        for place in range(first, stop):
-            word = words[unsigned(place)]
-            for entry in range(64 // bits):
-                cell = word >> entry * bits & (1 << bits) - 1
-                store(cells, cell, load_pair(cells, cell) + pair)
+        _add_row(words, first, stop, load_pair(pairs, 2 * row), cells, bits)
+
+
+@step
+def add_to_planes(
+    panel: Any, lists: RowLists, first_row: int, pairs: Cells, chosen: Codes, planes: Cells
+) -> None:
+    """Add a run of rows to one panel, each in the histogram chosen for it.
+
+    In a panel that skips cells, the first cell of the spare line collects the rows' total.
+    """
+    if panel.entry_bits == 32:
+        _add_run(panel, panel.row_words, lists, first_row, pairs, chosen, planes, 32)
+    elif panel.row_words:
+        _add_run(panel, panel.row_words, lists, first_row, pairs, chosen, planes, 16)
+    else:
+        _add_run(panel, 0, lists, first_row, pairs, chosen, planes, 16)
+
+
+@inline
+def _add_run(
+    panel: Any,
+    row_words: int,
+    lists: RowLists,
+    first_row: int,
+    pairs: Cells,
+    chosen: Codes,
+    planes: Cells,
+    bits: int,
+) -> None:
+    words, first_cell = lists.words[panel.first_word :], panel.first
+    starts = lists.starts[panel.starts] if not row_words else chosen[:0]
+    for index in range(len(chosen)):
+        row, pair = first_row + index, load_pair(pairs, 2 * index)
+        cells = planes[chosen[index]]
+        if row_words:
+            first, stop = row * row_words, (row + 1) * row_words
+        else:
+            first, stop = signed(item(starts, row)), signed(item(starts, row + 1))
+            store(cells, first_cell, load_pair(cells, first_cell) + pair)
+        _add_row(words, first, stop, pair, cells, bits, first_cell)
+
+
+@inline
+def _add_row(
+    words: Cells, first: int, stop: int, pair: Vector, cells: Cells, bits: int, origin: int = 0
+) -> None:
+    for place in range(first, stop):
+        word = words[unsigned(place)]
+        for entry in range(64 // bits):
+            cell = origin + (word >> entry * bits & (1 << bits) - 1)
+            store(cells, cell, load_pair(cells, cell) + pair)
 
 
 @inline

@@ -5,6 +5,7 @@ atomic increment for each array handed to a function would cost more than a smal
 """
 
 import hashlib
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -83,12 +84,12 @@ class _FirstRunNotice(event.Listener):
 event.register("numba:compile", _FirstRunNotice())
 
 
-def aligned(size: int, dtype: Any) -> NDArray[Any]:
+def aligned(shape: int | tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Zeros that begin on a cache line: a vector across two lines costs twice."""
-    n_bytes = size * np.dtype(dtype).itemsize
+    n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + 64, np.uint8)
     start = -memory.__array_interface__["data"][0] % 64
-    return memory[start : start + n_bytes].view(dtype)
+    return memory[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, reach: int = 1) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.arrays import Codes
-from committee.engine.bins import SPARSE, Bins, count_below, gather
+from committee.engine.bins import SPARSE, Bins, count_below, read_codes
 from committee.engine.layout import LINE, Layout
 from committee.engine.native import inline, kernel, signed, step, unsigned
 from committee.engine.threads import for_each_range
@@ -124,7 +124,7 @@ def _entries(
             rows[count], codes[count] = present[entry] - block[0], bins.words[column.start + entry]
             count += unsigned(codes[count] != skipped)
         return signed(count)
-    gather(bins, feature, block, codes)
+    read_codes(bins, feature, signed(block[0]), codes[: len(block)])
     if skipped < 0:
         for index in range(len(block)):
             rows[index] = index

@@ -2,21 +2,26 @@
 
 import ctypes
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
 from llvmlite import binding
 from numba import types
 from numpy.typing import NDArray
 
-from committee.engine.native import aligned, atomic_add, atomic_load, step
+from committee.engine.errands import pack_errand, run_errand
+from committee.engine.native import aligned, atomic_add, atomic_load, inline, kernel, signed, step
 
 Gate = NDArray[np.int64]
 
 _ARRIVALS, _CALLS, _DISMISSED = 0, 8, 16  # a cache line each
+_WORK, _JOB, _SIZE = 9, 10, 24
 _SPINS, _IDLE_YIELDS = 4000, 3000
 
 if sys.platform == "win32":
@@ -32,7 +37,9 @@ class DismissedError(RuntimeError):
 
 
 def make_gate() -> Gate:
-    return aligned(24, np.int64)
+    gate = aligned(32, np.int64)
+    gate[_SIZE] = 1
+    return gate
 
 
 @step
@@ -94,3 +101,64 @@ def helpers(gate: Gate, size: int, serve: Callable[[int], object]) -> Iterator[N
             raise min(filter(None, errors), key=lambda e: isinstance(e, DismissedError)) from None
         finally:
             gate[_DISMISSED] = 1
+
+
+@inline
+def size_of(gate: Gate) -> int:
+    return gate[_SIZE]
+
+
+@inline
+def share(gate: Gate, work: Any, job: Any) -> None:
+    """Have every thread of a `Team` run the step `work(gate, thread, job)`, and wait for all."""
+    if size_of(gate) > 1:
+        gate[_WORK], gate[_JOB] = pack_errand(work, gate, job)
+        call_team(gate)
+    work(gate, signed(0), job)
+    meet(gate, size_of(gate))
+
+
+@kernel
+def _serve(gate: Gate, answered: NDArray[np.int64], thread: int) -> None:
+    while await_call(gate, answered):
+        if not run_errand(gate[_WORK], gate[_JOB], thread):
+            raise RuntimeError("A kernel failed on a helper thread.")
+        meet(gate, size_of(gate))
+
+
+class Team(ExitStack):
+    """The threads that `share` this thread's kernels inside a `with` block.
+
+    Handing over a kernel takes under a microsecond, and each thread keeps its own rows in cache
+    from one kernel to the next. There are no helpers until some work is large enough to `enlist`.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gate = make_gate()
+
+    def __enter__(self) -> "Team":
+        self.callback(setattr, _current, "team", _current.team)
+        _current.team = self
+        return self
+
+    def enlist(self, size: int) -> None:
+        if self.gate[_SIZE] == 1 and size > 1:
+            self.gate[_SIZE] = size
+            serving = [partial(_serve, self.gate, aligned(8, np.int64)) for _ in range(size)]
+            self.enter_context(helpers(self.gate, size, lambda thread: serving[thread](thread)))
+
+
+class _Current(threading.local):
+    team: Team | None = None
+
+
+_current, _ALONE = _Current(), make_gate()
+
+
+def team_gate(wanted: int = 1) -> tuple[Gate, int]:
+    """The gate and size of this thread's team, which gets `wanted` threads if it had no helpers."""
+    if _current.team is None:
+        return _ALONE, 1
+    _current.team.enlist(wanted)
+    return _current.team.gate, _current.team.gate.item(_SIZE)

@@ -146,6 +146,34 @@ load_pair = _loader(2)
 
 
 @intrinsic
+def load_within(_: Any, array: Any, offset: Any) -> Any:
+    """As `load`, for floats that are not padded: lanes past the end are zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = address(context, builder, array, *arguments)
+        kind = context.get_value_type(FLOATS)
+        place = builder.bitcast(first, kind.as_pointer())
+        left = builder.sub(
+            context.make_array(array)(context, builder, arguments[0]).nitems, arguments[1]
+        )
+        loaded = cgutils.alloca_once(builder, kind, zfill=True)
+        with builder.if_else(builder.icmp_signed(">=", left, left.type(LANES)), likely=True) as (
+            whole,
+            part,
+        ):
+            with whole:
+                builder.store(builder.load(place, align=1, typ=kind), loaded)
+            with part, cgutils.for_range(builder, left) as loop:
+                number = builder.load(builder.gep(first, [loop.index]))
+                builder.store(
+                    builder.insert_element(builder.load(loaded), number, loop.index), loaded
+                )
+        return builder.load(loaded)
+
+    return FLOATS(array, types.intp), emit
+
+
+@intrinsic
 def pick(_: Any, array: Any, offset: Any, indices: Any, first: Any) -> Any:
     """The floats `array[offset + indices[first + i]]`. Eight loads beat x86's gather."""
 

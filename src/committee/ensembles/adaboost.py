@@ -16,6 +16,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from committee.data.targets import Target
 from committee.engine.reweighting import AdaptiveWeights
+from committee.engine.team import Team
 from committee.ensembles.bagging import MAX_BINS
 from committee.ensembles.draws import weighted_draw
 from committee.ensembles.homogeneous import HomogeneousEnsemble
@@ -61,7 +62,9 @@ class _AdaBoost(HomogeneousEnsemble):
         table, target, weight = self._start_fit(X, y, sample_weight)
         learner = make_learner(self._template(), table, weight, self._n_threads())
         resample = self._resamples(learner)
-        rows = AdaptiveWeights(table.n_rows, weight)
+        rows = AdaptiveWeights(
+            table.n_rows, weight, None if target.classes is None else target.values
+        )
         seeds = draw_seeds(self.random_state, self.n_estimators)
         chance = self._chance_error()
         # On millions of rows, an error below the slack can still be a whole rare class.
@@ -81,7 +84,8 @@ class _AdaBoost(HomogeneousEnsemble):
             }
 
         reason = None
-        with Progress(self, len(seeds), X, y, fitted, sample_weight=sample_weight) as progress:
+        progress = Progress(self, len(seeds), X, y, fitted, sample_weight=sample_weight)
+        with progress, Team():
             for index in progress:
                 member, error = self._fit_member(learner, target, rows, seeds[index], resample)
                 progress.note(error=error)
@@ -118,8 +122,7 @@ class _AdaBoost(HomogeneousEnsemble):
         seed = int(seed)
         for _ in range(1 + (self.max_redraws if resample else 0)):
             member, predicted = learner.fit_one(target, weighted_draw(seed, rows.weight, resample))
-            self._write_losses(target, predicted, rows)
-            if (error := rows.error()) <= self._chance_error() - _SLACK:
+            if (error := self._error(target, predicted, rows)) <= self._chance_error() - _SLACK:
                 break
             seed = int(np.random.default_rng(seed).integers(2**31 - 1))
         return member, error
@@ -158,7 +161,8 @@ class _AdaBoost(HomogeneousEnsemble):
     def _chance_error(self) -> float:
         return 0.5
 
-    def _write_losses(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> None:
+    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
+        """Write each row's loss, and return their weighted mean."""
         raise NotImplementedError
 
     def _rule(self, alphas: Floats) -> Any:
@@ -247,8 +251,8 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
     def _chance_error(self) -> float:
         return 0.5 if self.algorithm == "M1" else 1 - 1 / max(self.n_classes_, 2)
 
-    def _write_losses(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> None:
-        rows.loss[:] = predicted != target.values
+    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
+        return rows.error(predicted)
 
     def _rule(self, alphas: Floats) -> WeightedSum:
         if len(alphas) == 1:
@@ -332,7 +336,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
         super()._check_parameters()
         check_choice("loss", self.loss, _R2_LOSSES)
 
-    def _write_losses(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> None:
+    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
         distance = np.abs(predicted - target.values[:, 0])
         distance[rows.weight == 0] = 0
         largest = distance.max()
@@ -341,6 +345,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
         # What is left after rounding a perfect fit must not be scaled up to a loss of 1.
         rounding = 1e-15 * max(predicted.max(), -predicted.min())
         rows.loss[:] = _R2_LOSSES[self.loss](distance / largest) if largest > rounding else 0
+        return rows.error()
 
     def _rule(self, alphas: Floats) -> WeightedMedian:
         return WeightedMedian(alphas)

@@ -211,5 +211,5 @@ def _n_drawn_columns(max_features: Any, n_columns: int) -> int:
 def weighted_draw(seed: int, weight: Floats, resample: bool) -> Draw:
     """A booster's rows: all of them with their weights, or a bootstrap in proportion to those."""
     if not resample:
-        return Draw(seed, weight=weight.copy())  # a member may keep them, and boosters reuse theirs
+        return Draw(seed, weight=weight)
     return Draw(seed, counts=Urn(len(weight), weight).draw(int(np.count_nonzero(weight)), seed))

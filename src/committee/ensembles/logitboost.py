@@ -1,5 +1,6 @@
 """LogitBoost: Newton steps on the log loss, each taken by a weighted regression."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.callback import with_callbacks
 
 from committee.data.targets import Target
 from committee.engine.reweighting import WorkingResponses
+from committee.engine.team import Team
 from committee.ensembles.draws import weighted_draw
 from committee.ensembles.early_stopping import FIT_REQUESTS, Patience, Rows, hold_out
 from committee.ensembles.homogeneous import HomogeneousEnsemble
@@ -14,7 +16,7 @@ from committee.members.base import BoostedClassifier
 from committee.members.learners import make_learner
 from committee.members.parameters import check_number, draw_seeds
 from committee.members.progress import Progress
-from committee.members.protocol import Fitted, Floats, Learner
+from committee.members.protocol import Floats, Learner
 from committee.members.rules import WeightedSum
 from committee.members.stump import DecisionStumpRegressor
 
@@ -127,7 +129,6 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         split_seed, *seeds = draw_seeds(self.random_state, 1 + self.n_estimators * per_round)
         rows, held = hold_out(self, rows, split_seed, groups, X_val, y_val, sample_weight_val)
         learner = make_learner(self._template(), rows.table, rows.weight, self._n_threads())
-        total_weight = rows.table.n_rows if rows.weight is None else float(rows.weight.sum())
         training, validation = self._start(rows), held and self._start(held)
         patience = Patience(self.n_iter_no_change, self.tol)
         members: list[Any] = []
@@ -145,18 +146,19 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
             }
 
         given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        with Progress(
+        progress = Progress(
             self, self.n_estimators, X, y, fitted, sample_weight=sample_weight, **given
-        ) as progress:
+        )
+        with progress, Team():
             for index in progress:
                 round_seeds = seeds[index * per_round : (index + 1) * per_round]
-                fits = self._fit_round(learner, training, total_weight, round_seeds)
-                members += [each.member for each in fits]
-                losses.append(self._advance(training, [each.output for each in fits]))
+                members += self._fit_round(learner, training, round_seeds)
+                losses.append(training.update())
                 progress.note(train_loss=losses[-1])
                 if held and validation:
-                    outputs = learner.collect(members[-per_round:]).outputs(held.table)
-                    loss = self._advance(validation, [each[:, 0] for each in outputs])
+                    loss = self._validate(
+                        validation, learner.collect(members[-per_round:]).outputs(held.table)
+                    )
                     progress.note(train_loss=losses[-1], validation_loss=loss)
                     if patience.runs_out(loss):
                         break
@@ -173,35 +175,32 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
     @property
     def _step(self) -> float:
         """The paper also centres each round's members, which a softmax cannot tell."""
-        return self.learning_rate * (self.n_classes_ - 1) / self._members_per_round
+        return float(self.learning_rate * (self.n_classes_ - 1) / self._members_per_round)
 
     def _start(self, rows: Rows) -> WorkingResponses:
-        first_class = self.n_classes_ - self._members_per_round
-        state = WorkingResponses(rows.target.values, self.n_classes_, rows.weight, first_class)
+        state = WorkingResponses(rows.target.values, self.n_classes_, rows.weight)
         state.update()
         return state
 
-    def _fit_round(
-        self, learner: Learner, state: WorkingResponses, total_weight: float, seeds: list[Any]
-    ) -> list[Fitted]:
-        fits = []
-        for k, seed in enumerate(seeds, start=self.n_classes_ - len(seeds)):
-            weight = state.weight[k]
-            weight *= total_weight / weight.sum()  # which matters to a penalised member
-            draw = weighted_draw(int(seed), weight, resample=not learner.takes_weights)
-            fits.append(learner.fit_one(Target(state.response[k, :, None].copy()), draw))
-        return fits
+    def _fit_round(self, learner: Learner, state: WorkingResponses, seeds: list[Any]) -> list[Any]:
+        """Fit a member to each class's response, and add its outputs to the scores."""
+        members = []
+        for k, seed in enumerate(seeds):
+            draw = weighted_draw(int(seed), state.weight[k], resample=not learner.takes_weights)
+            member, outputs = learner.fit_one(Target(state.response[k, :, None]), draw)
+            state.advance(k, self._step, outputs)
+            members.append(member)
+        return members
 
-    def _advance(self, state: WorkingResponses, outputs: list[Floats]) -> float:
-        """Add a round's outputs to the scores, and return the new loss."""
-        for scores, output in zip(state.scores[-len(outputs) :], outputs, strict=True):
-            scores += self._step * output
+    def _validate(self, state: WorkingResponses, outputs: Iterator[Floats]) -> float:
+        for k, output in enumerate(outputs):
+            state.advance(k, self._step, output[:, 0])
         return state.update()
 
     def _rule(self, n_rounds: int) -> WeightedSum:
         per_round = self._members_per_round
         return WeightedSum(
-            weights=np.full(n_rounds * per_round, float(self._step)),
+            weights=np.full(n_rounds * per_round, self._step),
             base=np.zeros(per_round),
             link="logistic" if self.n_classes_ == 2 else "softmax",
             first_columns=np.tile(np.arange(per_round, dtype=np.int32), n_rounds),

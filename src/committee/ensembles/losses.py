@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.engine.blocks import room_for_sums
 from committee.engine.boost import losses as engine
-from committee.engine.boost.losses import BLOCK, Objective, total_loss
+from committee.engine.boost.losses import Objective, total_loss
 from committee.engine.native import aligned
 from committee.engine.vectors import padded
 from committee.ensembles.early_stopping import Rows
@@ -136,7 +137,7 @@ class Scored:
             return self._call(self.loss.function)[2]
         self.prepare_round()
         pairs = np.empty(2 * len(self.objective.y), np.int64)
-        sums = np.empty((-(-self.objective.n_rows // BLOCK), 4))
+        sums = room_for_sums(self.objective.n_rows, 4)
         return total_loss(self.objective, pairs, sums) / self.total_weight
 
     def leaf_steps(self, leaves: NDArray[np.intp], sampled: Any) -> Floats:

@@ -215,6 +215,9 @@ class ForeignLearner:
         self.takes_weights = self._keyword is not None
 
     def fit_one(self, target: Target, draw: Draw) -> Fitted:
+        # A member may keep what it is given.
+        target = Target(target.values.copy(), target.classes)
+        draw = draw if draw.weight is None else draw._replace(weight=draw.weight.copy())
         (fitted,) = run_jobs(lambda _: self._fit_and_predict(target, draw), 1, self._n_threads)
         return fitted
 

@@ -69,7 +69,10 @@ class Learner(Protocol):
     takes_weights: bool
 
     def fit_one(self, target: Target, draw: Draw) -> Fitted:
-        """Fit a member on all threads. The output is every row's predicted class code or value."""
+        """Fit a member on all threads. The output is every row's predicted class code or value.
+
+        The caller may reuse the arrays that it passed, and the learner may reuse the output.
+        """
 
     def fit_many(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False

@@ -25,8 +25,8 @@ class Grower(Protocol):
 
     def grow_one(
         self, target: Target, weight: Floats, columns: Any, seed: int, n_threads: int
-    ) -> tuple[Tree, NDArray[np.integer] | None]:
-        """A tree and, where that costs nothing more, each row's row of its values."""
+    ) -> tuple[Tree, Floats | None]:
+        """A tree and, where that costs nothing more, each row's class code or value."""
 
     def grow_many(self, target: Target, weights: Floats, columns: Any, seeds: Any) -> Trees:
         """A tree for each row of `weights`, and of `columns` if given, on this thread."""
@@ -63,12 +63,11 @@ class TreeLearner:
         return self._grow(target, draw)[0]
 
     def fit_one(self, target: Target, draw: Draw) -> Fitted:
-        member, leaves = self._grow(target, draw)
-        verdicts = self._verdicts(member.tree.values)
-        if leaves is None or self._kept is not None:
-            output = self._output(member.tree._replace(values=verdicts[:, None] * 1.0), None)
-            return Fitted(member, output[:, 0].astype(verdicts.dtype, copy=False))
-        return Fitted(member, verdicts.take(leaves, mode="clip"))
+        member, output = self._grow(target, draw)
+        if output is None or self._kept is not None:
+            verdicts = self._verdicts(member.tree.values)
+            output = self._output(member.tree._replace(values=verdicts[:, None]), None)[:, 0]
+        return Fitted(member, output)
 
     def fit_many(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
@@ -108,10 +107,10 @@ class TreeLearner:
             target.classes,
             np.ascontiguousarray(self._weight(target, draw), np.float64),
         )
-        tree, leaves = self._grower.grow_one(
+        tree, output = self._grower.grow_one(
             target.take(self._kept), weight, draw.columns, int(draw.seed), self._n_threads
         )
-        return _Member(tree, draw.seed, draw.columns), leaves
+        return _Member(tree, draw.seed, draw.columns), output
 
     def _weight(self, target: Target, draw: Draw) -> NDArray[Any]:
         """Of each row that was binned."""
@@ -128,4 +127,4 @@ class TreeLearner:
         return next(tree_outputs(alone, self._table.take(rows).numbers))
 
     def _verdicts(self, values: Floats) -> NDArray[Any]:
-        return values[:, 0] if self._classes is None else values.argmax(axis=1).astype(np.int32)
+        return values[:, 0] if self._classes is None else values.argmax(axis=1).astype(np.float64)

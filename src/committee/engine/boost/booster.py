@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.bins import Bins
-from committee.engine.boost.losses import BLOCK, Objective
+from committee.engine.blocks import BLOCK, room_for_sums
+from committee.engine.boost.losses import Objective
 from committee.engine.boost.records import (
     LEAF,
     SCALE,
@@ -156,7 +157,7 @@ class Booster:
         return Crew(
             gate=self._gate if n_crews == 1 else make_gate(),
             pairs=aligned(2 * padded(n_rows), np.int64),
-            block_sums=np.zeros((-(-n_rows // BLOCK), 4)),
+            block_sums=room_for_sums(n_rows, 4),
             histograms=aligned(n_slots * size, np.int64).reshape(-1, size),
             partials=aligned((crew_size - 1) * by_rows * size, np.int64).reshape(-1, size),
             proposals=np.zeros((2, crew_size, 2), LEAF),

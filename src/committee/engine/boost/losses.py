@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.arrays import Floats
+from committee.engine.blocks import BLOCK, sum_blocks
 from committee.engine.native import inline, kernel, signed, step
 from committee.engine.vector_math import exp, log
 from committee.engine.vectors import (
@@ -25,7 +26,6 @@ from committee.engine.vectors import (
 )
 
 SQUARED, ABSOLUTE, PINBALL, HUBER, POISSON, GAMMA, LOGISTIC, EXPONENTIAL, SOFTMAX, GIVEN = range(10)
-BLOCK = 512  # Floats are added a block of rows at a time, so that no thread count changes a sum.
 MAGNITUDE, CURVATURE, LOSS, SQUARES = range(4)  # a block's sums
 
 
@@ -117,14 +117,6 @@ def normalise(objective: Objective, start: int, stop: int) -> None:
         for output in range(len(raw)):
             exponentials += exp(load(raw, output * raw.shape[1] + row) - highest)
         store(objective.normaliser, row, highest + log(exponentials))
-
-
-@inline
-def sum_blocks(sums: Floats, which: int) -> float:
-    result = 0.0
-    for block in range(len(sums)):
-        result += sums[block, which]
-    return result
 
 
 @kernel

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from committee.engine.arrays import Cells
+from committee.engine.blocks import sum_blocks
 from committee.engine.boost import losses
 from committee.engine.boost.growth import grow_tree
-from committee.engine.boost.losses import Objective, differentiate, normalise, sum_blocks
+from committee.engine.boost.losses import Objective, differentiate, normalise
 from committee.engine.boost.records import Crew, Harvest, Job, Rules, Worker
 from committee.engine.histograms import SUM_BITS, scale_for
 from committee.engine.native import bit_length, kernel, step

@@ -1,7 +1,6 @@
 """The stump as Python sees it."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -9,28 +8,39 @@ from numpy.typing import NDArray
 
 from committee.engine.arrays import Floats
 from committee.engine.bins import bin_table
+from committee.engine.blocks import BLOCK, room_for_sums
 from committee.engine.layout import lay_out
 from committee.engine.matrix import frozen
-from committee.engine.native import aligned
+from committee.engine.native import aligned, kernel, step
 from committee.engine.row_lists import list_rows
-from committee.engine.rows import order_by_class
 from committee.engine.sets import room_for_set, store_set
+from committee.engine.stump.branches import WEIGHTS, branch_out
 from committee.engine.stump.coarse import coarsen
-from committee.engine.stump.passes import (
-    LEFT,
-    MISSING,
-    RIGHT,
-    fill_planes,
-    make_pairs,
-    route,
-    sum_branches,
-)
-from committee.engine.stump.search import BEST, CHUNK, Search, find_split
+from committee.engine.stump.planes import N_UNIT_SUMS, choose_units, fill_planes
+from committee.engine.stump.records import BEST, LEFT, MISSING, RIGHT, Desks, Job, Sample, Search
+from committee.engine.stump.search import find_split
+from committee.engine.team import Gate, meet, share, size_of, team_gate
 from committee.engine.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, SPLIT, Tree
 from committee.engine.vectors import LANES, padded
 
-_WORDS_PER_THREAD = 120_000  # of row lists; fewer are summed before a thread has woken
-_NO_LABELS, _NO_SETS = frozen(np.empty(0, np.int32)), np.empty(0, np.uint32)
+_WORDS_PER_THREAD = 8000  # of row lists; fewer do not repay the barriers
+_NO_SETS = np.empty(0, np.uint32)
+_GAIN_SHARES = frozen(np.array([0, 1], np.float32))
+
+
+@step
+def _take_part(gate: Gate, thread: int, task: tuple[Job, Sample]) -> None:
+    job, sample = task
+    units = choose_units(gate, thread, sample, job.search.block_sums)
+    fill_planes(gate, thread, job, sample, units)
+    meet(gate, size_of(gate))
+    find_split(gate, thread, job, sample, units)
+    branch_out(gate, thread, job, sample, units.mean)
+
+
+@kernel
+def _grow_stump(gate: Gate, job: Job, classify: bool, y: Floats, weight: Floats) -> None:
+    share(gate, _take_part, (job, Sample(classify, y, weight)))
 
 
 class StumpGrower:
@@ -41,54 +51,37 @@ class StumpGrower:
         coarse, self._inside = coarsen(self._ranks, n_threads)
         self._layout = lay_out(coarse)
         self._lists = list_rows(coarse, self._layout, n_threads)
+        self._is_categorical = (n_levels > 0).tolist()
+        # Each thread clears and merges histograms of its own, which its rows must outweigh.
+        n_words = len(self._lists.words) + self._ranks.n_rows
+        self._most_threads = 1 + n_words // (_WORDS_PER_THREAD + self._layout.size // 4)
         self._own = threading.local()
-        self._pool = ThreadPoolExecutor(n_threads)  # Its threads start on demand, and end with it.
 
     def grow(
         self, target: NDArray[Any], n_outputs: int, weight: Floats, columns: Any, n_threads: int
-    ) -> tuple[Tree, NDArray[np.uint8]]:
-        """A stump and each row's branch. `target` holds class codes, or one column of values."""
-        n_rows, classify = len(weight), target.ndim == 1
-        n_parts = min(n_threads, 1 + len(self._lists.words) // _WORDS_PER_THREAD)
-        own, n_planes = self._own, n_outputs if classify else 2
-        if getattr(own, "shape", None) != (classify, n_planes, n_parts):
-            own.shape, own.labels = (classify, n_planes, n_parts), _NO_LABELS
-            self._make_room(classify, n_planes, n_parts)
-        own.weight[:n_rows] = weight
-        if not classify:
-            own.y[:n_rows] = target[:, 0]
-        elif not np.array_equal(own.labels, target):
-            own.labels = frozen(target.copy())
-            own.rows[:n_rows] = order_by_class(target, n_planes)
-            own.starts[1:] = np.bincount(target, minlength=n_planes).cumsum()
-        mean = make_pairs(own.weight, own.y, own.pairs, own.starts, own.work, own.rows)
-        feature, cut = self._search(columns, n_parts)
-        branches, sums, threshold = np.zeros(n_rows, np.uint8), np.zeros((4, 3, n_planes)), np.inf
-        if feature >= 0:
-            threshold = route(self._ranks, feature, cut, own.weight, own.work, branches)
-        sum_branches(branches, own.weight, own.labels, own.y, mean, sums)
-        values, weights = _branch_values(sums.sum(axis=0), None if classify else mean)
+    ) -> tuple[Tree, Floats]:
+        """A stump, and until the next is grown each row's class or value.
+
+        `target` holds class codes, or one column of values. Threads are those of a `Team`.
+        """
+        classify = target.ndim == 1
+        gate, size = team_gate(min(n_threads, self._most_threads))
+        job = self._job(n_outputs if classify else 2, size, columns)
+        _grow_stump(gate, job, classify, self._as_floats(target), frozen(weight))
+        _, feature, cut, threshold, *_ = job.desks.bests.item(0)
+        values = job.desks.lines[0, 2, :n_outputs]
+        weights = values[0, WEIGHTS:].tolist()[:3]
         splits, sets = self._splits(feature, cut, threshold, weights)
-        shares = np.array([0, 1], np.float32)[2 - len(splits) :]
-        return Tree(splits, shares, values, sets, float(len(splits) > 0), sum(weights)), branches
+        shares, gain = _GAIN_SHARES[: len(splits)], float(feature >= 0)
+        stump = Tree(splits, shares, values[:, :3].T.copy(), sets, gain, sum(weights))
+        return stump, job.search.output[: len(weight)]
 
-    def _search(self, columns: Any, n_parts: int) -> tuple[int, int]:
-        own, layout = self._own, self._layout
-
-        def fill(part: int) -> None:
-            fill_planes(layout, self._lists, rows, starts, part, n_parts, pairs, parts[part])
-
-        rows, starts, pairs, parts = own.rows, own.starts, own.pairs, own.parts
-        others = [self._pool.submit(fill, part) for part in range(1, n_parts)]
-        fill(0)
-        for part, other in enumerate(others, start=1):
-            other.result()
-            parts[0] += parts[part]
-        own.search.allowed[:] = columns is None
-        if columns is not None:
-            own.search.allowed[columns] = 1
-        find_split(self._ranks, layout, self._inside, own.labels, pairs, own.search)
-        return own.search.best.item()[1:]
+    def _as_floats(self, target: NDArray[Any]) -> Floats:
+        """Class codes are converted once for all rounds."""
+        own = self._own
+        if getattr(own, "target", None) is not target:
+            own.target, own.y = target, frozen(np.ascontiguousarray(target, np.float64).ravel())
+        return own.y
 
     def _splits(
         self, feature: int, cut: int, threshold: float, weights: list[float]
@@ -100,43 +93,41 @@ class StumpGrower:
         present = weights[LEFT] + weights[RIGHT]
         sets = _NO_SETS
         gaps = (np.inf, 1, ~MISSING, test, present / sum(weights))
-        if self._ranks.columns["categorical"][feature]:
+        if self._is_categorical[feature]:
             sets = np.empty(room_for_set(cut), np.uint32)
             sets = sets[: store_set(sets, np.array([cut - 1], np.uint32))]
             threshold, test = 0.0, test | IS_SET
-        return np.array(
-            [gaps, (threshold, ~LEFT, ~RIGHT, test, weights[LEFT] / present)], SPLIT
-        ), sets
+        sides = (threshold, ~LEFT, ~RIGHT, test, weights[LEFT] / present)
+        return np.array([gaps, sides], SPLIT), sets
 
-    def _make_room(self, classify: bool, n_planes: int, n_parts: int) -> None:
-        own, n_rows, layout = self._own, padded(self._ranks.n_rows), self._layout
-        own.weight = aligned(n_rows, np.float64)
-        own.y = aligned(n_rows * (not classify), np.float64)
-        own.pairs, own.rows = aligned(2 * n_rows, np.int64), aligned(n_rows, np.uint32)
-        own.work = aligned(3 * n_rows, np.uint32).reshape(3, -1)
-        own.starts = np.array([0] * n_planes + [self._ranks.n_rows])
-        own.parts = aligned(n_parts * n_planes * layout.size, np.int64).reshape(
-            n_parts, n_planes, -1
-        )
-        own.search = Search(
-            best=np.zeros(1, BEST),
+    def _job(self, n_planes: int, n_threads: int, columns: Any) -> Job:
+        """The calling thread's, made once."""
+        own = self._own
+        if getattr(own, "shape", None) != (n_planes, n_threads):
+            own.shape = n_planes, n_threads
+            shared = self._ranks, self._layout, self._lists, self._inside
+            own.job = Job(*shared, self._search(n_planes), self._desks(n_planes, n_threads))
+        own.job.search.allowed.fill(columns is None)
+        if columns is not None:
+            own.job.search.allowed[columns] = 1
+        return own.job
+
+    def _search(self, n_planes: int) -> Search:
+        n_rows, n_groups = self._ranks.n_rows, len(self._layout.groups)
+        return Search(
             allowed=np.empty(len(self._ranks.columns), np.uint8),
-            planes=own.parts[0],
-            bounds=np.empty(layout.size // 2),
-            bases=np.empty((len(layout.groups), LANES)),
-            wholes=np.empty((len(layout.groups), n_planes, LANES)),
-            lefts=np.zeros((n_planes, LANES)),
-            before=np.zeros((n_planes, LANES)),
-            sums=np.zeros(n_planes, np.int64),
-            ranks=np.zeros(padded(CHUNK), np.uint32),
+            bounds=aligned(self._layout.size // 2, np.float64),
+            bases=aligned((n_groups, LANES), np.float64),
+            wholes=aligned((n_groups, n_planes, LANES), np.float64),
+            block_sums=room_for_sums(n_rows, N_UNIT_SUMS + 3 * n_planes),
+            output=aligned(padded(n_rows), np.float64),
         )
 
-
-def _branch_values(sums: Floats, mean: float | None) -> tuple[Floats, list[float]]:
-    """Class shares, or means where the overall `mean` is given. An empty branch has all rows'."""
-    weights = (sums.sum(axis=1) if mean is None else sums[:, 1]).tolist()
-    for branch in [branch for branch, weight in enumerate(weights) if not weight]:
-        sums[branch] = sums[np.nonzero(weights)].sum(axis=0)
-    if mean is None:
-        return sums / sums.sum(axis=1, keepdims=True), weights
-    return mean + sums[:, :1] / sums[:, 1:], weights
+    def _desks(self, n_planes: int, n_threads: int) -> Desks:
+        return Desks(
+            planes=aligned((n_threads, n_planes, self._layout.size), np.int64),
+            bests=aligned((n_threads, 4), BEST),
+            lines=aligned((n_threads, 3, n_planes, LANES), np.float64),
+            pairs=aligned((n_threads, 2 * BLOCK), np.int64),
+            codes=aligned((n_threads, BLOCK), np.uint32),
+        )

@@ -1,58 +1,38 @@
-"""The stump's best split: the least entropy or squared error over left, right and missing.
+"""The stump's best split: the least entropy or squared error over left, right and missing."""
 
-There is a histogram, or *plane*, for each class; in regression, one for the rows above the mean
-and one for the rest. A side is described by *channels*: the classes' weights, or the sum of the
-target and then the weight.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from committee.engine.arrays import Cells, Codes, Floats
-from committee.engine.bins import Bins, gather
-from committee.engine.layout import LINE, Layout
-from committee.engine.native import (
-    inline,
-    kernel,
-    prefetch,
-    signed,
-    step,
-    trailing_zeros,
-    unsigned,
-)
-from committee.engine.stump.coarse import Inside
+from committee.engine.bins import read_codes
+from committee.engine.histograms import add_group
+from committee.engine.layout import LINE
+from committee.engine.native import inline, item, prefetch, signed, step, trailing_zeros
+from committee.engine.stump.coarse import LAST_OF_RANK
+from committee.engine.stump.planes import as_integers, in_channel
+from committee.engine.stump.records import Job, Sample, Units
+from committee.engine.team import Gate, meet, size_of
 from committee.engine.vector_math import blur, log, to_floats
 from committee.engine.vectors import (
     LANES,
     Vector,
+    absolute,
     lane_numbers,
     lane_of,
     larger,
+    largest,
     load,
     load_pairs,
+    pick,
+    running_sum,
     spread,
     store,
     truth_bits,
     where,
 )
 
-BEST = np.dtype([("score", "f8"), ("feature", "i8"), ("cut", "i8")])
-CHUNK = 64  # rows looked at together inside a bin
-
-
-class Search(NamedTuple):
-    best: NDArray[Any]  # one BEST; its cut is the last rank on the left, or the category's code
-    allowed: NDArray[np.uint8]  # for each column
-    planes: Cells  # by histogram
-    bounds: Floats  # for each cell: no cut inside its bin scores more
-    bases: Floats  # groups by lanes: what each score of the column has besides its two sides
-    wholes: Floats  # groups by channels by lanes: the rows that are not missing
-    lefts: Floats  # channels by lanes
-    before: Floats  # likewise: without the current bin
-    sums: Cells  # channels
-    ranks: Codes
+_CHUNK = 128  # rows that are fetched together inside a bin
 
 
 @inline
@@ -66,7 +46,7 @@ def _variance_term(amount: Vector, weight: Vector, whole_amount: Vector, whole: 
     return amount * amount / larger(weight, 0.5) + rest * rest / larger(whole - weight, 0.5)
 
 
-@step
+@inline
 def _score(classify: bool, lefts: Floats, wholes: Floats) -> tuple[Vector, Vector, Vector]:
     """The score of the two sides, and their weights."""
     if not classify:
@@ -84,13 +64,14 @@ def _score(classify: bool, lefts: Floats, wholes: Floats) -> tuple[Vector, Vecto
 
 
 @inline
-def _bound(classify: bool, search: Search, wholes: Floats, cell: int) -> Vector:
+def _bound(
+    classify: bool, planes: Cells, cell: int, before: Floats, lefts: Floats, wholes: Floats
+) -> Vector:
     """The left sums of a cut inside a bin lie in a box, and a convex score peaks at a corner."""
-    lefts, before = search.lefts, search.before
     if not classify:
         bound, amount = spread(0.0), load(before, 0)
         for plane in range(2):
-            extreme = amount + to_floats(load_pairs(search.planes[plane], cell)[0])
+            extreme = amount + to_floats(load_pairs(planes[plane], cell)[0])
             for weight in (load(before, LANES), load(lefts, LANES)):
                 bound = larger(
                     bound, _variance_term(extreme, weight, load(wholes, 0), load(wholes, LANES))
@@ -111,7 +92,7 @@ def _bound(classify: bool, search: Search, wholes: Floats, cell: int) -> Vector:
     return bound
 
 
-@step
+@inline
 def _add_line(classify: bool, planes: Cells, cell: int, channels: Floats) -> None:
     for plane in range(len(planes)):
         amount, weight = load_pairs(planes[plane], cell)
@@ -134,47 +115,84 @@ def _offer(best: Any, score: float, feature: int, cut: int) -> None:
         best.score, best.feature, best.cut = score, feature, cut
 
 
-@kernel
-def find_split(
-    ranks: Bins, layout: Layout, inside: Inside, labels: Any, pairs: Cells, search: Search
-) -> None:
+@inline
+def _agree(gate: Gate, thread: int, bests: Any, turn: int) -> None:
+    """Give every thread the best split that any has found."""
+    bests[thread, turn] = bests[thread, 0]
+    meet(gate, size_of(gate))
+    for other in range(size_of(gate)):
+        shown = bests[other, turn]
+        _offer(bests[thread, 0], shown.score, shown.feature, shown.cut)
+
+
+@inline
+def find_split(gate: Gate, thread: int, job: Job, sample: Sample, units: Units) -> None:
     """Score the cuts between bins, then look inside each bin that might hold a better one."""
-    classify, best = len(labels) > 0, search.best[0]
-    best.score, best.feature = -np.inf, -1
+    layout, planes, best = job.layout, job.desks.planes, job.desks.bests[thread, 0]
+    best.score, best.feature, best.cut = -np.inf, -1, 1
+    for number in range(thread, len(layout.groups), size_of(gate)):
+        for other in range(1, size_of(gate)):
+            for plane in range(planes.shape[1]):
+                add_group(layout.groups[number], planes[other, plane], planes[0, plane])
+        _scan_group(sample.classify, job, thread, number)
+    _agree(gate, thread, job.desks.bests, 1)
     for number in range(len(layout.groups)):
-        _scan_group(classify, layout, number, inside, search)
-    for number in range(len(layout.groups)):
-        for lane in range(LANES):
-            feature = layout.features[number, lane]
-            if feature >= 0 and search.allowed[feature] and inside.places[feature] >= 0:
-                _refine_column(ranks, layout, number, lane, inside, labels, pairs, search)
+        _refine_group(gate, thread, job, sample, units, number)
+    _agree(gate, thread, job.desks.bests, 2)
+
+
+@inline
+def _lanes_in_use(job: Job, number: int) -> tuple[int, int]:
+    """A bit for each of a group's columns that may be split, and for each of those that is coarse."""
+    usable = coarse = 0
+    for lane, feature in enumerate(job.layout.features[number]):
+        if feature >= 0 and job.search.allowed[feature]:
+            usable |= 1 << lane
+            coarse |= (job.inside.places[feature] >= 0) << lane
+    return usable, coarse
 
 
 @step
-def _scan_group(
-    classify: bool, layout: Layout, number: int, inside: Inside, search: Search
-) -> None:
-    group, features, best = layout.groups[number], layout.features[number], search.best[0]
-    lefts, wholes, first = search.lefts, search.wholes[number], group.first
-    _scale(lefts, 0.0, wholes)
+def _score_missing(
+    classify: bool, planes: Cells, group: Any, gaps: Floats, wholes: Floats
+) -> tuple[Vector, Vector]:
+    """Sum the present rows into `wholes`. Returns the missing ones' score and weight."""
+    for place in range(0, wholes.size, LANES):
+        store(wholes, place, spread(0.0))
+        store(gaps, place, spread(0.0))
     for code in range(1, group.height):
-        _add_line(classify, search.planes, first + code * LINE, wholes)
-    _scale(lefts, 0.0, lefts)
-    _add_line(classify, search.planes, first, lefts)
-    base, missing, _ = _score(classify, lefts, lefts)
+        _add_line(classify, planes, group.first + code * LINE, wholes)
+    _add_line(classify, planes, group.first, gaps)
+    base, missing, _ = _score(classify, gaps, gaps)
     if classify:  # Keep scores away from zero, where `blur` would not hide noise.
-        base -= missing + _score(classify, wholes, wholes)[1]
+        base -= missing
+        for place in range(0, wholes.size, LANES):
+            base -= load(wholes, place)
+    return base, missing
+
+
+@step
+def _scan_group(classify: bool, job: Job, thread: int, number: int) -> None:
+    search, inside, planes, best = (
+        job.search,
+        job.inside,
+        job.desks.planes[0],
+        job.desks.bests[thread, 0],
+    )
+    group, features, wholes = (
+        job.layout.groups[number],
+        job.layout.features[number],
+        search.wholes[number],
+    )
+    lefts, before = job.desks.lines[thread, 0], job.desks.lines[thread, 1]
+    base, missing = _score_missing(classify, planes, group, lefts, wholes)
     store(search.bases, number * LANES, base)
-    usable, coarse = 0, False
-    for lane in range(LANES):
-        if features[lane] >= 0 and search.allowed[features[lane]]:
-            usable, coarse = usable | 1 << lane, coarse or inside.places[features[lane]] >= 0
-    _scale(lefts, 0.0, lefts)
+    usable, coarse = _lanes_in_use(job, number)
     for code in range(1, group.height if usable else 0):
-        cell = first + code * LINE
-        _scale(lefts, 1.0 - group.categorical, lefts)
-        _scale(lefts, 1.0, search.before)
-        _add_line(classify, search.planes, cell, lefts)
+        cell = group.first + code * LINE
+        _scale(lefts, 0.0 if code == 1 or group.categorical else 1.0, before)
+        _scale(before, 1.0, lefts)
+        _add_line(classify, planes, cell, lefts)
         scores, left, right = _score(classify, lefts, wholes)
         scores = blur(scores + base)
         winners = usable & truth_bits(
@@ -187,70 +205,80 @@ def _scan_group(
             cut = inside.last_ranks[place, code] if place >= 0 else code
             _offer(best, lane_of(scores, lane), features[lane], cut)
         if coarse:
-            store(search.bounds, cell // 2, _bound(classify, search, wholes, cell) + base)
-
-
-@inline
-def _refine_column(
-    ranks: Bins,
-    layout: Layout,
-    number: int,
-    lane: int,
-    inside: Inside,
-    labels: Any,
-    pairs: Cells,
-    search: Search,
-) -> None:
-    feature = layout.features[number, lane]
-    first = layout.groups[number].first
-    best = search.best[0]
-    place, sums, summed = inside.places[feature], search.sums, 0
-    starts, last_ranks = inside.starts[place], inside.last_ranks[place]
-    for code in range(1, len(starts) - 1):
-        bound = search.bounds[(first + code * LINE) // 2 + lane]
-        if bound + 1e-9 * abs(bound) < best.score or last_ranks[code] - last_ranks[code - 1] < 2:
-            continue
-        if not summed:
-            for channel in range(len(sums)):
-                sums[channel] = 0
-                store(search.before, channel * LANES, spread(search.wholes[number, channel, lane]))
-        for earlier in range(summed + 1, code):
-            for plane in range(len(search.planes)):
-                cell = first + earlier * LINE + 2 * lane
-                sums[plane * (len(labels) > 0)] += search.planes[plane, cell]
-                sums[-1] += search.planes[plane, cell + 1] * (len(labels) == 0)
-        rows = inside.rows[place, starts[code] : starts[code + 1]]
-        _walk_bin(ranks, feature, rows, search.bases[number, lane], labels, pairs, search)
-        summed = code
+            bound = _bound(classify, planes, cell, before, lefts, wholes) + base
+            store(search.bounds, cell // 2, bound + 1e-9 * absolute(bound))
 
 
 @step
-def _walk_bin(
-    ranks: Bins, feature: int, rows: Codes, base: float, labels: Any, pairs: Cells, search: Search
+def _refine_group(
+    gate: Gate, thread: int, job: Job, sample: Sample, units: Units, number: int
 ) -> None:
-    """Add a bin's rows to `search.sums`, scoring each cut. `search.before` holds the wholes."""
-    classify, sums, best = len(labels) > 0, search.sums, search.best[0]
-    for start in range(0, len(rows), CHUNK):
-        chunk = rows[start : start + CHUNK + 1]
-        for row in chunk:
-            prefetch(pairs, 2 * row)
-        gather(ranks, feature, chunk, search.ranks)
-        for first in range(0, min(len(chunk), CHUNK), LANES):
-            for lane in range(min(LANES, len(chunk) - first)):
-                row = signed(chunk[first + lane])
-                sums[unsigned(labels[row] if classify else 0)] += pairs[2 * row]
-                if not classify:
-                    sums[1] += pairs[2 * row + 1]
-                for channel in range(len(sums)):
-                    search.lefts[channel, lane] = sums[channel]
-            scores, left, right = _score(classify, search.lefts, search.before)
-            own = load(search.ranks, first)
-            parts = (lane_numbers() + first < len(chunk) - 1) & (
-                own != load(search.ranks, first + 1)
-            )
-            scores = where(parts & (left > 0.0) & (right > 0.0), blur(scores + base), np.nan)
-            winners = truth_bits(scores >= best.score)
-            while winners:
-                lane = trailing_zeros(winners)
-                winners &= winners - 1
-                _offer(best, lane_of(scores, lane), feature, lane_of(own, lane))
+    """Threads take turns at the bins, since those that might win lie side by side."""
+    group, inside, best = job.layout.groups[number], job.inside, job.desks.bests[thread, 0]
+    _, coarse = _lanes_in_use(job, number)
+    before, summed = job.desks.lines[thread, 1], 0
+    _scale(before, 0.0, before)
+    for code in range(1 + thread, group.height if coarse else 0, size_of(gate)):
+        bounds = load(job.search.bounds, (group.first + code * LINE) // 2)
+        hopefuls = coarse & truth_bits(bounds >= best.score)
+        while hopefuls:
+            lane = trailing_zeros(hopefuls)
+            hopefuls &= hopefuls - 1
+            place = inside.places[job.layout.features[number, lane]]
+            if inside.last_ranks[place, code] - inside.last_ranks[place, code - 1] < 2:
+                continue
+            for earlier in range(summed + 1, code):
+                _add_line(
+                    sample.classify, job.desks.planes[0], group.first + earlier * LINE, before
+                )
+            rows = inside.rows[place, inside.starts[place, code] : inside.starts[place, code + 1]]
+            _walk_bin(job, thread, sample, units, number, lane, rows)
+            summed = code - 1
+
+
+@inline
+def _walk_bin(
+    job: Job, thread: int, sample: Sample, units: Units, number: int, lane: int, rows: Codes
+) -> None:
+    """Score the cut after each of a bin's values, eight rows at a time."""
+    lines, chunk, best = (
+        job.desks.lines[thread],
+        job.desks.codes[thread],
+        job.desks.bests[thread, 0],
+    )
+    lefts, wholes, base = lines[0], lines[2], job.search.bases[number, lane]
+    for channel in range(len(lefts)):
+        store(lefts[channel], 0, spread(lines[1, channel, lane]))
+        store(wholes[channel], 0, spread(job.search.wholes[number, channel, lane]))
+    for start in range(0, len(rows), _CHUNK):
+        size = min(_CHUNK, len(rows) - start)
+        for index in range(size + LANES - 1 & -LANES):
+            marked = chunk[_CHUNK + index] = item(rows, start + min(index, size - 1))
+            row = chunk[index] = marked & LAST_OF_RANK - 1
+            prefetch(sample.y, row)
+            prefetch(sample.weight, row)
+        for first in range(0, size, LANES):
+            _add_rows(sample, units, chunk, first, lefts)
+            scores, left, right = _score(sample.classify, lefts, wholes)
+            parts = (lane_numbers() + start + first < len(rows) - 1) & (left > 0.0) & (right > 0.0)
+            parts &= load(chunk, _CHUNK + first) >= LAST_OF_RANK
+            scores = where(parts, blur(scores + base), -np.inf)
+            if truth_bits(parts & (scores >= best.score)):
+                row = chunk[first + trailing_zeros(truth_bits(scores == largest(scores)))]
+                feature, rank = job.layout.features[number, lane], chunk[-1:]
+                read_codes(job.ranks, feature, signed(row), rank)
+                _offer(best, largest(scores), feature, rank[0])
+
+
+@inline
+def _add_rows(sample: Sample, units: Units, rows: Codes, first: int, lefts: Floats) -> None:
+    """Continue the left sums from their last lane, with one more row in each."""
+    y, weight = pick(sample.y, 0, rows, first), pick(sample.weight, 0, rows, first)
+    amount, scaled = as_integers(sample.classify, units, y, weight)
+    for channel in range(len(lefts)):
+        added = in_channel(sample.classify, channel, y, to_floats(amount), to_floats(scaled))
+        store(
+            lefts,
+            channel * LANES,
+            running_sum(added) + lane_of(load(lefts, channel * LANES), LANES - 1),
+        )
