@@ -161,3 +161,56 @@ def test_periods_are_times_and_intervals_are_categories():
     bands = pd.arrays.IntervalArray.from_tuples([(1, 2), (0, 1), None])
     frame = pd.DataFrame({"month": months, "band": bands})
     assert_array_equal(read(frame).numbers, [[31 * DAY, 1], [NAN, 0], [0, NAN]])
+
+
+def mixed_frame(rng, n_rows):
+    """Columns of random kinds, with gaps and with categories in a random order."""
+    words = np.array([f"w{number}" for number in range(rng.choice([3, 400]))], object)
+    gaps = rng.random(n_rows) < 0.2
+    makers = [
+        lambda: pd.Series(rng.choice(words, n_rows), dtype="str").mask(gaps),
+        lambda: pd.Series(pd.Categorical(rng.choice(words, n_rows), rng.permutation(words))).mask(
+            gaps
+        ),
+        lambda: pd.Series(rng.normal(size=n_rows)).mask(gaps),
+        lambda: rng.normal(size=n_rows).astype("f4"),
+        lambda: rng.integers(0, 256, n_rows).astype("u1"),
+        lambda: rng.integers(-(2**31), 2**31, n_rows).astype("i4"),
+        lambda: pd.Series(rng.integers(0, 2**31, n_rows), dtype="Int32").mask(gaps),
+        lambda: gaps,
+    ]
+    kinds = rng.choice(len(makers), 3)
+    chosen = rng.choice(kinds, rng.choice([2, 30]), p=[0.8, 0.1, 0.1])
+    return pd.DataFrame({f"x{at}": makers[kind]() for at, kind in enumerate(chosen)})
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_size_and_mix_of_types_reads_as_cell_by_cell(seed):
+    frame = mixed_frame(np.random.default_rng(seed), 600)
+    schema = Schema.of(frame[:100])
+
+    def number(cell, levels):
+        if levels is None:
+            return NAN if pd.isna(cell) else float(cell)
+        return levels.index(cell) if cell in levels else NAN
+
+    columns = zip(frame, schema.levels, strict=True)
+    expected = np.array([[number(c, levels) for c in frame[name]] for name, levels in columns]).T
+    for X in frame, pl.from_pandas(frame):
+        for n_rows in 1, 2, 20, 150, 600:
+            assert_array_equal(Table(schema, X[-n_rows:]).numbers, expected[-n_rows:])
+
+
+def test_nothing_is_remembered_of_a_frame_that_has_changed():
+    frame = pd.DataFrame({"a": pd.Categorical(["x", "y"]), "b": pd.Categorical(["y", "y"])})
+    schema = Schema.of(frame)
+    assert_array_equal(Table(schema, frame).numbers, [[0, 0], [1, 0]])
+    frame["a"] = frame["a"].cat.rename_categories(["y", "x"])
+    assert_array_equal(Table(schema, frame).numbers, [[1, 0], [0, 0]])
+    frame.columns = ["b", "a"]
+    assert_array_equal(Table(schema, frame).numbers, [[1, 0], [1, NAN]])
+
+
+def test_one_row_keeps_a_large_category_beside_a_float():
+    frame = pd.DataFrame({"id": [2**53, 2**53 + 1], "size": [0.5, 1.5]})
+    assert_array_equal(Table(Schema.of(frame, ["id"]), frame[1:]).numbers, [[1, 1.5]])

@@ -1,23 +1,33 @@
 """One column (a NumPy array, a pandas or a polars series) as numbers or as category codes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pyarrow.compute import dictionary_encode
+
+from committee.data.containers import LabelMemory
 
 Level = str | int | float | bool
 Kind = Literal["number", "text", "category"]
 
 _TEXT = ("string", "bytes", "mixed", "mixed-integer")  # as pandas infers objects
 _POLARS_CODED = ("Categorical", "Enum")
+_SHORT = 200  # rows, up to which polars text is quicker read as a list
 
 
-def column_at(X: Any, position: int) -> Any:
-    if isinstance(X, pd.DataFrame):
-        return X.iloc[:, position]
-    return X[:, position] if isinstance(X, np.ndarray) else X.to_series(position)
+def columns_at(X: Any, positions: Sequence[int]) -> Iterator[Any]:
+    """The columns at these rising positions, one at a time."""
+    if not isinstance(X, pd.DataFrame):
+        is_array = isinstance(X, np.ndarray)
+        return (X[:, each] if is_array else X.to_series(each) for each in positions)
+    if 5 * len(positions) < 2 * X.shape[1]:  # pandas hands columns over in turn much faster
+        return (X.iloc[:, position] for position in positions)
+    is_wanted = map(set(positions).__contains__, range(X.shape[1]))
+    return (column for _, column in compress(X.items(), is_wanted))
 
 
 def _is_polars(column: Any) -> bool:
@@ -56,12 +66,18 @@ def levels_of(column: Any) -> tuple[Level, ...]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _plain(column.dtype.categories.tolist())
     if not _is_polars(column):
-        distinct = pd.Series(pd.unique(column)).dropna().tolist()
+        uniques = pd.unique(column)
+        distinct = _as_list(uniques[~pd.isna(uniques)])
     elif column.dtype.base_type().__name__ == "Enum":
         return _plain(column.dtype.categories.to_list())
     else:
-        distinct = [value for value in column.unique().drop_nulls().to_list() if value == value]
+        distinct = [value for value in column.unique().to_list() if not pd.isna(value)]
     return tuple(sorted(_plain(distinct), key=lambda level: (isinstance(level, str), level)))
+
+
+def _as_list(values: Any) -> list[Any]:
+    """NumPy alone would turn some times into integers."""
+    return (pd.Index(values) if values.dtype.kind in "mM" else values).tolist()
 
 
 def _plain(values: Iterable[Any]) -> tuple[Level, ...]:
@@ -70,36 +86,58 @@ def _plain(values: Iterable[Any]) -> tuple[Level, ...]:
     return tuple(dict.fromkeys(v if isinstance(v, Level) else str(v) for v in values))
 
 
-def code_of(value: Any, codes: Mapping[Level, int]) -> float:
-    """A value's category code, or NaN where it is missing or was not seen."""
-    code = codes.get(value)
-    if code is not None:
-        return code
-    return np.nan if pd.isna(value) is True else codes.get(str(value), np.nan)
+class Codes(dict[Level, int]):
+    """The code of each level of one column."""
+
+    def __init__(self, levels: Iterable[Level]) -> None:
+        super().__init__((level, code) for code, level in enumerate(levels))
+        self._categories = LabelMemory()
+
+    def of_cell(self, value: Any) -> float:
+        """NaN where the value is missing or was not seen."""
+        code = self.get(value)
+        if code is not None:
+            return code
+        return np.nan if pd.isna(value) is True else self.get(str(value), np.nan)
+
+    def of_column(self, column: Any) -> NDArray[np.floating]:
+        """Each cell's code, with one look-up for each distinct value."""
+        cells = column.array if isinstance(column, pd.Series) else column
+        if not isinstance(cells, pd.Categorical):
+            positions, distinct = _factorize(cells)
+            return self._look_up(distinct).take(positions)
+        positions, categories = cells.codes, cells.categories
+        if len(categories) > len(positions) + 100:  # a few rows must not pay for every category
+            return np.where(positions < 0, np.nan, self._look_up(categories.take(positions))[:-1])
+        return self._categories.recall(categories, self._look_up).take(positions)
+
+    def _look_up(self, values: Any) -> NDArray[np.floating]:
+        """The values' codes, and then a NaN for position -1."""
+        values = values if isinstance(values, list) else values.tolist()
+        dtype = np.float32 if len(self) <= 2**24 else np.float64
+        return np.array([*map(self.of_cell, values), np.nan], dtype)
 
 
-def to_codes(column: Any, codes: Mapping[Level, int]) -> NDArray[np.floating]:
-    """Category codes, with one look-up for each distinct value."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        positions, distinct = column.array.codes, column.dtype.categories.tolist()
-    elif not _is_polars(column):
-        positions, uniques = pd.factorize(column)
-        distinct = pd.Index(uniques).tolist()
-    elif kind_of(column) == "number":
-        return to_codes(column.to_numpy(), codes)
-    else:
-        return _polars_text_to_codes(column, codes)
-    dtype = np.float32 if len(codes) <= 2**24 else np.float64
-    # A missing value has position -1, which is the NaN at the end.
-    return np.array([*(code_of(value, codes) for value in distinct), np.nan], dtype)[positions]
+def _factorize(cells: Any) -> tuple[Any, list[Any]]:
+    """Each cell's position in a list of values. A missing cell may have -1."""
+    if isinstance(cells, pd.arrays.ArrowStringArray):
+        return _factorize_arrow(cells.__arrow_array__().combine_chunks())
+    if isinstance(cells, np.ndarray | pd.api.extensions.ExtensionArray):
+        positions, uniques = pd.factorize(cells)
+        return positions, _as_list(uniques)
+    if kind_of(cells) == "number":
+        return _factorize(cells.to_numpy())
+    if len(cells) > _SHORT:
+        return _factorize_arrow(cells.to_arrow())
+    values = cells.to_list()
+    places = {value: place for place, value in enumerate(set(values))}
+    return np.fromiter(map(places.get, values), np.intp, len(values)), list(places)
 
 
-def _polars_text_to_codes(column: Any, codes: Mapping[Level, int]) -> NDArray[np.floating]:
-    import polars as pl
-
-    texts = [level for level in codes if isinstance(level, str)]
-    positions = column.cast(pl.Enum(texts), strict=False).to_physical().cast(pl.Int32)
-    return np.array([*map(codes.get, texts), np.nan])[positions.fill_null(-1).to_numpy()]
+def _factorize_arrow(cells: Any) -> tuple[Any, list[Any]]:
+    coded = dictionary_encode(cells, null_encoding="encode")
+    positions = coded.indices.cast("int32").fill_null(-1) if coded.null_count else coded.indices
+    return positions.to_numpy(), coded.dictionary.to_pylist()
 
 
 def to_numbers(column: Any) -> NDArray[Any]:
@@ -116,10 +154,10 @@ def to_numbers(column: Any) -> NDArray[Any]:
 
 def _series_to_array(column: Any) -> NDArray[Any]:
     if _is_polars(column):
-        is_boxed = column.dtype.is_decimal() or column.dtype.base_type().__name__ == "Boolean"
+        is_boxed = type(column.dtype).__name__ in ("Decimal", "Boolean")
         return (column.cast(float) if is_boxed else column).to_numpy()
     if isinstance(column.dtype, np.dtype):
-        return column.to_numpy()
+        return column.values
     if column.dtype.kind in "biuf":
         return column.to_numpy(np.float64, na_value=np.nan)
     if isinstance(column.dtype, pd.DatetimeTZDtype):

@@ -1,7 +1,7 @@
 """What users pass as X (arrays, lists, sparse matrices, frames): its shape, names and parts."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -58,12 +58,39 @@ def check_shape(X: Any) -> tuple[int, int]:
     return shape
 
 
+class LabelMemory:
+    """What was made of the latest pandas labels, for the next frame that has equal ones.
+
+    Arrow compares labels far faster than it turns them into Python's strings.
+    """
+
+    _latest: tuple[Any, Any] | None = None  # one attribute, so that threads see a whole pair
+
+    def recall(self, labels: pd.Index, make: Callable[[pd.Index], Any]) -> Any:
+        cells, latest = labels.array if type(labels) is pd.Index else None, self._latest
+        if not isinstance(cells, pd.arrays.ArrowStringArray):
+            return make(labels)
+        if latest is None or not cells.equals(latest[0]):
+            self._latest = latest = cells.copy(), make(labels)
+        return latest[1]
+
+
+_COLUMN_LABELS = LabelMemory()
+
+
 def column_names(X: Any) -> tuple[str, ...] | None:
     """A frame's column names; None for arrays, and for frames whose columns are only numbered."""
     if isinstance(X, pd.DataFrame):
-        names = np.asarray(X.columns).tolist()
-        return tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
+        return _COLUMN_LABELS.recall(X.columns, _as_names)
     return tuple(X.columns) if is_polars(X) else None
+
+
+def _as_names(labels: pd.Index) -> tuple[str, ...] | None:
+    names = np.asarray(labels).tolist()
+    types = set(map(type, names))
+    if types == {str}:
+        return tuple(names)
+    return tuple(map(str, names)) if any(issubclass(each, str) for each in types) else None
 
 
 def distinct_names(names: Iterable[str]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.data.columns import Kind, Level, column_at, kind_of, levels_of
+from committee.data.columns import Codes, Level, columns_at, kind_of, levels_of
 from committee.data.containers import as_container, check_shape, column_names, distinct_names
 
 
@@ -46,17 +46,19 @@ class Schema(FieldsOnly):
         """
         X = as_container(X)
         layout = cls.layout_of(X)
-        kinds = _kinds(X)
-        if isinstance(categorical_features, str) and categorical_features == "from_dtype":
-            chosen = set(kinds)
-        else:
-            chosen = layout._positions(categorical_features)
-            chosen |= {position for position in kinds if _holds_text(X, position, kinds[position])}
+        by_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+        chosen = set() if by_dtype else layout._positions(categorical_features)
         if chosen and sparse.issparse(X):
             raise ValueError("Sparse input cannot hold categorical_features. Pass a dense table.")
         levels = list(layout.levels)
-        for position in chosen:
-            levels[position] = levels_of(column_at(X, position))
+        positions = sorted(chosen.union(_maybe_not_numbers(X)))
+        for position, column in zip(positions, columns_at(X, positions), strict=True):
+            kind = "chosen" if position in chosen else kind_of(column)
+            if kind == "number":
+                continue
+            found = levels_of(column)
+            if by_dtype or kind != "category" or any(isinstance(each, str) for each in found):
+                levels[position] = found
         return cls(layout.names, layout.n_columns, tuple(levels))
 
     @classmethod
@@ -77,13 +79,18 @@ class Schema(FieldsOnly):
         return counts
 
     @cached_property
-    def codes(self) -> dict[int, dict[Level, int]]:
+    def codes(self) -> dict[int, Codes]:
         """For the position of each column of categories, its levels' codes."""
-        return {
-            position: {level: code for code, level in enumerate(levels)}
-            for position, levels in enumerate(self.levels)
-            if levels is not None
-        }
+        return {at: Codes(levels) for at, levels in enumerate(self.levels) if levels is not None}
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The positions of the columns of numbers."""
+        return [position for position in range(self.n_columns) if position not in self.codes]
+
+    @cached_property
+    def most_levels(self) -> int:
+        return max(map(len, self.codes.values()), default=0)
 
     def select(self, columns: Sequence[int] | NDArray[np.intp]) -> Self:
         """The schema of these columns, given by position."""
@@ -111,21 +118,10 @@ class Schema(FieldsOnly):
         return set(positions)
 
 
-def _kinds(X: Any) -> dict[int, Kind]:
-    """The columns that are not numbers. Types rule most out, without a look at the column."""
+def _maybe_not_numbers(X: Any) -> list[int]:
+    """Types rule most columns out, without a look at them."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return list(range(X.shape[1])) if X.dtype.kind in "OUST" else []
     if isinstance(X, pd.DataFrame):
-        unsure = [dtype.kind in "OUS" for dtype in X.dtypes]
-    elif isinstance(X, np.ndarray) or sparse.issparse(X):
-        unsure = [True] * X.shape[1] if X.dtype.kind in "OUST" else []
-    else:
-        unsure = [not dtype.is_numeric() for dtype in X.dtypes]
-    kinds = {
-        position: kind_of(column_at(X, position)) for position in np.flatnonzero(unsure).tolist()
-    }
-    return {position: kind for position, kind in kinds.items() if kind != "number"}
-
-
-def _holds_text(X: Any, position: int, kind: Kind) -> bool:
-    return kind == "text" or any(
-        isinstance(each, str) for each in levels_of(column_at(X, position))
-    )
+        return [at for at, dtype in enumerate(X.dtypes.tolist()) if dtype.kind in "OUS"]
+    return [at for at, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]

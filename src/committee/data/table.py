@@ -84,7 +84,8 @@ def _as_positions(chosen: ArrayLike | None) -> NDArray[np.intp] | None:
 def _match_columns(schema: Schema, X: Any, reader: str) -> Any:
     n_columns, names = check_shape(X)[1], column_names(X)
     if names and schema.names:
-        return X if names == schema.names else take(X, columns=_find(schema.names, names))
+        is_same = names is schema.names or names == schema.names
+        return X if is_same else take(X, columns=_find(schema.names, names))
     if n_columns != schema.n_columns:
         raise ValueError(
             f"X has {n_columns} features, but {reader} is expecting {schema.n_columns} features "
