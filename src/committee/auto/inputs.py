@@ -19,7 +19,7 @@ MOST_FLAGS = 200  # for categories: the commonest
 MOST_PIECES = 192
 _SAMPLED_CELLS = 1_500_000
 _CELLS_AT_ONCE = 250_000
-_FARTHEST = 4.0  # standardised numbers approach this smoothly
+FARTHEST = 4.0  # standardised numbers approach this smoothly
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ def _standardised(cells: NDArray[Any], centres: Any, scales: Any) -> Block:
     with np.errstate(over="ignore"):
         values = ((cells - centres) / scales).astype(np.float32).clip(-1e6, 1e6)
     values[np.isnan(values)] = 0
-    return values / np.sqrt(1 + np.square(values / _FARTHEST))
+    return values / np.sqrt(1 + np.square(values / FARTHEST))
 
 
 def _common_levels(cells: NDArray[np.float64], columns: Positions) -> tuple[Any, Any]:

@@ -21,7 +21,7 @@ from committee.members.jobs import limit_blas
 from committee.members.protocol import Floats
 from committee.members.rules import Rule
 
-_FARTHEST = 5.0  # standard deviations that a passed-through number may lie from its mean
+FARTHEST = 5.0  # standard deviations that a passed-through number may lie from its mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Standardiser:
 
 
 def _bounded(values: Floats) -> Floats:
-    return np.nan_to_num(values.clip(-_FARTHEST, _FARTHEST))
+    return np.nan_to_num(values.clip(-FARTHEST, FARTHEST))
 
 
 def _answers(table: Table, width: int) -> Floats:
@@ -79,7 +79,7 @@ def _answers(table: Table, width: int) -> Floats:
     return answers.astype(np.float64, copy=False)
 
 
-def _widths(kinds: tuple[str, ...], n_classes: int) -> list[int]:
+def widths_of(kinds: tuple[str, ...], n_classes: int) -> list[int]:
     by_class = 1 if n_classes == 2 else n_classes
     return [by_class if kind in ("predict_proba", "decision_function") else 1 for kind in kinds]
 
@@ -102,7 +102,7 @@ class ProbabilityPool:
 
     def scores(self, table: Table) -> Floats:
         """Members by classes by rows: each member's answer on the scale of log probabilities."""
-        ends = np.cumsum(_widths(self.kinds, self.n_classes))
+        ends = np.cumsum(widths_of(self.kinds, self.n_classes))
         answers = _answers(table, ends[-1])
         scores = np.empty((len(self.kinds), self.n_classes, table.n_rows))
         for own, kind, start, end in zip(scores, self.kinds, [0, *ends], ends, strict=False):
@@ -189,7 +189,7 @@ class BlendClassifier(Classifier, _Blend):
     def _learn(self, table: Table, target: Target, counts: Floats) -> ProbabilityPool:
         codes = target.values
         kinds, n_classes, unset = tuple(self.kinds), target.n_outputs, np.empty(0)
-        standardiser = Standardiser.of(table, sum(_widths(kinds, n_classes)), counts)
+        standardiser = Standardiser.of(table, sum(widths_of(kinds, n_classes)), counts)
         floor = float(1 / (counts.sum() * n_classes))
         pool = ProbabilityPool(kinds, n_classes, floor, unset, unset, unset, unset, standardiser)
 
