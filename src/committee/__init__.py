@@ -25,6 +25,7 @@ _HOMES = {
     "report": "reporting.page",
     "save": "storage",
     "load": "storage",
+    "to_onnx": "storage.export",
 }
 __all__ = sorted([*_HOMES, "analysis"])
 

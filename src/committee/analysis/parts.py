@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 from sklearn.frozen import FrozenEstimator
 
+from committee.analysis.calibration import Calibrated
 from committee.data.table import Table
 from committee.members.base import Model
 from committee.members.foreign import member_output, one_hot
@@ -37,15 +38,17 @@ class Parts:
     members: Any  # protocol.Members
     rule: Any  # a WeightedSum, a WeightedMedian or a FittedCombiner
     classes: NDArray[Any] | None
+    is_calibrated: bool = False  # `model` is then the one inside, before its calibration
 
     @classmethod
     def of(cls, model: Any) -> Self:
         model = unwrapped(model)
+        if isinstance(model, Calibrated):
+            return replace(cls.of(model.estimator), is_calibrated=True)
         if not isinstance(model, Model):
             raise TypeError(
                 f"Expected a fitted estimator from committee, not {type(model).__name__}. From a "
-                "pipeline or a search, pass the last step or best_estimator_; from a model that "
-                "`committee fit` calibrated, its estimator."
+                "pipeline or a search, pass the last step or best_estimator_."
             )
         model._check_fitted()
         rule = model.rule_

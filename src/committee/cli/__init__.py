@@ -55,7 +55,7 @@ def _describe(error: Exception) -> str:
         return "Out of memory. Use fewer rows or columns, or a smaller model."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    if isinstance(error, OSError | ValueError | TypeError):
+    if isinstance(error, OSError | ValueError | TypeError | ImportError):
         return str(error)
     return (
         f"{type(error).__name__}: {error}. Check the model file and any --set. "

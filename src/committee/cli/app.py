@@ -163,6 +163,21 @@ def report(
 
 @app.command()
 @with_groups
+def export(
+    *,
+    saved: Saved,
+    output: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    json: Annotated[bool, Option("--json", help="Write JSON, for programs.")] = False,
+) -> None:
+    """Write a saved model as ONNX, to serve it without this library."""
+    check_output(output, saved.model)
+    from committee.cli.export import run
+
+    run(saved.load(), output, json)
+
+
+@app.command()
+@with_groups
 def compare(
     *,
     file: File,

@@ -1,0 +1,126 @@
+"""The automatic committee's networks, kernel machines, neighbours and oblique boosters.
+
+They work in single precision, here as in Python.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from committee.auto.inputs import FARTHEST, Inputs
+from committee.auto.kernels import LocalRidges, Neighbourhood
+from committee.auto.network import Layers
+from committee.auto.oblique import Diagonals
+from committee.auto.smooth import SmoothRule
+from committee.storage.export.answers import Answers
+from committee.storage.export.columns import Columns
+from committee.storage.export.graph import (
+    Value,
+    apply,
+    as_value,
+    beside,
+    look_up,
+    smallest,
+    softmax,
+)
+
+Convert = Callable[[Any, Columns], Answers]
+single = np.float32
+
+
+def output(rule: SmoothRule, numbers: Value, convert: Convert) -> Value:
+    """Probabilities or values. `convert` is for the booster inside an oblique member."""
+    block, function = _block(rule.inputs, numbers), rule.function
+    if isinstance(function, Diagonals):
+        scores = _diagonals(function, block, convert)
+    else:
+        scores = _SCORES[type(function)](function, block).cast(np.float64)
+    return softmax(scores) if rule.scale is None else scores * rule.scale + rule.centre
+
+
+def _block(inputs: Inputs, table: Value) -> Value:
+    """The same bits as Python's, up to any projection, since an oblique booster cuts them."""
+
+    def cells(positions: Any) -> Value:
+        return table.take(inputs.columns[positions])
+
+    scaled = ((cells(inputs.numbers) - inputs.centres) / inputs.scales).filled(0.0)
+    scaled = scaled.clip(-1e6, 1e6).cast(single)
+    stretch = _squared(scaled / single(FARTHEST)) + single(1)
+    # ONNX Runtime's root of a single may be a bit off.
+    numbers = scaled / apply("Sqrt", stretch.cast(np.float64)).cast(single)
+    ramps = (numbers.take(inputs.ramps) - inputs.feet) * inputs.slopes
+    parts = [
+        (inputs.numbers, numbers),
+        (inputs.gaps, apply("IsNaN", cells(inputs.gaps)).cast(single)),
+        (inputs.codes, apply("Equal", cells(inputs.categories), inputs.codes).cast(single)),
+        (inputs.ramps, ramps.clip(single(0), single(1)) - single(0.5)),
+    ]
+    if not (present := [part for positions, part in parts if len(positions)]):
+        return apply("IsNaN", table.take([0])).cast(single) * single(0)
+    block = beside(*present)
+    return block if inputs.components is None else (block - inputs.means) @ inputs.components
+
+
+def _squared(values: Value) -> Value:
+    return values * values
+
+
+def _layers(layers: Layers, block: Value) -> Value:
+    rest = layers.parameters
+    for layer, (n_in, n_out) in enumerate(pairwise(layers.widths)):
+        own, rest = rest[: (n_in + 1) * n_out].reshape(-1, n_out), rest[(n_in + 1) * n_out :]
+        if layer:
+            bend = block / apply("Sqrt", _squared(block) + single(1))
+            block = block * (bend * single(0.5) + single(0.5))
+        block = block @ own[:-1] + own[-1]
+    return block
+
+
+def _squared_distances(these: Value, those: Any) -> Value:
+    """Whatever depends on `those` alone is worked out once, when a session starts."""
+    those = as_value(those)
+    distances = apply("Gemm", these, those, alpha=-2.0, transB=1)
+    distances += _squared(those).reduce("Sum", keep=False)
+    return apply("Max", distances + _squared(these).reduce("Sum"), single(0))
+
+
+def _ridges(ridges: LocalRidges, block: Value) -> Value:
+    """Each cell answers for its own rows, and the answers are put back in the rows' order."""
+    points, known = block @ ridges.metric, as_value(ridges.points)
+    cells = apply("ArgMin", _squared_distances(points, ridges.centres), axis=1, keepdims=0)
+    places, answers = [], []
+    for cell, rows in enumerate(ridges.rows):
+        places.append(apply("Transpose", apply("NonZero", apply("Equal", cells, cell))))
+        inside = look_up(points, places[-1].take(0))
+        far = _squared_distances(inside, look_up(known, as_value(rows)))
+        far = apply("Sqrt", far + single(1e-4)) if ridges.shape == "laplace" else far
+        near = apply("Exp", apply("Neg", apply("Min", far, single(15))))
+        answers.append(near @ ridges.coefficients[cell] + ridges.means[cell])
+    scores = apply("Concat", *answers, axis=0)
+    return apply("ScatterND", scores, apply("Concat", *places, axis=0), scores)
+
+
+def _neighbours(near: Neighbourhood, block: Value) -> Value:
+    distances, nearest = smallest(_squared_distances(block, near.points), near.size)
+    damped = distances + distances.reduce("Max") * single(0.05) + single(1e-3)
+    say = look_up(near.weight, nearest) / damped
+    votes = (say / say.reduce("Sum")).with_axis(2) * look_up(near.targets, nearest)
+    means = votes.reduce("Sum", keep=False)
+    return apply("Log", means + single(0.02 / near.targets.shape[1])) if near.classifies else means
+
+
+def _diagonals(diagonals: Diagonals, block: Value, convert: Convert) -> Value:
+    booster, (first, second) = diagonals.booster, map(block.take, diagonals.pairs)
+    widened = beside(block, first + second, first - second) if diagonals.pairs.size else block
+    said = convert(booster, Columns.of(widened.cast(np.float64), booster.n_features_in_)).output
+    return apply("Log", said + 1e-12) if hasattr(booster, "classes_") else said
+
+
+_SCORES: dict[type, Callable[[Any, Value], Value]] = {
+    Layers: _layers,
+    LocalRidges: _ridges,
+    Neighbourhood: _neighbours,
+}
