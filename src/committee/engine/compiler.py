@@ -1,12 +1,15 @@
-"""Numba's compiler with one change: LLVM does not unroll loops of unknown length.
+"""Numba's compiler and disk cache, slightly changed.
 
-Most loops here run a few times, over the rows of a small node. Unrolled, each becomes two loops
-with two mispredicted exits, and takes longer to compile. Vectorising is not affected.
+LLVM does not unroll loops of unknown length. Most loops here run a few times, over the rows of a
+small node. Unrolled, each becomes two loops with two mispredicted exits, and takes longer to
+compile. Vectorising is not affected.
 """
 
+from contextlib import suppress
 from typing import Any
 
-from numba.core import compiler, compiler_machinery, ir, lowering, typed_passes
+from numba.core import caching, compiler, compiler_machinery, ir, lowering, typed_passes
+from numba.core.runtime import rtsys
 
 
 class _Lower(lowering.Lower):
@@ -38,3 +41,29 @@ class Compiler(compiler.CompilerBase):
         ]
         pipeline.finalize()
         return [pipeline]
+
+
+class _ReadOnlyFolder(caching.InTreeCacheLocator):
+    """The last resort: whatever was compiled before the install became read-only."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _CacheFiles(caching.CompileResultCacheImpl):
+    _locator_classes = (*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyFolder)
+
+
+class Cache(caching.FunctionCache):
+    """Loads without first importing all that Numba needs to compile, and needs no disk to write to."""
+
+    _impl_class = _CacheFiles
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # A read-only or full disk costs only another compilation.
+            self._save_overload(sig, data)

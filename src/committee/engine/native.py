@@ -17,7 +17,7 @@ from numba import extending, njit, types
 from numba.core import cgutils, event
 from numpy.typing import NDArray
 
-from committee.engine.compiler import Compiler
+from committee.engine.compiler import Cache, Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -50,10 +50,9 @@ def kernel(function: Function) -> Function:
     # Numba notices edits to a kernel's own file only. Cache files are named after the function,
     # so this makes an edit anywhere in the engine start afresh.
     function.__qualname__ += f"_{_EDITION}"
-    try:
-        return _compile(function, cache=True, forceinline=False)
-    except RuntimeError:  # No folder can be written to.
-        return _compile(function, forceinline=False)
+    compiled: Any = _compile(function, forceinline=False)
+    compiled._cache = Cache(function)
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:
