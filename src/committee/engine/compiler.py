@@ -55,7 +55,7 @@ class _CacheFiles(caching.CompileResultCacheImpl):
 
 
 class Cache(caching.FunctionCache):
-    """Loads without first importing all that Numba needs to compile, and needs no disk to write to."""
+    """Loads without importing all that Numba needs to compile, and works on a read-only disk."""
 
     _impl_class = _CacheFiles
 
