@@ -11,6 +11,7 @@ from committee.engine.edges import find_edges
 from committee.engine.matrix import Matrix, read_column
 from committee.engine.native import (
     aligned,
+    either,
     inline,
     item,
     kernel,
@@ -173,7 +174,7 @@ def count_below(ascending: Any, value: Any) -> int:
     start, length = 0, len(ascending)
     while length > 1:
         half = length >> 1
-        start += half & -signed(ascending[unsigned(start + half - 1)] < value)
+        start = either(ascending[unsigned(start + half - 1)] < value, start + half, start)
         length -= half
     return start + (length > 0 and ascending[start] < value)
 

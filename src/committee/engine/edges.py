@@ -14,7 +14,7 @@ from committee.engine.native import inline, kernel, step, unsigned
 from committee.engine.threads import map_in_order
 
 _SAMPLE_ROWS = 100_000
-_CELLS_PER_THREAD = 250_000
+_CELLS_PER_THREAD = 30_000
 _FEW_BINS = 32
 _BATCH_CELLS = 1 << 19
 

@@ -5,7 +5,7 @@ skipped bin's sums follow by subtraction. Totals stay below 2 ** 51, for `to_flo
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from committee.engine.arrays import Cells, Codes
 from committee.engine.layout import LINE, Layout
@@ -42,33 +42,17 @@ def clear(cells: Cells, first: int, stop: int) -> None:
 def fill(panel: Any, lists: RowLists, rows: Codes, pairs: Cells, histogram: Cells) -> None:
     """Set one panel of a histogram to the sums over some rows."""
     clear(histogram, panel.first, panel.stop)
-    cells, words = histogram[panel.first :], lists.words[panel.first_word :]
-    starts = lists.starts[panel.starts] if not panel.row_words else rows[:0]
+    # The same call again and again, so that each loop is compiled for its case.
     if panel.entry_bits == 32:
-        _add_rows(words, panel.row_words, starts, rows, pairs, cells, 32)
-    elif panel.row_words:  # The same call twice, so that each loop is compiled for its case.
-        _add_rows(words, panel.row_words, starts, rows, pairs, cells, 16)
+        _add_listed(
+            _shape(panel, lists, panel.row_words, 32), rows, pairs, histogram[panel.first :]
+        )
+    elif panel.row_words:
+        _add_listed(
+            _shape(panel, lists, panel.row_words, 16), rows, pairs, histogram[panel.first :]
+        )
     else:
-        _add_rows(words, 0, starts, rows, pairs, cells, 16)
-
-
-@inline
-def _add_rows(
-    words: Cells, row_words: int, starts: Codes, rows: Codes, pairs: Cells, cells: Cells, bits: int
-) -> None:
-    last = len(rows) - 1
-    for index in range(len(rows)):
-        row, coming = signed(rows[index]), signed(rows[unsigned(min(index + _AHEAD, last))])
-        prefetch(pairs, 2 * coming)
-        if row_words:
-            prefetch(words, coming * row_words)
-            prefetch(words, (coming + 1) * row_words - 1)
-            first, stop = row * row_words, (row + 1) * row_words
-        else:
-            prefetch(starts, rows[unsigned(min(index + 2 * _AHEAD, last))])
-            prefetch(words, starts[coming])
-            first, stop = signed(starts[row]), signed(starts[row + 1])
-        _add_row(words, first, stop, load_pair(pairs, 2 * row), cells, bits)
+        _add_listed(_shape(panel, lists, 0, 16), rows, pairs, histogram[panel.first :])
 
 
 @step
@@ -79,45 +63,83 @@ def add_to_planes(
 
     In a panel that skips cells, the first cell of the spare line collects the rows' total.
     """
+    run = first_row, pairs, chosen
     if panel.entry_bits == 32:
-        _add_run(panel, panel.row_words, lists, first_row, pairs, chosen, planes, 32)
+        _add_run(_shape(panel, lists, panel.row_words, 32), run, planes, panel.first)
     elif panel.row_words:
-        _add_run(panel, panel.row_words, lists, first_row, pairs, chosen, planes, 16)
+        _add_run(_shape(panel, lists, panel.row_words, 16), run, planes, panel.first)
     else:
-        _add_run(panel, 0, lists, first_row, pairs, chosen, planes, 16)
+        _add_run(_shape(panel, lists, 0, 16), run, planes, panel.first)
+
+
+class _Shape(NamedTuple):
+    """One panel's row lists."""
+
+    words: Cells
+    starts: Codes
+    row_words: int
+    row_entries: int
+    bits: int
 
 
 @inline
-def _add_run(
-    panel: Any,
-    row_words: int,
-    lists: RowLists,
-    first_row: int,
-    pairs: Cells,
-    chosen: Codes,
-    planes: Cells,
-    bits: int,
-) -> None:
-    words, first_cell = lists.words[panel.first_word :], panel.first
-    starts = lists.starts[panel.starts] if not row_words else chosen[:0]
-    for index in range(len(chosen)):
-        row, pair = first_row + index, load_pair(pairs, 2 * index)
-        cells = planes[chosen[index]]
-        if row_words:
-            first, stop = row * row_words, (row + 1) * row_words
+def _shape(panel: Any, lists: RowLists, row_words: int, bits: int) -> _Shape:
+    starts = lists.starts[0 if row_words else panel.starts]
+    return _Shape(
+        lists.words[panel.first_word :], starts, signed(row_words), panel.row_entries, signed(bits)
+    )
+
+
+@inline
+def _add_listed(shape: _Shape, rows: Codes, pairs: Cells, cells: Cells) -> None:
+    last = len(rows) - 1
+    for index in range(len(rows)):
+        row, coming = signed(rows[index]), signed(rows[unsigned(min(index + _AHEAD, last))])
+        prefetch(pairs, 2 * coming)
+        if shape.row_words:
+            prefetch(shape.words, coming * shape.row_words)
+            prefetch(shape.words, (coming + 1) * shape.row_words - 1)
         else:
-            first, stop = signed(item(starts, row)), signed(item(starts, row + 1))
-            store(cells, first_cell, load_pair(cells, first_cell) + pair)
-        _add_row(words, first, stop, pair, cells, bits, first_cell)
+            prefetch(shape.starts, rows[unsigned(min(index + 2 * _AHEAD, last))])
+            prefetch(shape.words, shape.starts[coming])
+        _add_row(shape, row, load_pair(pairs, 2 * row), cells, 0)
 
 
 @inline
-def _add_row(
-    words: Cells, first: int, stop: int, pair: Vector, cells: Cells, bits: int, origin: int = 0
-) -> None:
+def _add_run(shape: _Shape, run: tuple[int, Cells, Codes], planes: Cells, first_cell: int) -> None:
+    first_row, pairs, chosen = run
+    for index in range(len(chosen)):
+        pair, origin = load_pair(pairs, 2 * index), chosen[index] * planes.shape[1] + first_cell
+        if not shape.row_words:
+            store(planes, origin, load_pair(planes, origin) + pair)
+        _add_row(shape, first_row + index, pair, planes, origin)
+
+
+@inline
+def _add_row(shape: _Shape, row: int, pair: Vector, cells: Cells, origin: int) -> None:
+    """Stores set the pace, so rows of a known length leave out their padding."""
+    per_word = 64 // shape.bits
+    if shape.row_words:
+        first = row * shape.row_words
+        stop, n_more = first + shape.row_entries // per_word, shape.row_entries % per_word
+    else:
+        first, stop, n_more = (
+            signed(item(shape.starts, row)),
+            signed(item(shape.starts, row + 1)),
+            0,
+        )
     for place in range(first, stop):
-        word = words[unsigned(place)]
-        for entry in range(64 // bits):
+        _add_word(item(shape.words, place), per_word, shape.bits, pair, cells, origin)
+    if n_more:
+        _add_word(item(shape.words, stop), n_more, shape.bits, pair, cells, origin)
+
+
+@inline
+def _add_word(
+    word: int, n_entries: int, bits: int, pair: Vector, cells: Cells, origin: int
+) -> None:
+    for entry in range(64 // bits):
+        if entry < n_entries:
             cell = origin + (word >> entry * bits & (1 << bits) - 1)
             store(cells, cell, load_pair(cells, cell) + pair)
 

@@ -30,6 +30,7 @@ PANEL = np.dtype(
         ("stop", "i8"),
         ("entry_bits", "i8"),
         ("row_words", "i8"),  # 0 where rows differ in length
+        ("row_entries", "i8"),  # in those words, without the padding
         ("first_word", "i8"),
         ("starts", "i8"),  # its row in `RowLists.starts`, if they do
         ("owner", "i8"),
@@ -84,7 +85,7 @@ def _panels(groups: NDArray[Any], widths: list[int], entries: list[float]) -> ND
         bits = 16 if size - start <= NARROW_CELLS else 32
         row_words = -(-width * bits // 64) if listed + _SPARSE_OVERHEAD >= width else 0
         groups["skips"][first:stop] = not row_words
-        panels.append((first, stop, start, size, bits, row_words, 0, 0, owners[first]))
+        panels.append((first, stop, start, size, bits, row_words, width, 0, 0, owners[first]))
         first = stop
     groups["first"] = firsts
     return np.array(panels, PANEL)

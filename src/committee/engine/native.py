@@ -166,6 +166,18 @@ bit_length = _bit_counter(
 
 
 @intrinsic
+def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose between integers. LLVM would turn a plain choice on a slow load into a branch."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@intrinsic
 def rarely(_: Any, condition: Any) -> Any:
     """The condition, with a hint not to work out its branch in advance."""
 

@@ -27,7 +27,7 @@ def list_rows(bins: Bins, layout: Layout, n_threads: int) -> RowLists:
     panels, n_rows = layout.panels, bins.n_rows
     ragged = panels["row_words"] == 0
     panels["starts"] = ragged.cumsum() - 1
-    starts = np.zeros((ragged.sum(), n_rows + 1), np.uint32)
+    starts = np.zeros((ragged.sum(), n_rows + 1) if ragged.any() else (1, 0), np.uint32)
 
     def run(lists: RowLists) -> None:
         views = lists.words.view(np.uint16), lists.words.view(np.uint32)

@@ -3,12 +3,12 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
-from threading import Event
+from threading import Event, Semaphore, Thread
 from typing import TypeVar
 
 import joblib
@@ -16,10 +16,9 @@ import joblib
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_STEPS_PER_THREAD, _STEPS_PER_TASK = (
-    1_000_000,
-    100_000_000,
-)  # Starting threads takes half a millisecond.
+_STEPS_PER_THREAD = 200_000  # Starting one takes a tenth of a millisecond.
+_STEPS_PER_TASK = 100_000_000
+_AHEAD = 4  # results a thread that may wait to be taken
 
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 _abandoned: ContextVar[tuple[Event, ...]] = ContextVar("abandoned", default=())
@@ -73,36 +72,62 @@ def _signals_with(signal: Event | None) -> tuple[Event, ...]:
     return (*_abandoned.get(), signal) if signal else _abandoned.get()
 
 
-def _join_pool(signals: tuple[Event, ...]) -> None:
-    _budget.set(1)
-    _abandoned.set(signals)
-
-
 def map_in_order(
     work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> Iterator[Result]:
-    """Like `map`, on threads. Little is queued ahead, so memory stays flat and Ctrl-C is quick.
+    """Like `map`, on threads, of which the caller is one. Little is done ahead, so memory is flat.
 
-    The pool lives for one call: there is no thread for a fork to lose or for callers to share.
+    The others live for one call: there is no thread for a fork to lose or for callers to share.
     """
     if n_threads == 1:
         yield from map(work, items)
         return
-    abandoned = Event()
-    pool = ThreadPoolExecutor(
-        n_threads, initializer=_join_pool, initargs=(_signals_with(abandoned),)
-    )
-    queued: deque[Future[Result]] = deque()
+    waiting: deque[tuple[Item, Future[Result]]] = deque((item, Future()) for item in items)
+    outcomes = deque(outcome for _, outcome in waiting)
+    abandoned, room = Event(), Semaphore(_AHEAD * n_threads)
+    signals = _signals_with(abandoned)
+
+    def help_out() -> None:
+        while room.acquire() and _do_next(work, waiting, signals):
+            pass
+
+    others = [Thread(target=help_out, daemon=True) for _ in range(min(n_threads, len(waiting)) - 1)]
     try:
-        for item in items:
-            queued.append(pool.submit(work, item))
-            if len(queued) > 3 * n_threads:
-                yield queued.popleft().result()
-        while queued:
-            yield queued.popleft().result()
+        for thread in others:
+            thread.start()
+        while outcomes:
+            while waiting and not outcomes[0].done() and room.acquire(blocking=False):
+                _do_next(work, waiting, signals)
+            yield outcomes.popleft().result()
+            room.release()
     finally:
+        waiting.clear()
         abandoned.set()
-        pool.shutdown(cancel_futures=True)
+        room.release(n_threads)
+        for thread in filter(Thread.is_alive, others):
+            thread.join()
+
+
+def _do_next(
+    work: Callable[[Item], Result],
+    waiting: deque[tuple[Item, Future[Result]]],
+    signals: tuple[Event, ...],
+) -> bool:
+    """Do the next task on this thread alone, and say whether there was one."""
+    try:
+        item, outcome = waiting.popleft()
+    except IndexError:
+        return False
+    context = copy_context()
+    context.run(_budget.set, 1)
+    context.run(_abandoned.set, signals)
+    try:
+        outcome.set_result(context.run(work, item))
+    except BaseException as error:
+        outcome.set_exception(error)
+        if isinstance(error, KeyboardInterrupt):  # It must not wait for the tasks before it.
+            raise
+    return True
 
 
 def row_ranges(n_rows: int, cost_per_row: float, n_threads: int) -> list[tuple[int, int]]:

@@ -95,6 +95,7 @@ for _name, _on_floats, _on_integers in [
     ("truediv", ir.IRBuilder.fdiv, None),
     ("and", None, ir.IRBuilder.and_),
     ("or", None, ir.IRBuilder.or_),
+    ("xor", None, ir.IRBuilder.xor),
     ("lshift", None, ir.IRBuilder.shl),
     ("rshift", None, ir.IRBuilder.lshr),
 ]:
@@ -188,6 +189,22 @@ def pick(_: Any, array: Any, offset: Any, indices: Any, first: Any) -> Any:
         return picked
 
     return FLOATS(array, types.intp, indices, types.intp), emit
+
+
+@intrinsic
+def look_up(_: Any, array: Any, offsets: Any) -> Any:
+    """The 64-bit numbers at a vector of offsets."""
+    kind = VectorType(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        found = context.get_value_type(kind)(ir.Undefined)
+        for lane in map(cgutils.int32_t, range(LANES)):
+            offset = builder.extract_element(arguments[1], lane)
+            number = builder.load(address(context, builder, array, arguments[0], offset))
+            found = builder.insert_element(found, number, lane)
+        return found
+
+    return kind(array, INTEGERS), emit
 
 
 @intrinsic

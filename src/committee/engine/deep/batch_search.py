@@ -11,7 +11,7 @@ import numpy as np
 
 from committee.engine.bins import Bins
 from committee.engine.deep.criteria import keep_best, score_cuts
-from committee.engine.deep.random_cuts import draw_cut
+from committee.engine.deep.random_cuts import draw_cuts
 from committee.engine.deep.records import FEW_ROWS, Room, Rules
 from committee.engine.native import (
     bit_length,
@@ -31,6 +31,7 @@ from committee.engine.vectors import (
     larger,
     largest,
     load,
+    look_up,
     smaller,
     spread,
     store,
@@ -68,7 +69,7 @@ def search_batch(bins: Bins, room: Room, rules: Rules, n_lanes: int) -> None:
     binned = node.n_rows > FEW_ROWS and not rules.random_cuts
     n_lines, cuts = node.n_rows, keys
     if rules.random_cuts:
-        _draw_cuts(bins, room, lowest, highest, truth_bits(used), truth_bits(gaps))
+        _draw_line(bins, room, lowest, highest, used, gaps)
         n_lines, cuts = 1, room.cuts
     elif binned:
         span = where(used, highest - lowest, 0)
@@ -191,12 +192,16 @@ def _take_off_missing(node: Any, cells: Any, n_lines: int) -> None:
 
 
 @inline
-def _draw_cuts(
-    bins: Bins, room: Room, lowest: Vector, highest: Vector, used: int, gaps: int
+def _draw_line(
+    bins: Bins, room: Room, lowest: Vector, highest: Vector, used: Vector, gaps: Vector
 ) -> None:
-    while used:
-        lane = trailing_zeros(used)
-        used &= used - 1
-        low, high, feature = lane_of(lowest, lane), lane_of(highest, lane), item(room.batch, lane)
-        cut, threshold = draw_cut(bins, feature, low, high, gaps >> lane & 1 != 0, room.node[0].key)
-        room.cuts[unsigned(lane)], room.thresholds[unsigned(lane)] = cut, threshold
+    node, features = room.node[0], where(used, load(room.batch, 0), 0)
+    firsts = look_up(room.first_edges, features)
+    low, high, keys = (
+        where(used, lowest, 1),
+        where(used, highest, 1),
+        room.keys[: node.n_rows * LANES],
+    )
+    cuts, thresholds = draw_cuts(bins.edges, firsts, low, high, gaps, node.key, keys)
+    store(room.cuts, 0, cuts)
+    store(room.thresholds, 0, thresholds)

@@ -148,6 +148,7 @@ class DeepGrower:
             cuts=aligned((MOST_LINES + 1) * LANES, np.uint32),
             scores=aligned((MOST_LINES + 1) * LANES, np.float64),
             thresholds=np.zeros(LANES),
+            first_edges=self._bins.columns["first_edge"].copy(),
             marks=np.zeros(n_words + n_words // 64 + 1, np.int64),
             marks_before=np.empty(n_words, np.uint32),
             offsets=np.empty(n_rows + 1, np.uint32),

@@ -11,7 +11,7 @@ import numpy as np
 from committee.engine.arrays import Codes
 from committee.engine.bins import Bins
 from committee.engine.deep.entries import fill_entries
-from committee.engine.deep.random_cuts import draw_cut
+from committee.engine.deep.random_cuts import draw_cuts
 from committee.engine.deep.records import Room, Rules
 from committee.engine.deep.scan import clear, scan, stride_for
 from committee.engine.deep.set_search import search_sets
@@ -30,6 +30,7 @@ from committee.engine.vectors import (
     LANES,
     Vector,
     lane_numbers,
+    lane_of,
     larger,
     largest,
     load,
@@ -62,7 +63,7 @@ def search_histogram(
         return
     drawn, threshold, last = 0, np.nan, highest
     if rules.random_cuts and not as_sets:  # Its two sides pose as neighbouring codes.
-        drawn, threshold = draw_cut(bins, feature, lowest, highest, gaps, node.key)
+        drawn, threshold = _draw_cut(bins, feature, lowest, highest, gaps, node.key, room.keys[:0])
         lowest, highest = drawn, min(highest, drawn + 1)
         for first in range(0, count, LANES):
             own = load(room.codes, first)
@@ -78,6 +79,17 @@ def search_histogram(
     if cut:
         node.cut = lowest - 1 + ((signed(room.offsets[cut]) if compact else cut) << shift)
         node.cut, node.threshold = last if cut == n_bins else node.cut, threshold
+
+
+@step
+def _draw_cut(
+    bins: Bins, feature: int, low: int, high: int, gaps: bool, key: int, no_keys: Codes
+) -> tuple[int, float]:
+    first, has_gaps = spread(bins.columns[feature].first_edge), spread(gaps) != 0
+    cuts, thresholds = draw_cuts(
+        bins.edges, first, spread(low), spread(high), has_gaps, key, no_keys
+    )
+    return lane_of(cuts, 0), lane_of(thresholds, 0)
 
 
 @inline

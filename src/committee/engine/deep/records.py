@@ -143,6 +143,7 @@ class Room(NamedTuple):
     cuts: Codes  # lines by columns
     scores: Floats  # likewise
     thresholds: Floats  # their random thresholds
+    first_edges: NDArray[np.int64]  # every column's
     marks: NDArray[np.int64]  # a bit a code, then a bit for each of those words; kept clear
     marks_before: Codes
     offsets: Codes  # what each bin stands for

@@ -47,7 +47,7 @@ def coarsen(ranks: Bins, n_threads: int) -> tuple[Bins, Inside]:
         own = codes[columns["start"][feature] :]
         _sort_column(ranks, feature, limits, np.empty(n_rows, np.uint32), tally, inside, own)
 
-    list(map_in_order(sort, wide.tolist(), n_threads if inside.rows.size > 300_000 else 1))
+    list(map_in_order(sort, wide.tolist(), n_threads if inside.rows.size > 60_000 else 1))
     return ranks._replace(columns=columns, shorts=codes), inside
 
 

@@ -143,7 +143,7 @@ def find_split(gate: Gate, thread: int, job: Job, sample: Sample, units: Units) 
 
 @inline
 def _lanes_in_use(job: Job, number: int) -> tuple[int, int]:
-    """A bit for each of a group's columns that may be split, and for each of those that is coarse."""
+    """A bit for each column of a group that may be split, and for each of those that is coarse."""
     usable = coarse = 0
     for lane, feature in enumerate(job.layout.features[number]):
         if feature >= 0 and job.search.allowed[feature]:
