@@ -15,6 +15,10 @@ def is_polars(X: Any) -> bool:
     return "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame)
 
 
+def is_dask(X: Any) -> bool:
+    return type(X).__module__.startswith("dask.")
+
+
 def is_frame(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) or is_polars(X)
 
@@ -29,6 +33,11 @@ def as_container(X: Any) -> Any:
         return np.where(np.ma.getmaskarray(X), np.nan, X.data)
     if isinstance(X, list | tuple):
         return _array_of(X)
+    if is_dask(X):
+        raise TypeError(
+            "X is a Dask collection, and this needs all its rows in one place. Only bagging and "
+            "forests fit on one, and any model predicts on one. If it is small, pass X.compute()."
+        )
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
