@@ -51,7 +51,7 @@ class _ReadOnlyFolder(caching.InTreeCacheLocator):
 
 
 class _CacheFiles(caching.CompileResultCacheImpl):
-    _locator_classes = (*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyFolder)
+    _locator_classes: Any = (*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyFolder)
 
 
 class Cache(caching.FunctionCache):
