@@ -15,8 +15,9 @@ committee.RandomForrest
 """
 
 
-def test_a_type_checker_sees_the_lazy_names():
-    method, value, slip, _ = api.run(["--follow-imports=silent", "-c", USER])[0].splitlines()
+def test_a_type_checker_sees_the_lazy_names(tmp_path):
+    options = ["--config-file=", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
+    method, value, slip, _ = api.run([*options, "-c", USER])[0].splitlines()
     assert "numpy.float64" in method
     assert value.endswith('float"')
     assert 'no attribute "RandomForrest"' in slip
