@@ -34,6 +34,8 @@ class Contributions:
     data : array or table
         What each member said, or the rows that were explained.
     weights : array of shape (n_members,) or None
+    before_calibration : bool
+        True for a model from `committee fit --calibrate`: the output is that of the one inside.
     """
 
     values: Floats = field(repr=False)
@@ -44,13 +46,14 @@ class Contributions:
     is_exact: bool
     data: Any = field(repr=False)
     weights: Floats | None = field(default=None, repr=False)
+    before_calibration: bool = False
 
     @classmethod
     def of(
         cls, parts: Parts, values: Floats, base: Floats, names: list[str], **rest: Any
     ) -> "Contributions":
         """From rows by names by the columns of `scaled_output`."""
-        scale = scale_of(parts)
+        scale, rest["before_calibration"] = scale_of(parts), parts.is_calibrated
         base = np.broadcast_to(base, (len(values), values.shape[2])).copy()
         if scale == "log odds" and values.shape[2] == 2:
             values, base = np.diff(values), np.diff(base)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 from sklearn.base import is_classifier
 
+from committee.analysis.calibration import Calibrated
 from committee.analysis.truth import Truth, finish
 from committee.data.containers import as_container, take
 from committee.data.targets import Target
@@ -206,6 +207,8 @@ class _Refits:
         cls, estimator: Any, X: Any, y: Any, groups: Any, n_rounds: int, size: Any, seed: Any
     ) -> Self:
         check_number("n_rounds", n_rounds, 2, integer=True)
+        if isinstance(estimator, Calibrated):  # which changes no label, and cannot be fitted
+            estimator = estimator.estimator
         X, classifies = as_container(X), is_classifier(estimator)
         target = Target.of_labels(y) if classifies else Target.of_numbers(y, several=True)
         truth = Truth.of(y, target.classes, X.shape[0])

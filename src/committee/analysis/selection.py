@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from committee.analysis.parts import Parts
+from committee.analysis.calibration import Calibrated
+from committee.analysis.parts import Parts, unwrapped
 from committee.analysis.subsets import (
     Subsets,
     alone,
@@ -128,8 +129,10 @@ def prune(
     pruned = with_rounds(parts, sorted(order[:size]), X_train)
     if size < len(order):
         vars(pruned).pop("held_out_errors_", None)  # they were those of all the members
-    if hasattr(parts.model, "reading_"):  # an automatic committee hands back its inner stack
-        pruned.reading_ = parts.model.reading_
+    if parts.is_calibrated:
+        pruned = Calibrated(pruned, unwrapped(model).tempering)
+    if hasattr(model, "reading_"):  # an automatic committee hands back its inner stack
+        pruned.reading_ = model.reading_
     return pruned
 
 

@@ -29,7 +29,9 @@ def usable_rows(target: pd.Series, weight: Any, notes: Notes) -> NDArray[np.intp
     """The rows that have an answer, and some weight."""
     usable = (np.isfinite(target) if target.dtype.kind == "f" else target.notna()).to_numpy()
     if not usable.all():
-        notes.add(f"Left out {(~usable).sum():,} row(s) with no value in {quoted(target.name)}")
+        remark = f"Left out {(~usable).sum():,} row(s) with no value in {quoted(target.name)}"
+        way_out = ". If a word such as NA is a label, fit with --not-missing NA"
+        notes.add(remark + (way_out if target.dtype.kind == "O" else ""))
     rows = np.flatnonzero(usable if weight is None else usable & (weight > 0))
     if not len(rows):
         raise ValueError(f"No row has both a value in {quoted(target.name)} and a weight above 0.")

@@ -18,6 +18,7 @@ from committee.data.files.categories import match_levels
 from committee.data.files.reader import Reader
 from committee.data.files.recipe import Recipe
 from committee.data.files.records import Column, Notes, quoted
+from committee.data.files.words import MARKERS
 
 _CLASSES_IN_A_MATRIX = 30
 
@@ -51,6 +52,11 @@ def read_answered(
     column = Column(target, "number") if target else recipe.target
     if column is None:
         raise ValueError("This model does not know its target's name. Give it with --target.")
+    if classes is not None:  # a class called NA is no gap, whatever the model was fitted from
+        gaps = {"", *recipe.options.missing, *reader.options.missing}
+        words = sorted(MARKERS.intersection(classes.tolist()) - gaps)
+        options = replace(recipe.options, not_missing=(*recipe.options.not_missing, *words))
+        recipe = replace(recipe, options=options)
     also = [column if classes is None else replace(column, kind="text")]
     also += [Column(weigh_by, "number")] if weigh_by else []
     answers, outputs = [], []

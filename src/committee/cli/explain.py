@@ -7,7 +7,6 @@ import pandas as pd
 
 from committee.analysis.by_feature import feature_contributions
 from committee.analysis.by_member import member_contributions
-from committee.analysis.calibration import Calibrated
 from committee.analysis.contributions import Contributions
 from committee.analysis.parts import Parts
 from committee.analysis.scores import predictions
@@ -25,7 +24,7 @@ def run(
     model: Any, reader: Reader, row: int, others: Reader | None, top: int, as_json: bool
 ) -> None:
     recipe = Recipe.of(model)
-    parts = Parts.of(model.estimator if isinstance(model, Calibrated) else model)
+    parts = Parts.of(model)
     with waiting("Explaining"):
         cells, sample = _read(reader, recipe, row)
         if others is not None:
@@ -50,7 +49,7 @@ def run(
         "columns": _section(by_column, _columns(recipe, cells, by_column)),
         "background_rows": None if sample is None else len(sample),
     }
-    if isinstance(model, Calibrated):
+    if parts.is_calibrated:
         reader.notes.add("The contributions add up to the output before calibration")
     notes = reader.notes.lines() + (others.notes.lines() if others else [])
     for note in notes:

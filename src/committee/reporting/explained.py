@@ -1,5 +1,6 @@
 """A few telling rows, each with the columns and members that decided it."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,10 +100,10 @@ def _cells(row: Any) -> list[str]:
 def _members(findings: Findings, said: Floats, values: Floats) -> list[Share]:
     """Each member's share. Those of many voters are added up by the label that they gave."""
     parts, said = findings.parts, said.reshape(len(said), -1)
-    names = [findings.member_name(name) for name in parts.names]
+    names = [findings.member_name(name) for name in replace(parts, classes=findings.labels).names]
     if not parts.members_predict:
         return [Share(name, "", value) for name, value in zip(names, values, strict=True)]
-    answers = map(number, said[:, 0]) if parts.classes is None else parts.classes[likeliest(said)]
+    answers = map(number, said[:, 0]) if parts.classes is None else findings.labels[likeliest(said)]
     shares = list(map(Share, names, (f"said {each}" for each in answers), values))
     if parts.classes is None or hasattr(parts.model, "member_names_"):
         return shares

@@ -34,11 +34,12 @@ class Findings:
     truth: Truth
     predicted: Floats
     row_names: NDArray[Any]
+    labels: Any  # the classes as the training file spelled them: 01, not 1
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         table = Table(self.table.schema, self.table.take(rows).source)
         rest = self.y[rows], self.truth.take(rows), self.predicted[rows], self.row_names[rows]
-        return type(self)(self.parts, table, *rest)
+        return type(self)(self.parts, table, *rest, self.labels)
 
     @property
     def has_probabilities(self) -> bool:
@@ -85,9 +86,9 @@ class Findings:
         matrix = confusion(self.truth.values % size, predicted, self.truth.weight)
         mistakes = (matrix * (1 - np.eye(size)))[:-1, :-1]
         found = pd.DataFrame(class_scores(matrix))[:-1].assign(
-            name=self.parts.classes,
+            name=self.labels,
             share=matrix.sum(axis=1)[:-1],
-            taken_for=[self.parts.classes[row.argmax()] if row.any() else "" for row in mistakes],
+            taken_for=[self.labels[row.argmax()] if row.any() else "" for row in mistakes],
         )
         return found.sort_values("recall", kind="stable")[:_MOST_CLASSES]
 
@@ -179,7 +180,8 @@ class Findings:
         if self.parts.classes is None:
             return said | {"truth": self.truth.values[row, 0], "said": self.predicted[row, 0]}
         best = likeliest(self.predicted[[row]])[0]
-        return said | {"said": self.parts.classes[best], "share": self.predicted[row, best]}
+        said |= {"truth": self.labels[code]} if (code := self.truth.values[row]) >= 0 else {}
+        return said | {"said": self.labels[best], "share": self.predicted[row, best]}
 
     @property
     def _has_subsets(self) -> bool:

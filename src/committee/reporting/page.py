@@ -12,7 +12,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from committee import __version__
-from committee.analysis.calibration import Calibrated
 from committee.analysis.truth import read
 from committee.members.parameters import check_number
 from committee.reporting.baselines import N_FOLDS
@@ -67,7 +66,7 @@ def report(
             target=getattr(y, "name", None),
             notes=[notes] if isinstance(notes, str) else notes,
             is_training=whole.truth.was_fitted_on(inner),
-            is_calibrated=isinstance(model, Calibrated),
+            is_calibrated=whole.parts.is_calibrated,
             n_rows=len(counted),
             n_unknown=0 if whole.parts.classes is None else (whole.truth.values < 0).sum(),
             whole=whole,
@@ -82,12 +81,12 @@ def report(
 
 
 def _findings(model: Any, X: Any, y: Any, sample_weight: Any) -> Findings:
-    is_calibrated = isinstance(model, Calibrated)
-    parts, table, truth = read(model.estimator if is_calibrated else model, X, y, sample_weight)
-    predicted = model.predict_proba(table) if is_calibrated else parts.predict(table)
+    parts, table, truth = read(model, X, y, sample_weight)
+    predicted = model.predict_proba(table) if parts.is_calibrated else parts.predict(table)
     labels = y.index.to_numpy() if isinstance(y, pd.Series) else np.arange(table.n_rows)
     y = truth.values if parts.classes is None else np.ravel(y)
-    return Findings(parts, table, y, truth, predicted, labels)
+    spelled = model.reading_.labels_of(model) if hasattr(model, "reading_") else parts.classes
+    return Findings(parts, table, y, truth, predicted, labels, spelled)
 
 
 def _kind_of(model: Any) -> str:

@@ -48,7 +48,7 @@ class ColumnReader:
                     return self._numbers(numbers, cells, self.decimal)
         declared = pa.types.is_dictionary(cells.type)
         levels = (self.known and self.known.levels) or ()
-        markers = set() if declared else MARKERS.difference(levels)
+        markers = set() if declared else MARKERS.difference(levels, self.options.not_missing)
         if self.known and self.known.kind == "id":
             return self.known, own_categories(distinct_words(cells, [""]), declared=True)
         words = distinct_words(cells, [*markers, *self.options.missing])

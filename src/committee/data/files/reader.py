@@ -34,6 +34,7 @@ def read_table(
     skip_rows: int = 0,
     decimal: str | None = None,
     missing: str | Sequence[str] = (),
+    not_missing: str | Sequence[str] = (),
     day_first: bool | None = None,
     sheet: str | None = None,
     like: Any = None,
@@ -55,6 +56,8 @@ def read_table(
         Lines to pass over at the top.
     missing : str or sequence of str
         Further markers of a missing value, such as "-200".
+    not_missing : str or sequence of str
+        Usual markers that are words in this file, such as "NA" for North America.
     like : estimator, optional
         A fitted model. The result then holds that model's features and nothing else, read as its
         training file was.
@@ -65,8 +68,11 @@ def read_table(
         An ARFF file's row weights are in `attrs["sample_weight"]`. Stray cells and skipped lines
         are reported as warnings.
     """
-    markers = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
-    options = Options(encoding, sep, skip_rows, header, decimal, markers, day_first, sheet)
+    markers, words = (
+        (each,) if isinstance(each, str) else tuple(map(str, each))
+        for each in (missing, not_missing)
+    )
+    options = Options(encoding, sep, skip_rows, header, decimal, markers, day_first, sheet, words)
     reader = Reader(path, options)
     if like is None:
         frame = reader.read([] if target is None else [target])
@@ -157,9 +163,9 @@ class Reader:
         ]
         self.columns |= {key: Column(key, "id") for key in map(id_key, recipe.ids)}
         header = before.header if self.options.header is None else self.options.header
-        self.options = replace(
-            self.options, header=header, missing=(*before.missing, *self.options.missing)
-        )
+        markers = (*before.missing, *self.options.missing)
+        words = (*before.not_missing, *self.options.not_missing)
+        self.options = replace(self.options, header=header, missing=markers, not_missing=words)
         names = tuple(dict.fromkeys([*required, *recipe.ids]))
         clues = Clues(names, before.sep, before.sheet, before.encoding)
         with self._naming_the_file():

@@ -23,12 +23,15 @@ class Options:
     missing: tuple[str, ...] = ()
     day_first: bool | None = None
     sheet: str | None = None
+    not_missing: tuple[str, ...] = ()  # usual markers that are words here, such as the region NA
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
             raise ValueError(f"--sep takes one character, such as ';', not {self.sep!r}.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if both := set(self.missing).intersection(self.not_missing):
+            raise ValueError(f"{quoted(min(both))} cannot be both --missing and --not-missing.")
         if self.skip_rows < 0:
             raise ValueError(f"--skip-rows cannot be negative, but is {self.skip_rows}.")
         try:

@@ -13,7 +13,7 @@ import numpy as np
 from committee.data.columns import Level
 from committee.data.containers import distinct_names
 from committee.data.schema import Schema
-from committee.storage.export.graph import Bulk, Value, beside
+from committee.storage.export.graph import Bulk, Value, apply, beside
 
 _EXACT_INTEGERS = 2**53
 
@@ -78,9 +78,12 @@ def _coded(column: Value, keys: Any) -> Value:
     codes = np.arange(float(len(keys)))
     if not len(keys):  # the operator needs a key
         keys, codes = np.array(["" if keys.dtype == object else 0], keys.dtype), np.array([np.nan])
-    tables = {"keys_tensor": keys, "values_tensor": codes, "default_tensor": np.array([np.nan])}
-    n_letters = sum(len(key.encode()) for key in keys) if keys.dtype == object else 0
-    return Value("LabelEncoder", (column,), tables, Bulk(tuple, n_letters))
+    tables = {"values_tensor": codes, "default_tensor": np.array([np.nan])}
+    if keys.dtype != object:
+        return apply("LabelEncoder", column, keys_tensor=keys, **tables)
+    texts = tuple(key.encode() for key in keys)  # Some runtimes fail on a tensor of one string.
+    bulk = Bulk({"keys_strings": texts}.items, sum(map(len, texts)) + 4 * len(texts))
+    return Value("LabelEncoder", (column,), tables, bulk)
 
 
 class Column(NamedTuple):

@@ -1,0 +1,34 @@
+"""Serve an exported model as docs/onnx.md tells a user to: by its metadata alone."""
+
+import json
+
+import numpy as np
+import onnx
+import pandas as pd
+from onnxruntime import InferenceSession, SessionOptions
+
+_TYPES = {"tensor(double)": float, "tensor(int64)": np.int64, "tensor(string)": str}
+
+
+def serve(proto, X):
+    """The outputs in order: the prediction, and any probabilities."""
+    onnx.checker.check_model(proto, full_check=True)
+    options = SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = InferenceSession(proto.SerializeToString(), options)
+    facts = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
+    feed = {each.name: _cells(X, facts[each.name], each.type) for each in session.get_inputs()}
+    return session.run(None, feed)
+
+
+def _cells(X, facts, tensor_type):
+    if facts["column"] is None:
+        return np.asarray(X, float)
+    cells = X[facts["column"]]
+    if cells.dtype.kind in "mM":
+        since = cells if cells.dtype.kind == "m" else cells - pd.Timestamp(0)
+        return (since / pd.Timedelta(seconds=1)).to_numpy()
+    gap = np.nan if facts["missing"] is None else facts["missing"]
+    kind = _TYPES[tensor_type]
+    values = [kind(gap if pd.isna(cell) else cell) for cell in cells.astype(object)]
+    return np.array(values, object if kind is str else kind)
