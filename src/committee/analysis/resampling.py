@@ -28,16 +28,28 @@ _OUT_OF_BAG = 0.368
 
 @dataclass(frozen=True, eq=False)
 class BootstrapError:
-    """Estimates of the loss on new rows. `e632_plus` is the one to quote."""
+    """Estimates of the loss on new rows.
+
+    Attributes
+    ----------
+    loss : the name of the loss
+    e632_plus : the estimate to quote
+    interval : lower and upper bounds around it
+    e632 : too low for a model that memorises its rows
+    out_of_bag : a little high, as each sample holds only 63.2% of the rows
+    apparent : the loss on the training rows themselves
+    no_information : the loss if the columns said nothing of the target
+    rounds : each round's loss on the rows that it left out
+    """
 
     loss: str
     e632_plus: float
-    interval: tuple[float, float]  # around `e632_plus`
-    e632: float  # too low for a model that memorises its rows
-    out_of_bag: float  # a little high, as each sample holds only 63.2% of the rows
-    apparent: float  # on the training rows themselves
-    no_information: float  # if the columns said nothing of the target
-    rounds: Floats = field(repr=False)  # each round's loss on the rows that it left out
+    interval: tuple[float, float]
+    e632: float
+    out_of_bag: float
+    apparent: float
+    no_information: float
+    rounds: Floats = field(repr=False)
 
 
 class BiasVariance(NamedTuple):

@@ -37,6 +37,7 @@ _L2_TIMES_ROWS, _L2_RANGE = 300, (0.01, 0.1)
 _MIN_LEVEL_ROWS = 10
 
 _PARAMETERS = """learning_rate : float, default=0.1
+        Multiplies each tree's values.
     n_estimators : int, default=100
         The number of rounds. With more than two classes, a round grows a tree for each.
     subsample : float, default=1.0
@@ -44,6 +45,7 @@ _PARAMETERS = """learning_rate : float, default=0.1
     max_leaf_nodes : int or None, default=31
         The splits with the greatest gain are made first.
     max_depth : int, optional
+        The most splits from a tree's root to a leaf.
     min_samples_split : int or float, default=2
         The fewest rows, or share of all rows, in a node that may be split.
     min_samples_leaf : int or float, default=20
@@ -74,12 +76,15 @@ _PARAMETERS = """learning_rate : float, default=0.1
     validation_fraction : float, default=0.1
         The share of rows held out for that, unless `fit` is given `X_val`.
     tol : float, default=1e-7
+        The fall in the validation loss that counts as none.
     warm_start : bool, default=False
         Whether `fit` adds rounds to the fitted ones, up to `n_estimators`.
     n_jobs : int, optional
         Threads; all cores by default. It does not change the result.
     random_state : int or RandomState, optional
-    verbose : int, default=0"""
+        Seeds the draws of rows, columns and cuts, and the validation rows.
+    verbose : int, default=0
+        1 prints progress about every second; 2, after every round."""
 
 _ATTRIBUTES = """estimators_ : sequence of DecisionTreeRegressor
         By round and then by class. Their values include the learning rate.
@@ -290,6 +295,7 @@ class GradientBoostingClassifier(BoostedClassifier, _GradientBoosting):
         each row's loss as well.
     {_PARAMETERS}
     class_weight : dict or "balanced", optional
+        Multiplies each row's weight. "balanced" gives every class the same total.
 
     Attributes
     ----------

@@ -17,6 +17,7 @@ from committee.members.tree_grower import LOGARITHMIC, TreeGrower, gain_unit
 _PARAMETERS = """splitter : {"best", "random"}, default="best"
         Whether a column offers its best cut, or one drawn at random.
     max_depth : int, optional
+        The most splits from the root to a leaf.
     min_samples_split : int or float, default=2
         The fewest rows, or share of all rows, in a node that may be split.
     min_samples_leaf : int or float, default=1
@@ -85,8 +86,10 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
     Parameters
     ----------
     criterion : {{"gini", "entropy", "log_loss"}}, default="gini"
+        The impurity that a split lowers. The last two are the same.
     {_PARAMETERS}
     class_weight : dict or "balanced", optional
+        Multiplies each row's weight. "balanced" gives every class the same total.
 
     Attributes
     ----------

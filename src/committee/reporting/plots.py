@@ -74,7 +74,7 @@ def plot_diversity(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def plot_importance(found: pd.DataFrame, top: int = 15, ax: Axes | None = None) -> Axes:
-    """The largest of `permutation_importance` or `member_importance`."""
+    """The `top` largest of `permutation_importance` or `member_importance`."""
     found = found.nlargest(top, "importance")
     ax = _by_name(ax, found.index, "rise in loss")
     ax.barh(range(len(found)), found["importance"], 0.7, xerr=found.get("spread"), color=BLUE)
