@@ -15,6 +15,7 @@ SMALL = {
     "label_noise": ("--rows 100 --rounds 5 --repeats 1", r"\n30( +\d+\.\d){3}"),
     "letter_margins": ("TABLE --rounds 20", r"\n\d+ +\d+\.\d+ +0\.0+ "),
     "neural_committee": ("--members 3 --rows 60 --repeats 1", r"\n0\.5( +\d+\.\d){3}"),
+    "overview": ("", r"One tree: 1\d\.\d%(?s:.*)SVM: \d\.\d%"),
     "resampling": ("--rows 200 --rounds 8 --repeats 1", r"resampling +8\.0 "),
     "stacking": ("TABLE --folds 2 --repeats 1", r"\ntrees( +\d+\.\d){4}"),
 }
