@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from committee.analysis.comparison import Trial
 from committee.analysis.problem import Fold, Problem
 from committee.analysis.scores import Floats, log_loss, score
+from committee.cluster.lazy import lazy_on_dask
 from committee.members.rules import softmax
 
 
@@ -47,6 +48,7 @@ class Calibrated(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         return self.estimator.predict(X)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         return self.tempering.apply(self.estimator.predict_proba(X))
 

@@ -14,7 +14,6 @@ from committee.analysis.subsets import (
     Subsets,
     alone,
     round_names,
-    take_members,
     with_rounds,
     without_each,
 )
@@ -153,7 +152,7 @@ def _ordered(
         return list(range(parts.n_rounds)), parts.staged(table)
     rows = rows[: max(1, _ORDERING_CELLS // (len(parts) * len(parts.rule.base)))]
     order = _best_first(parts, table.take(rows), truth.take(rows))
-    shuffled = replace(parts, members=take_members(parts.members, np.array(order)))
+    shuffled = replace(parts, members=parts.members.take(order))
     return order, shuffled.staged(table)
 
 

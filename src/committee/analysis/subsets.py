@@ -19,7 +19,6 @@ from committee.members.foreign import member_output
 from committee.members.protocol import Floats
 from committee.members.rules import LINKS, WeightedMedian
 from committee.members.stacked import FittedCombiner, answer, side_by_side
-from committee.members.tree_members import TreeMembers
 
 
 def round_names(parts: Parts) -> list[str]:
@@ -118,7 +117,7 @@ def with_rounds(parts: Parts, kept: Sequence[int], X_train: Any = None) -> Any:
         return copy(parts.model)
     model, per_round = copy(getattr(parts.model, "stack_", parts.model)), parts.members_per_round
     positions = (np.array(kept)[:, None] * per_round + np.arange(per_round)).ravel()
-    model.members_ = take_members(parts.members, positions)
+    model.members_ = parts.members.take(positions)
     if hasattr(model, "member_names_"):
         _keep_named(model, positions)
     else:
@@ -136,13 +135,6 @@ def with_rounds(parts: Parts, kept: Sequence[int], X_train: Any = None) -> Any:
 
 def _pick(items: Sequence[Any], positions: NDArray[np.intp]) -> tuple[Any, ...]:
     return tuple(items[position] for position in positions)
-
-
-def take_members(members: Any, positions: NDArray[np.intp]) -> Any:
-    if isinstance(members, TreeMembers):
-        return members.take(positions)
-    estimators, columns = _pick(members.estimators, positions), _pick(members.columns, positions)
-    return replace(members, estimators=estimators, columns=columns)
 
 
 def _rule_of(parts: Parts, positions: NDArray[np.intp]) -> Any:

@@ -15,6 +15,7 @@ from committee.auto.recipe import Recipe, usual_seconds
 from committee.auto.schedule import Allowance, Deadline, search
 from committee.auto.selection import as_frame, conclude
 from committee.auto.trials import Bench, Trial
+from committee.cluster.backend import dask_backend
 from committee.data.weights import weigh_classes
 from committee.ensembles.early_stopping import Rows
 from committee.ensembles.groups import group_codes
@@ -97,7 +98,8 @@ class _Committee(ProgressMixin, Model):
 
         most = sum(recipe.stages.values()) or sum(len(each.values) for each in entries.values())
         progress = Progress(self, most, X, y, fitted, sample_weight=sample_weight)
-        with limit_blas(1), progress:  # so that the number of threads changes no bit
+        # One thread for BLAS, so that the number of threads changes no bit.
+        with limit_blas(1), bench.on_any_cluster(), progress:
             try:
                 for _ in zip(progress, steps, strict=False):
                     progress.note(best_loss=min(each.best.loss for each in trials if each.stages))
@@ -133,7 +135,9 @@ class _Committee(ProgressMixin, Model):
         if self.time_budget is None:
             seconds = usual_seconds(shape, first)
         else:
-            seconds = self.time_budget * min(self._n_threads(), 4)
+            backend = dask_backend()
+            n_threads = backend.effective_n_jobs(-1) if backend else self._n_threads()
+            seconds = self.time_budget * min(n_threads, 4)
         recipe = Recipe.within(seconds, shape, first, int(draw_seeds(self.random_state, 1)[0]))
         return recipe if self.recipe is None else recipe.following(self.recipe, entries), seconds
 

@@ -1,7 +1,8 @@
 """Train one member on all folds in step, so that their rows together say when to stop."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from copy import copy
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -11,14 +12,25 @@ from sklearn.base import clone
 
 from committee.auto.inputs import some_rows
 from committee.auto.portfolio import Entry
+from committee.cluster.backend import dask_backend
 from committee.engine.threads import map_in_order, thread_budget
 from committee.ensembles import pooling
 from committee.ensembles.early_stopping import Rows
 from committee.ensembles.folds import Fold
 from committee.ensembles.out_of_fold import OutOfFold, Result
 from committee.members.foreign import fit_member
+from committee.members.jobs import hire_crew
 from committee.members.protocol import Floats
 from committee.members.stacked import FoldAverageClassifier, FoldAverageRegressor, answer
+
+
+class _Job(NamedTuple):
+    fold: int
+    learner: Any
+    most_rows: int
+
+
+_Fit = tuple[Any, Result]  # the learner, to be continued
 
 
 class Bench:
@@ -55,6 +67,43 @@ class Bench:
         if not all(map(len, trains)):
             raise ValueError("A fold has no row of positive sample_weight to learn from.")
         self.trains = [self.fewer(rows, most_rows, train) for train in trains]
+        self.crew: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What `_fit` needs on a worker."""
+        return {name: getattr(self, name) for name in ("trains", "tests", "method", "seed")}
+
+    @contextmanager
+    def on_any_cluster(self) -> Iterator[None]:
+        """Meanwhile, if joblib's backend is Dask, the fits run on its workers."""
+        backend = dask_backend()
+        with hire_crew(backend, self._fit) if backend else nullcontext() as self.crew:
+            yield
+
+    def fit_each(self, jobs: Sequence[_Job], check_time: Callable[[], None]) -> Iterator[_Fit]:
+        """Run the jobs side by side. `check_time` may raise an error between them."""
+        if self.crew:
+            for job, result in zip(jobs, self.crew.map(jobs), strict=True):
+                yield result
+                if job is not jobs[-1]:
+                    check_time()
+            return
+        n_workers = min(self.n_threads, len(jobs))
+
+        def fit(job: _Job) -> _Fit:
+            check_time()
+            with thread_budget(self.n_threads // n_workers):
+                return self._fit(job)
+
+        yield from map_in_order(fit, jobs, n_workers)
+
+    def _fit(self, job: _Job) -> _Fit:
+        (index, learner, most_rows), started = job, time.perf_counter()
+        table, target, weight = self.fewer(self.trains[index], most_rows)
+        model, answers = fit_member(learner, table, target, sample_weight=weight), np.empty((0, 0))
+        if index < len(self.tests):
+            answers = answer(model, self.method, self.tests[index], target.classes)
+        return learner, Result(model, answers, time.perf_counter() - started)
 
     def fewer(self, rows: Rows, most: int, among: Any = None) -> Rows:
         """At most so many of the rows, or of those at the positions `among`."""
@@ -123,15 +172,8 @@ class Trial:
 
     def advance(self, check_time: Callable[[], None] = lambda: None) -> None:
         """Train the next stage. If that is interrupted, the trial stays as it was."""
-        bench, n_fits = self._bench, len(self._seeds)
-        n_workers = min(bench.n_threads, n_fits)
-
-        def fit(index: int) -> tuple[Any, Result]:
-            check_time()
-            with thread_budget(bench.n_threads // n_workers):
-                return self._fit(index)
-
-        learners, results = zip(*map_in_order(fit, range(n_fits), n_workers), strict=True)
+        bench, jobs = self._bench, [*map(self._next_job, range(len(self._seeds)))]
+        learners, results = zip(*bench.fit_each(jobs, check_time), strict=True)
         answers = bench.as_entries([each.answers for each in results[: len(bench.tests)]])
         losses, seconds = bench.losses(answers), sum(each.seconds for each in results)
         stage = Stage(answers, losses, float(np.average(losses, weights=bench.counts)), seconds)
@@ -139,19 +181,15 @@ class Trial:
         models = [each.model for each in results] if is_best else self._best_models
         self.stages, self._learners, self._best_models = [*self.stages, stage], [*learners], models
 
-    def _fit(self, index: int) -> tuple[Any, Result]:
-        bench, entry, started = self._bench, self.entry, time.perf_counter()
+    def _next_job(self, index: int) -> _Job:
+        entry = self.entry
         if self._learners:
             learner = copy(self._learners[index])  # a warm start leaves the earlier model as it is
         else:
             learner = clone(entry.estimator)
             learner.random_state, learner.warm_start = self._seeds[index], True
         setattr(learner, entry.parameter, entry.values[len(self.stages)])
-        table, target, weight = bench.fewer(bench.trains[index], entry.most_rows)
-        model, answers = fit_member(learner, table, target, sample_weight=weight), np.empty((0, 0))
-        if index < len(bench.tests):
-            answers = answer(model, bench.method, bench.tests[index], target.classes)
-        return learner, Result(model, answers, time.perf_counter() - started)
+        return _Job(index, learner, entry.most_rows)
 
     def best_for(self, entries: Any) -> Stage:
         """The stage that these entries alone would choose."""

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
-from committee.analysis.comparison import cross_validate, is_too_close
+from committee.analysis.comparison import is_too_close
 from committee.analysis.methods import OF_SEVERAL
 from committee.analysis.problem import Fold, Problem
+from committee.cli.cluster import cross_validate_anywhere, on_any_cluster
 from committee.cli.fit import record
 from committee.cli.options import Method, Training
-from committee.cli.progress import fitting
 from committee.cli.study import prepare, split_commas
 from committee.cli.terminal import say, show_json, show_records
 from committee.data.files.reader import Reader
@@ -16,6 +16,7 @@ from committee.data.files.reader import Reader
 _BASELINES = ("linear", "tree", "constant")
 
 
+@on_any_cluster
 def run(reader: Reader, training: Training, chosen: Sequence[str], as_json: bool) -> None:
     study = prepare(reader, training)
     classifies = study.problem.classes is not None
@@ -40,8 +41,7 @@ def run(reader: Reader, training: Training, chosen: Sequence[str], as_json: bool
 def ranking(
     estimators: Mapping[str, Any], problem: Problem, folds: Sequence[Fold]
 ) -> list[dict[str, Any]]:
-    with fitting(len(estimators) * len(folds)) as fit:
-        trials = cross_validate(estimators, problem, folds, fit).values()
+    trials = cross_validate_anywhere(estimators, problem, folds).values()
     best, *others = sorted(trials, key=lambda trial: trial.losses.mean())
     return [record(best) | {"behind": None, "verdict": "best"}] + [
         record(trial)

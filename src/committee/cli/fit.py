@@ -11,6 +11,7 @@ from committee.analysis.methods import Methods
 from committee.analysis.problem import Fold
 from committee.analysis.scores import score
 from committee.analysis.uncertainty import HeldOutErrors
+from committee.cli.cluster import on_any_cluster
 from committee.cli.options import Training
 from committee.cli.progress import fitting
 from committee.cli.study import Study, prepare
@@ -20,8 +21,10 @@ from committee.members.base import flatten
 from committee.storage import save
 
 _ROWS_FOR_ONE_FOLD = 10_000  # a fifth of these scores precisely enough
+_SEQUENTIAL = ("boosting", "adaboost", "logitboost")
 
 
+@on_any_cluster
 def run(
     reader: Reader,
     training: Training,
@@ -39,6 +42,8 @@ def run(
     baselines = {"one tree": named["tree"], "constant guess": named["constant"]}
     if not as_json:
         study.show()
+    if training.cluster and method in _SEQUENTIAL:
+        tell("Note", f"Each round of {method} needs the one before, so the rounds run here.")
 
     if method == "auto":
         model, trials, folds = _fit_committee(estimator, baselines, study)

@@ -50,6 +50,9 @@ class Training:
     folds: Annotated[int | None, Option(min=2, metavar="N", help="Number of folds.")] = None
     time_budget: Annotated[float | None, _text("SECONDS", "For each fit of auto.")] = None
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Random seed.")] = 0
+    cluster: Annotated[str | None, _text("ADDRESS", "Train on this Dask scheduler's workers.")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Reading:
     ] = None
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None
     missing: Annotated[list[str] | None, _text("TEXT", "It means 'missing'. Repeatable.")] = None
+    not_missing: Annotated[list[str] | None, _text("TEXT", "Such as NA: it is a word.")] = None
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")
     ] = None
@@ -72,6 +76,7 @@ class Reading:
         from committee.data.files.records import Options
 
         given: dict[str, Any] = vars(self) | {"missing": tuple(self.missing or ())}
+        given["not_missing"] = tuple(self.not_missing or ())
         if self.sep in ("tab", r"\t"):
             given["sep"] = "\t"
         return Reader(path, Options(**given))

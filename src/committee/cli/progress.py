@@ -66,3 +66,13 @@ def waiting(label: str, is_wanted: bool = True) -> Iterator[Callable[[int], None
         return
     with _bar(None, label) as update:
         yield lambda n_rows: update(description=f"{label}: {n_rows:,} rows")
+
+
+@contextmanager
+def counting(total: int, label: str) -> Iterator[Callable[[], None]]:
+    """Yields a function to call after each of so many steps."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    with _bar(total, label) as update:
+        yield lambda: update(advance=1)

@@ -7,13 +7,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from committee.data.containers import is_dask
 from committee.engine.threads import thread_budget
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def is_dask(X: Any) -> bool:
-    return type(X).__module__.startswith("dask.")
 
 
 def as_frame(collection: Any) -> Any:
@@ -45,7 +42,7 @@ def _answer_lazily(model: Any, method: str, X: Any, options: dict[str, Any]) -> 
     parcel = shared(model)  # Packed now, so that a later fit does not change the answers.
     empty = _empty_answer(model, method)
     answers = frame.map_partitions(_answer, parcel, method, options, [empty], meta=empty)
-    return answers if frame is X else answers.to_dask_array().map_blocks(np.asarray)
+    return answers if frame is X else answers.to_dask_array(X.chunks[0]).map_blocks(np.asarray)
 
 
 def _empty_answer(model: Any, method: str) -> Any:

@@ -10,9 +10,10 @@ import pandas as pd
 from distributed import default_client
 from numpy.typing import NDArray
 
-from committee.cluster.lazy import as_frame, is_dask
+from committee.cluster.lazy import as_frame
 from committee.cluster.parcel import Parcel, shared
 from committee.data.columns import levels_of
+from committee.data.containers import is_dask
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
@@ -45,9 +46,9 @@ class Survey(NamedTuple):
 
 
 def partitions_of(X: Any, **others: Any) -> list[Any]:
-    """A delayed `Partition` for each of X's that has rows. The workers begin to hold them."""
+    """A future `Partition` for each of X's that has rows."""
     try:
-        default_client()
+        client = default_client()
     except ValueError:
         raise ValueError(
             "Fitting on a Dask DataFrame needs a cluster, or this process would hold all its rows. "
@@ -68,13 +69,14 @@ def partitions_of(X: Any, **others: Any) -> list[Any]:
     starts = {name: np.cumsum([0, *own]) for name, own in lengths.items()}
     _check_lengths({name: int(own[-1]) for name, own in starts.items()})
     indexed = [name for name in given if hasattr(given[name], "index") and hasattr(X, "index")]
-    return [
+    paired = [
         dask.delayed(_paired)(
             {name: _slices(parts[name], starts[name], start, stop) for name in given}, indexed
         )
         for start, stop in zip(starts["X"][:-1].tolist(), starts["X"][1:].tolist(), strict=True)
         if stop > start
     ]
+    return client.compute(paired)
 
 
 def _check_lengths(n_rows: dict[str, int]) -> None:

@@ -13,13 +13,15 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 
+from committee.cluster.lazy import lazy_on_dask
+from committee.data.containers import is_dask
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.weights import check_weights
 from committee.ensembles.draws import Draws, Sampling, plan_draws
 from committee.ensembles.groups import group_codes
 from committee.ensembles.homogeneous import HomogeneousEnsemble
-from committee.ensembles.out_of_bag import OutOfBag
+from committee.ensembles.out_of_bag import OutOfBag, check_leaves_rows_out
 from committee.members.base import Classifier, Regressor
 from committee.members.foreign import ForeignLearner, ask, check_routing, group_arguments
 from committee.members.learners import make_learner
@@ -53,6 +55,7 @@ class BaggedEnsemble(HomogeneousEnsemble):
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (n_samples, n_features)
+            With a Dask DataFrame, each member learns from a random shard of it, on a worker.
         y : array of shape (n_samples,), or (n_samples, n_targets) for a regressor
         sample_weight : array of shape (n_samples,), default=None
             A bootstrap of rows draws them in proportion to these. Other kinds of draw pass them
@@ -69,8 +72,14 @@ class BaggedEnsemble(HomogeneousEnsemble):
         """
         check_routing(self, fit_params)
         self._check_parameters()
+        if is_dask(X) and y is not None:
+            from committee.ensembles.sharded import fit_on_shards
+
+            fit_on_shards(self, X, y, sample_weight, groups, fit_params)
+            return self
         table, target, weight = self._start_fit(X, y, sample_weight)
-        draws = self._plan(table, target, weight, group_codes(groups, table.n_rows))
+        seeds, codes = self._new_seeds(), group_codes(groups, table.n_rows)
+        draws = plan_draws(self._sampling(), seeds, table.schema.n_columns, target, weight, codes)
         out_of_bag = self._start_out_of_bag(table, target, draws) if self.oob_score else None
         learner = self._learner(table, weight, groups, fit_params)
         members: list[Any] = []
@@ -86,9 +95,7 @@ class BaggedEnsemble(HomogeneousEnsemble):
                 members.append(member)
                 if out_of_bag is not None:
                     out_of_bag.add(draws, index, output)
-        for stale in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
-            self.__dict__.pop(stale, None)
-        self.__dict__.update(fitted() or {})
+        self._finish_members(fitted())
         if out_of_bag is not None:
             metric = self.oob_score if callable(self.oob_score) else None
             given = check_weights(sample_weight, table.n_rows)  # without the class weights
@@ -99,6 +106,8 @@ class BaggedEnsemble(HomogeneousEnsemble):
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:
         """Each member's rows, with repeats. They are drawn again at each access."""
+        if not all(draws.n_units for draws, _ in self._each_draw()):
+            raise AttributeError("The rows that members drew from a Dask DataFrame are not kept.")
         return [draws.rows(index) for draws, index in self._each_draw()]
 
     @available_if(lambda self: isinstance(self._template(), EngineTree))
@@ -129,6 +138,11 @@ class BaggedEnsemble(HomogeneousEnsemble):
 
     def _sampling(self) -> Sampling:
         raise NotImplementedError
+
+    def _finish_members(self, attributes: dict[str, Any] | None) -> None:
+        for stale in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+            self.__dict__.pop(stale, None)
+        self.__dict__.update(attributes or {})
 
     def _finish_fit(self, table: Table, target: Target, weight: Floats | None) -> None:
         """For what a subclass learns from the finished members."""
@@ -161,8 +175,8 @@ class BaggedEnsemble(HomogeneousEnsemble):
         self._check_fitted()
         return [(draws, index) for draws in self.draws_ for index in range(len(draws))]
 
-    def _plan(self, table: Table, target: Target, weight: Floats | None, groups: Any) -> Draws:
-        """The draws of the members still to be fitted."""
+    def _new_seeds(self) -> NDArray[np.int64]:
+        """The seeds of the members still to be fitted."""
         n_fitted = len(getattr(self, "members_", ()))
         if self.n_estimators < n_fitted:
             raise ParameterError(
@@ -173,22 +187,17 @@ class BaggedEnsemble(HomogeneousEnsemble):
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators adds no members.", stacklevel=2
             )
-        seeds = draw_seeds(self.random_state, self.n_estimators)[n_fitted:]
-        return plan_draws(self._sampling(), seeds, table.schema.n_columns, target, weight, groups)
+        return draw_seeds(self.random_state, self.n_estimators)[n_fitted:]
 
     def _start_out_of_bag(self, table: Table, target: Target, draws: Draws) -> OutOfBag:
         """The out-of-bag sums of the members that a warm start keeps."""
         earlier = getattr(self, "draws_", ())
-        if any(each.bag_size is None and each.class_size is None for each in (*earlier, draws)):
-            raise ParameterError(
-                "Out of bag estimation needs rows that a member leaves out. "
-                "Set bootstrap=True, lower max_samples, or set oob_score=False."
-            )
         if any(each.checksum != draws.checksum for each in earlier):
             raise ValueError(
                 "An out-of-bag score needs the rows and groups that the earlier members were "
                 "drawn from, in the same order. Set oob_score=False or warm_start=False."
             )
+        check_leaves_rows_out([*earlier, draws])
         out_of_bag = OutOfBag(target)
         if earlier:
             outputs = self.members_.outputs(table, self._votes)
@@ -303,6 +312,7 @@ class BaggingClassifier(Classifier, _Bagging):
         return all(len(each.classes_) == self.n_classes_ for each in getattr(self, "members_", ()))
 
     @available_if(_members_decide)
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """The mean of the members' `decision_function`."""
         table = self._table(X)

@@ -1,9 +1,9 @@
 """The rows and columns that each member of a bagged ensemble learns from."""
 
+import dataclasses
 import warnings
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ class Sampling(NamedTuple):
     balanced_subsample: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Draws(FieldsOnly, Sequence[Draw]):
     """One draw a seed, made when it is asked for and so never stored.
 
@@ -40,7 +40,7 @@ class Draws(FieldsOnly, Sequence[Draw]):
     """
 
     seeds: NDArray[np.int64]
-    n_units: int
+    n_units: int  # 0: the rows are not known
     bag_size: int | None  # None: every unit, once
     replace: bool
     chances: Floats | None  # of each unit; without replacement, only whether it has any
@@ -159,6 +159,13 @@ def plan_draws(
         replace_columns=bool(sampling.bootstrap_features),
         checksum=checksum_of(target.values, groups),
     )
+
+
+def column_draws(sampling: Sampling, seeds: NDArray[np.int64], n_columns: int) -> Draws:
+    """The draws of members whose rows lay elsewhere. No table has their checksum."""
+    of_columns = Sampling(False, None, sampling.max_features, sampling.bootstrap_features)
+    draws = plan_draws(of_columns, seeds, n_columns, Target(np.zeros((1, 1))), None, None)
+    return dataclasses.replace(draws, n_units=0, checksum=-1)
 
 
 def _bag_size(max_samples: Any, n_units: int, chances: Floats | None, replace: bool) -> int | None:

@@ -1,7 +1,7 @@
 """Predict each training row by the members that never saw it."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,16 @@ from committee.data.targets import Target
 from committee.engine.sampling import add_undrawn
 from committee.ensembles.draws import Draws
 from committee.members.base import flatten
+from committee.members.parameters import ParameterError
 from committee.members.protocol import Floats
+
+
+def check_leaves_rows_out(plans: Iterable[Draws]) -> None:
+    if any(each.bag_size is None and each.class_size is None for each in plans):
+        raise ParameterError(
+            "Out of bag estimation needs rows that a member leaves out. "
+            "Set bootstrap=True, lower max_samples, or set oob_score=False."
+        )
 
 
 class OutOfBag:
@@ -29,6 +38,11 @@ class OutOfBag:
             # A row that balancing left out is no stranger if its group is in the bag.
             counts, output = bag, output[bag[counts == 0] == 0]
         add_undrawn(counts, np.ascontiguousarray(output, np.float64), self._total, self._n_members)
+
+    def add_stranger(self, output: Floats) -> None:
+        """Add the output of a member that learned from other rows altogether."""
+        self._total += output
+        self._n_members += 1
 
     def attributes(self, weight: Floats | None, metric: Callable[..., float] | None) -> Any:
         """`oob_score_`, and the predictions under scikit-learn's name for them."""

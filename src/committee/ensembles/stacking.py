@@ -13,6 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 
+from committee.cluster.lazy import lazy_on_dask
 from committee.data.table import Table
 from committee.engine.threads import thread_budget
 from committee.ensembles.blend import BlendClassifier, BlendRegressor
@@ -324,12 +325,14 @@ class StackingClassifier(Classifier, _Stacking):
         self.random_state = random_state
         self.verbose = verbose
 
+    @lazy_on_dask
     def predict(self, X: Any, **predict_params: Any) -> NDArray[Any]:
         """The combiner's label for each row. It also receives `predict_params`."""
         labels = np.asarray(self._ask_combiner(X, predict_params)).ravel()
         return self.classes_[class_codes(self.final_estimator_, labels, self.classes_)]
 
     @available_if(_combiner_has("predict_proba"))
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """The combiner's probabilities, in the order of `classes_`."""
         return self._combine(X)
@@ -340,6 +343,7 @@ class StackingClassifier(Classifier, _Stacking):
         return super().predict_log_proba(X)
 
     @available_if(_combiner_has("decision_function"))
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """The combiner's scores: one a class, or for two classes the second's."""
         features = self._features(X)
@@ -390,6 +394,7 @@ class StackingRegressor(Regressor, _Stacking):
         self.random_state = random_state
         self.verbose = verbose
 
+    @lazy_on_dask
     def predict(self, X: Any, **predict_params: Any) -> Any:
         """The combiner's value for each row. It also receives `predict_params`."""
         return self._ask_combiner(X, predict_params)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
+from committee.cluster.lazy import lazy_on_dask
 from committee.data.weights import check_weights
 from committee.engine.threads import thread_budget
 from committee.ensembles import pooling
@@ -156,12 +157,14 @@ class VotingClassifier(Classifier, _Voting):
         self.random_state = random_state
         self.verbose = verbose
 
+    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """The label with the most weight; the first of `classes_` wins a tie."""
         winners = self._combine(X).round(14).argmax(axis=1)  # or 1/6 + 2/6 might not tie with 3/6
         return self.classes_[winners]
 
     @available_if(_is_soft)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """The weighted mean of the members' probabilities, in the order of `classes_`."""
         return self._combine(X)

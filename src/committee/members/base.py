@@ -12,12 +12,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
+from committee.cluster.backend import threads_for
+from committee.cluster.lazy import lazy_on_dask
 from committee.data.containers import as_container
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.weights import check_weights, weigh_classes
-from committee.engine.threads import count_threads
 from committee.members.protocol import Floats
 
 
@@ -162,7 +163,7 @@ class Model(BaseEstimator):
         return Table(self.schema_, X, type(self).__name__)
 
     def _n_threads(self) -> int:
-        return count_threads(getattr(self, "n_jobs", None))
+        return threads_for(getattr(self, "n_jobs", None))
 
     def _combine(self, X: Any) -> Floats:
         table = self._table(X)
@@ -181,15 +182,18 @@ def flatten(columns: Floats) -> Floats:
 class Classifier(ClassifierMixin, Model):
     """A model whose rule gives probabilities."""
 
+    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest label of each row; the first of `classes_` wins a tie."""
         likeliest = self._combine(X).argmax(axis=1)
         return self.classes_[likeliest]
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probabilities, in the order of `classes_`."""
         return self._combine(X)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithms of `predict_proba`."""
         with np.errstate(divide="ignore"):
@@ -199,6 +203,7 @@ class Classifier(ClassifierMixin, Model):
 class Regressor(RegressorMixin, Model):
     """A model whose rule gives values."""
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Each row's value, or its values where there are several targets."""
         return flatten(self._combine(X))
@@ -207,6 +212,7 @@ class Regressor(RegressorMixin, Model):
 class BoostedClassifier(Classifier):
     """A classifier whose `WeightedSum` grew round by round."""
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Scores before the link: one a class, or for two classes the second's lead."""
         table = self._table(X)

@@ -170,6 +170,13 @@ class ForeignMembers(Sequence[Any]):
         estimators, columns = self.estimators + later.estimators, self.columns + later.columns
         return replace(later, estimators=estimators, columns=columns)
 
+    def take(self, positions: Sequence[int] | NDArray[np.intp]) -> "ForeignMembers":
+        """Some of the members, in the order given."""
+        estimators = tuple(self.estimators[each] for each in positions)
+        return replace(
+            self, estimators=estimators, columns=tuple(self.columns[each] for each in positions)
+        )
+
     def _output(self, table: Table, votes: bool, index: int) -> Floats:
         part = table.take(columns=self.columns[index])
         return member_output(self.estimators[index], part, self.classes, votes)
@@ -188,7 +195,7 @@ class ForeignMembers(Sequence[Any]):
     ) -> None:
         if table.n_rows >= _ROWS_FOR_THREADS and not any(map(reads_tables, self.estimators)):
             work = partial(self._output, table, votes)
-            outputs = run_jobs(work, len(self), n_threads, may_be_brief=True)
+            outputs = run_jobs(work, len(self), n_threads, may_be_brief=True, may_travel=False)
         else:
             outputs = self.outputs(table, votes)  # ours spread their rows over the threads
         with thread_budget(n_threads):

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from threading import Event, Lock, RLock
 from typing import Any, TypeVar
 
@@ -13,8 +13,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
+from committee.cluster.backend import dask_backend, is_under_dask, threads_for
 from committee.data.table import Table
-from committee.engine.threads import abandoned_with, count_threads, stop_if_abandoned, thread_budget
+from committee.engine.threads import abandoned_with, stop_if_abandoned, thread_budget
 
 Result = TypeVar("Result")
 
@@ -34,12 +35,18 @@ def run_jobs(
     *,
     in_turn: bool = False,
     may_be_brief: bool = False,
+    may_travel: bool = True,
 ) -> Iterator[Result]:
     """Yield `work(0)`, `work(1)`... On threads, unless `joblib.parallel_config` says otherwise.
 
     Jobs divide the threads between them or, `in_turn`, each has them all. Jobs that `may_be_brief`
-    run on the calling thread for as long as they prove so.
+    run on the calling thread for as long as they prove so. Only those that `may_travel` go to a
+    Dask cluster, which is then not held to `n_threads`.
     """
+    if may_travel and n_jobs > 1 and (backend := dask_backend()):
+        with hire_crew(backend, work) as crew:
+            yield from crew.map(range(n_jobs), in_batches=may_be_brief)
+        return
     n_workers = 1 if in_turn else max(1, min(n_jobs, n_threads))
     share, n_done, started = n_threads // n_workers, 0, time.perf_counter()
     is_here = n_workers == 1 or (may_be_brief and _is_on_threads())
@@ -50,7 +57,8 @@ def run_jobs(
             is_brief = time.perf_counter() - started < n_done * _SECONDS_WORTH_A_THREAD
             is_here = n_workers == 1 or is_brief or n_done == n_jobs - 1
         if n_done < n_jobs:
-            pool = Parallel(n_workers, prefer="threads", return_as="generator")
+            require = "sharedmem" if is_under_dask() else None
+            pool = Parallel(n_workers, prefer="threads", require=require, return_as="generator")
             abandoned = Event() if _is_on_threads() else None  # joblib stops processes itself.
             try:
                 jobs = range(n_done, n_jobs)
@@ -60,8 +68,21 @@ def run_jobs(
                     abandoned.set()
 
 
+def hire_crew(backend: Any, work: Callable[[Any], Any]) -> Any:
+    """A `Crew` for `work`, whose libraries keep to each task's threads."""
+    from committee.cluster.crew import Crew
+
+    return Crew(backend, partial(_on_worker, work))
+
+
+def _on_worker(work: Callable[[Any], Result], job: Any) -> Result:
+    n_threads = threads_for(None)
+    with limit_blas(n_threads):
+        return _within(n_threads, work, job, None)
+
+
 def _is_on_threads() -> bool:
-    return isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
+    return is_under_dask() or isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
 
 
 def _within(
@@ -128,7 +149,7 @@ def sharing_threads(estimator: Any) -> Iterator[None]:
             n_jobs = vars(part).get("n_jobs", 1)
             # To LightGBM, None means all cores whatever OpenMP's limit is.
             if n_jobs not in (None, 0, 1) or (n_jobs is None and comes_from(part, "lightgbm")):
-                part.n_jobs = count_threads(n_jobs)
+                part.n_jobs = threads_for(n_jobs)
                 restore.callback(setattr, part, "n_jobs", n_jobs)
         yield
 

@@ -26,6 +26,9 @@ class Members(Protocol):
     def __add__(self, later: Any) -> "Members":
         """These members followed by others of the same learner, for `warm_start`."""
 
+    def take(self, positions: Sequence[int] | NDArray[np.intp]) -> "Members":
+        """Some of the members, in the order given."""
+
     def outputs(self, table: Table, votes: bool = False) -> Iterator[Floats]:
         """Each member's output in turn."""
 

@@ -1,12 +1,14 @@
 """The learner for our trees and stumps: bin once, and make no estimator object a member."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from committee.cluster.backend import dask_backend, threads_for
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.weights import weigh_classes
@@ -14,10 +16,15 @@ from committee.engine.pile import Pile
 from committee.engine.scoring import tree_outputs
 from committee.engine.threads import map_in_order
 from committee.engine.trees import Tree, Trees
+from committee.members.jobs import hire_crew
 from committee.members.protocol import Draw, Fitted, Floats
 from committee.members.tree_members import TreeMembers, as_votes
 
 _LOT_ROWS = 1 << 15  # over all trees of one task: enough that Python's part is small
+_CLUSTER_LOT_ROWS = 1 << 19  # likewise, that Dask's part is small
+
+
+_Lot = tuple[Trees, list[Fitted]]
 
 
 class Grower(Protocol):
@@ -39,6 +46,11 @@ class _Member(NamedTuple):
     pile: Pile | None = None
 
 
+def _lots(n_trees: int, most: int, n_threads: int) -> list[range]:
+    size = max(1, min(most, -(-n_trees // (2 * n_threads))))
+    return [range(n_trees)[first : first + size] for first in range(0, n_trees, size)]
+
+
 class TreeLearner:
     """Grows trees like `template`. `class_weight` is applied to each draw."""
 
@@ -55,8 +67,16 @@ class TreeLearner:
         self._class_weight = class_weight
         self._template, self._table, self._n_threads = clone(template), table, n_threads
         self._kept = None if weight is None or weight.all() else np.flatnonzero(weight)
-        self._grower: Grower = template._make_grower(table.take(self._kept), n_threads)
         self._classes: NDArray[Any] | None = None
+
+    @cached_property
+    def _grower(self) -> Grower:
+        return self._template._make_grower(self._table.take(self._kept), self._n_threads)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A learner travels without bins. A worker makes them on arrival, for all its threads."""
+        self.__dict__.update(state, _n_threads=threads_for(None))
+        _ = self._grower
 
     def fit_member(self, target: Target, draw: Draw) -> Any:
         """As `fit_one`, for a caller with no use for the output."""
@@ -72,28 +92,43 @@ class TreeLearner:
     def fit_many(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
     ) -> Iterator[Fitted]:
-        self._classes, kept_target = target.classes, target.take(self._kept)
-        n_rows, pile = self._table.n_rows, Pile(len(draws))
-        n_threads = max(1, min(self._n_threads, len(draws), n_rows * len(draws) // 8000))
-        size = max(1, min(_LOT_ROWS // n_rows, -(-len(draws) // (2 * n_threads))))
-
-        def grow(first: int) -> tuple[Trees, list[Fitted]]:
-            lot = [draws[index] for index in range(len(draws))[first : first + size]]
-            weights = np.stack([self._weight(target, draw) for draw in lot], dtype=np.float64)
-            columns = None if lot[0].columns is None else np.array([draw.columns for draw in lot])
-            seeds = np.array([draw.seed for draw in lot], np.int64)
-            trees, fits = self._grower.grow_many(kept_target, weights, columns, seeds), []
-            for index, draw in enumerate(lot):
-                output = np.empty((0, target.n_outputs))
-                if out_of_bag and draw.counts is not None and not draw.counts.all():
-                    output = self._output(trees[index], np.flatnonzero(draw.counts == 0))
-                member = _Member(first + index, draw.seed, draw.columns, pile)
-                fits.append(Fitted(member, as_votes(output) if votes else output))
-            return trees, fits
-
-        for trees, fits in map_in_order(grow, range(0, len(draws), size), n_threads):
+        self._classes, pile = target.classes, Pile(len(draws))
+        grow = partial(self._grow_lot, target, target.take(self._kept), draws, out_of_bag, votes)
+        for trees, fits in self._map_lots(grow, len(draws)):
             pile.add(trees)
-            yield from fits
+            yield from (Fitted(member._replace(pile=pile), output) for member, output in fits)
+
+    def _map_lots(self, grow: Callable[[range], _Lot], n_trees: int) -> Iterator[_Lot]:
+        n_rows = self._table.n_rows
+        if n_trees > 1 and (backend := dask_backend()):
+            with hire_crew(backend, grow) as crew:
+                yield from crew.map(_lots(n_trees, _CLUSTER_LOT_ROWS // n_rows, crew.n_threads))
+            return
+        n_threads = max(1, min(self._n_threads, n_trees, n_rows * n_trees // 8000))
+        _ = self._grower  # once, before the threads each want it
+        yield from map_in_order(grow, _lots(n_trees, _LOT_ROWS // n_rows, n_threads), n_threads)
+
+    def _grow_lot(
+        self,
+        target: Target,
+        kept_target: Target,
+        draws: Sequence[Draw],
+        out_of_bag: bool,
+        votes: bool,
+        positions: range,
+    ) -> _Lot:
+        lot = [draws[position] for position in positions]
+        weights = np.stack([self._weight(target, draw) for draw in lot], dtype=np.float64)
+        columns = None if lot[0].columns is None else np.array([draw.columns for draw in lot])
+        seeds = np.array([draw.seed for draw in lot], np.int64)
+        trees, fits = self._grower.grow_many(kept_target, weights, columns, seeds), []
+        for index, draw in enumerate(lot):
+            output = np.empty((0, target.n_outputs))
+            if out_of_bag and draw.counts is not None and not draw.counts.all():
+                output = self._output(trees[index], np.flatnonzero(draw.counts == 0))
+            member = _Member(positions[index], draw.seed, draw.columns)
+            fits.append(Fitted(member, as_votes(output) if votes else output))
+        return trees, fits
 
     def collect(self, members: Sequence[Any]) -> TreeMembers:
         trees, seeds, columns, piles = zip(*members, strict=True)

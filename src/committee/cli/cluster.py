@@ -1,0 +1,75 @@
+"""`--cluster`: connect to a Dask scheduler, and give its workers the fits."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial, wraps
+from typing import Any
+
+import joblib
+
+from committee.analysis.comparison import Trial, cross_validate
+from committee.analysis.problem import Fold, Problem
+from committee.cli.options import Training
+from committee.cli.progress import counting, fitting
+from committee.cluster.backend import dask_backend
+from committee.members.jobs import hire_crew
+
+_MOST_SECONDS_TO_CONNECT = 10
+
+
+def on_any_cluster(command: Callable[..., None]) -> Callable[..., None]:
+    """Connect before the file is read, which may take long."""
+
+    @wraps(command)
+    def connected(reader: Any, training: Training, *others: Any) -> None:
+        with nullcontext() if training.cluster is None else _cluster(training.cluster):
+            command(reader, training, *others)
+
+    return connected
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    try:
+        import dask
+        from distributed import Client
+    except ImportError as error:
+        raise ValueError("--cluster needs Dask: pip install 'committee[dask]'") from error
+    seconds = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    try:
+        if not address:  # Dask would start a cluster of its own.
+            raise ValueError("the address is empty")
+        client = Client(address, timeout=min(seconds, _MOST_SECONDS_TO_CONNECT))
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"No Dask scheduler answers at {address!r} ({error}). "
+            "--cluster takes the address that `dask scheduler` prints, as tcp://HOST:PORT."
+        ) from error
+    with client, joblib.parallel_config("dask"):
+        yield
+
+
+def cross_validate_anywhere(
+    estimators: Mapping[str, Any], problem: Problem, folds: Sequence[Fold]
+) -> dict[str, Trial]:
+    """On a cluster each method's fold is one job, so that the boosters run side by side too."""
+    if (backend := dask_backend()) is None:
+        with fitting(len(estimators) * len(folds)) as fit:
+            return cross_validate(estimators, problem, folds, fit)
+    jobs = [(name, fold) for name in estimators for fold in range(len(folds))]
+    trials = {name: Trial(name) for name in estimators}
+    crew = hire_crew(backend, partial(_try_one, estimators, problem, folds))
+    with crew, counting(len(jobs), "Fits on the cluster") as advance:
+        for done in crew.map(jobs):
+            trial = trials[done.name]
+            trial.scores += done.scores
+            trial.seconds = (trial.seconds or 0) + done.seconds
+            advance()
+    return trials
+
+
+def _try_one(
+    estimators: Mapping[str, Any], problem: Problem, folds: Sequence[Fold], job: tuple[str, int]
+) -> Trial:
+    name, fold = job
+    return cross_validate({name: estimators[name]}, problem, [folds[fold]])[name]

@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import cluster_spies as spies
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from every_model import MODELS, fitted, table
+from numpy.testing import assert_allclose, assert_array_equal
+
+import committee as c
+from committee.analysis.calibration import Calibrated, Tempering
+
+METHODS = "predict", "predict_proba", "predict_log_proba", "decision_function"
+
+
+def assert_answers_as_on_pandas(model, X):
+    frame = dd.from_pandas(X[X.columns[::-1]].assign(extra=1), 4)
+    frame, X = frame[frame.index.to_series() >= 70], X[70:]  # The first partition is empty.
+    for method in filter(lambda name: hasattr(model, name), METHODS):
+        lazy, expected = getattr(model, method)(frame), getattr(model, method)(X)
+        found = lazy.compute()
+        assert lazy.npartitions == 4
+        assert found.index.equals(X.index)
+        check = assert_allclose if expected.dtype == float else assert_array_equal
+        check(found.to_numpy(), expected)
+        if method == "predict_proba":
+            assert list(found) == list(model.classes_)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_answers_as_on_pandas(name):
+    assert_answers_as_on_pandas(*fitted(name)[:2])
+
+
+def test_a_calibrated_model_and_several_targets():
+    model, X, _ = fitted("forest")
+    assert_answers_as_on_pandas(Calibrated(model, Tempering(2.0)), X)
+    assert_answers_as_on_pandas(c.BaggingRegressor().fit(X, X[["a", "noise"]]), X)
+
+
+def test_nothing_is_read_before_it_is_asked_for_but_columns_are_checked():
+    model, X, _ = fitted("forest")
+    frame = dd.from_pandas(X, 2).map_partitions(spies.refuse, meta=X[:0])
+    lazy = model.predict(frame)
+    with pytest.raises(RuntimeError, match="was read"):
+        lazy.compute()
+    with pytest.raises(ValueError, match="lacks columns"):
+        model.predict(frame[["a"]])
+    with pytest.raises(TypeError, match="Dask collection"):
+        model.apply(frame)
+
+
+def test_a_later_fit_leaves_the_answers_alone(client):
+    X, y = (np.asarray(each) for each in table(100, 0, messy=False))
+    model = c.BaggingRegressor().fit(X, y)
+    lazy, expected = model.predict(da.from_array(X, (30, 2))), model.predict(X)
+    model.fit(X, -y)
+    assert lazy.shape == (100,)
+    assert_array_equal(lazy.compute(), expected)
+
+
+def test_local_work_does_not_import_dask():
+    script = """
+import sys, committee.cli.compare, committee as c
+c.BaggingRegressor().fit([[0], [1]], [0, 1]).predict([[0]])
+assert not {"dask", "distributed"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
