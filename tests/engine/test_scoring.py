@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from numpy.testing import assert_array_equal
 from references import walk
 from scipy import sparse
 
+from committee.engine import scoring
+from committee.engine.score.plan import make_plan
 from committee.engine.scoring import add_values, leaf_nodes, tree_outputs
 from committee.engine.sets import read_set, room_for_set, store_set
 from committee.engine.trees import FLAG_BITS, IS_SET, SPLIT, Tree, Trees
@@ -66,10 +69,11 @@ def made_up_rows(rng, n_rows):
         (3, 700, 3, 1500),
         (60, 120, 1, 2100),
         (30, 255, 2, 1700),
-        (30, 256, 1, 1700),
+        (30, 512, 1, 1700),
+        (3, 3000, 7, 600),
     ],
 )
-def test_scores_have_the_bits_of_a_plain_walk(n_trees, most_splits, width, n_rows, arrange):
+def test_scores_have_the_bits_of_a_plain_walk(n_trees, most_splits, width, n_rows, arrange, monkeypatch):
     rng = np.random.default_rng(n_trees)
     trees, X = made_up_trees(rng, n_trees, most_splits, width), made_up_rows(rng, n_rows)
     weights, first_columns = rng.normal(size=n_trees), rng.integers(3, size=n_trees, dtype=np.int32)
@@ -78,11 +82,13 @@ def test_scores_have_the_bits_of_a_plain_walk(n_trees, most_splits, width, n_row
     for (_, values), weight, first in zip(walks, weights, first_columns, strict=True):
         expected[:, first : first + width] += weight * values
 
-    for rows in slice(20), slice(None), slice(70):  # Few rows are walked, and many replayed.
+    plan = make_plan(trees)
+    for rows, chosen in product([slice(20), slice(None), slice(70)], [None, plan]):
+        monkeypatch.setattr(scoring, "choose_plan", lambda *_, chosen=chosen, **__: (chosen, 1))
         total = start[rows].copy()
         add_values(trees, arrange(X[rows]), total, weights, first_columns, 1)
         assert_array_equal(total, expected[rows])
-    assert (trees.memo.get("plan") is not None) == (most_splits in (120, 255))
+    monkeypatch.undo()
     assert_array_equal(leaf_nodes(trees, arrange(X), 1).T, [numbers for numbers, _ in walks])
     assert_array_equal(list(tree_outputs(trees, arrange(X))), [values for _, values in walks])
 

@@ -33,6 +33,10 @@ class Matrix(NamedTuple):
         parts = (flat, _NO_DOUBLES) if flat.itemsize == 4 else (_NO_SINGLES, flat)
         return cls(*parts, *((n_columns, 1) if by_row else (1, n_rows)))
 
+    @property
+    def cells(self) -> NDArray[np.floating]:
+        return self.singles if len(self.singles) else self.doubles
+
 
 @inline
 def _copy(source: Any, first: int, stride: int, out: NDArray[np.float64], spacing: int) -> None:

@@ -83,10 +83,10 @@ class _FirstRunNotice(event.Listener):
 event.register("numba:compile", _FirstRunNotice())
 
 
-def aligned(shape: int | tuple[int, ...], dtype: Any) -> NDArray[Any]:
-    """Zeros that begin on a cache line: a vector across two lines costs twice."""
+def aligned(shape: int | tuple[int, ...], dtype: Any, make: Any = np.zeros) -> NDArray[Any]:
+    """An array that begins on a cache line: a vector across two lines costs twice."""
     n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + 64, np.uint8)
+    memory = make(n_bytes + 64, np.uint8)
     start = -memory.__array_interface__["data"][0] % 64
     return memory[start : start + n_bytes].view(dtype).reshape(shape)
 

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from committee.engine.arrays import Floats
 from committee.engine.matrix import Matrix, frozen
 from committee.engine.native import kernel
-from committee.engine.replay import make_plan, replay, replay_buffers
+from committee.engine.score import replay, walk
+from committee.engine.score.choice import choose_plan
+from committee.engine.score.plan import BLOCK
 from committee.engine.threads import for_each_range
 from committee.engine.trees import Trees
-from committee.engine.walk import make_room, walk
 
 _NO_NODES, _NO_TOTAL = np.empty((0, 0), np.int32), np.empty((0, 0))
 _SPARSE_BLOCK_CELLS = 1 << 20
@@ -77,34 +78,19 @@ def _score(
     n_rows, n_columns = numbers.shape
     if n_columns != trees.n_columns:
         raise ValueError(f"The trees read {trees.n_columns} columns, not {n_columns}.")
-    plan = None
-    # A plan takes about as long to make as 20,000 walks, and pays for a block of rows at a time.
-    if total is not _NO_TOTAL and n_rows >= 16 and len(trees) >= 4:
-        if "plan" not in trees.memo and n_rows * len(trees) >= 20_000 + 5 * len(trees.splits):
-            trees.memo["plan"] = make_plan(trees)
-        plan = trees.memo.get("plan")
+    plan, cost = choose_plan(trees, n_rows, may_replay=total is not _NO_TOTAL)
     model = trees.starts, trees.values, weights, first_columns
 
     def score(rows: tuple[int, int]) -> None:
+        room = plan and replay.make_room(plan, trees.values.shape[1], total.shape[1])
         for matrix, offset, start, stop in _dense_blocks(numbers, *rows):
-            job = (*model, matrix, start, stop, total[offset:])
-            if plan is None:
-                walk(
-                    trees.splits,
-                    trees.sets,
-                    *job,
-                    nodes[offset:],
-                    make_room(stop - start, n_columns),
-                )
+            if plan and room:
+                replay.replay(plan, *model, matrix, start, stop, total[offset:], *room)
             else:
-                replay(plan, *job, *replay_buffers(plan, total.shape[1]))
+                job = *model, matrix.cells, matrix[2:], start, stop, total[offset:], nodes[offset:]
+                walk.walk(trees.splits, trees.sets, *job, walk.make_room(stop - start, n_columns))
 
-    cost = (
-        12 * len(trees)
-        if plan is None
-        else len(trees) / 4 + len(trees.splits) / 200 + len(plan.strips)
-    )
-    for_each_range(score, n_rows, cost + n_columns / 4, n_threads)
+    for_each_range(score, n_rows, cost, n_threads, BLOCK if plan else 1)
 
 
 def _dense_blocks(numbers: Any, start: int, stop: int) -> Iterator[tuple[Matrix, int, int, int]]:

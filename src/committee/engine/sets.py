@@ -4,10 +4,16 @@ A set is a header, `2 * length + is_list`, and then `length` words: a bitset, or
 categories of very many would make that wasteful, the codes in ascending order.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.native import inline, kernel, signed, step, unsigned
+from committee.engine.arrays import Codes
+from committee.engine.matrix import frozen
+from committee.engine.native import count_ones, inline, kernel, rarely, signed, step, trailing_zeros, unsigned
+from committee.engine.vector_math import to_integers
+from committee.engine.vectors import LANES, Vector, lane_of, look_up, truth_bits, where
 
 _SHORT_BITSET = 8  # words; never worth a search
 
@@ -55,6 +61,20 @@ def contains(sets: NDArray[np.uint32], start: int, value: float) -> bool:
 
 
 @inline
+def contained(sets: Codes, start: int, values: Vector) -> int:
+    """As `contains`, with a bit for each of eight values."""
+    length, marks = signed(sets[unsigned(start)] >> 1), 0
+    if rarely(sets[unsigned(start)] & 1 != 0):
+        for lane in range(LANES):
+            marks |= contains(sets, start, lane_of(values, lane)) << lane
+        return marks
+    inside = (values >= 0.0) & (values < 32.0 * length)
+    codes = to_integers(where(inside, values, 0.0))
+    words = look_up(sets, where(inside, start + 1 + (codes >> 5), start))
+    return truth_bits(inside & (words >> (codes & 31) & 1 != 0))
+
+
+@inline
 def fits(sets: NDArray[np.uint32], start: float) -> bool:
     """Whether a set said to begin at `start` lies within `sets`."""
     return 0 <= start < len(sets) and int(start) + (sets[int(start)] >> 1) < len(sets)
@@ -62,8 +82,27 @@ def fits(sets: NDArray[np.uint32], start: float) -> bool:
 
 def read_set(sets: NDArray[np.uint32], start: int) -> NDArray[np.int64]:
     """The codes in the set at `start`, ascending."""
-    length, is_list = divmod(int(sets[start]), 2)
-    words = sets[start + 1 : start + 1 + length]
-    if is_list:
-        return words.astype(np.int64)
-    return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
+    return list_sets(sets, np.array([start]))[1].astype(np.int64)
+
+
+def list_sets(sets: Codes, places: NDArray[np.int64]) -> tuple[NDArray[np.int64], Codes]:
+    """Where each of the sets at `places` starts among their codes, and those end to end."""
+    starts, sets = np.zeros(len(places) + 1, np.int64), frozen(sets)
+    _list_sets(sets, places, starts, np.empty(0, np.uint32))
+    codes = np.empty(starts[-1], np.uint32)
+    _list_sets(sets, places, starts, codes)
+    return starts, codes
+
+
+@kernel
+def _list_sets(sets: Codes, places: Any, starts: Any, codes: Codes) -> None:
+    """Without room for codes, only count them."""
+    count = 0
+    for number, place in enumerate(places):
+        for index in range(signed(sets[place] >> 1)):
+            word, is_list = signed(sets[place + 1 + index]), sets[place] & 1
+            for _ in range(1 if is_list else count_ones(word)):
+                if len(codes):
+                    codes[count] = word if is_list else 32 * index + trailing_zeros(word)
+                count, word = count + 1, word & word - 1
+        starts[number + 1] = count

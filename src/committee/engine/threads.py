@@ -142,10 +142,13 @@ def row_ranges(n_rows: int, cost_per_row: float, n_threads: int) -> list[tuple[i
 
 
 def for_each_range(
-    work: Callable[[tuple[int, int]], object], n_rows: int, cost_per_row: float, n_threads: int
+    work: Callable[[tuple[int, int]], object], n_rows: int, cost_per_row: float, n_threads: int, block: int = 1
 ) -> None:
+    """Tasks are cut as evenly as can be without adding to the blocks of so many rows."""
     if n_rows * cost_per_row < _STEPS_PER_THREAD:
         work((0, n_rows))
     else:
-        ranges = row_ranges(n_rows, cost_per_row, n_threads)
+        n_blocks = -(-n_rows // block)
+        blocks = row_ranges(n_blocks, cost_per_row * n_rows / n_blocks, n_threads)
+        ranges = [(n_rows * start // n_blocks, n_rows * stop // n_blocks) for start, stop in blocks]
         deque(map_in_order(work, ranges, min(n_threads, len(ranges))), maxlen=0)

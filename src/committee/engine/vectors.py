@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from committee.engine.native import address, call_llvm, intrinsic
+from committee.engine.native import address, call_llvm, inline, intrinsic
 
 LANES = 8
 Vector = Any  # in annotations: what `load` returns
@@ -175,32 +175,40 @@ def load_within(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def pick(_: Any, array: Any, offset: Any, indices: Any, first: Any) -> Any:
-    """The floats `array[offset + indices[first + i]]`. Eight loads beat x86's gather."""
+def pick_apart(_: Any, array: Any, offset: Any, spacing: Any, indices: Any, first: Any) -> Any:
+    """The floats `array[offset + spacing * indices[first + i]]`. Eight loads beat x86's gather."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        picked = context.get_value_type(FLOATS)(ir.Undefined)
+        numbers, start, step, positions, position = arguments
+        picked = ir.VectorType(context.get_data_type(array.dtype), LANES)(ir.Undefined)
         for lane in range(LANES):
-            place = builder.add(arguments[3], arguments[3].type(lane))
-            index = builder.load(address(context, builder, indices, arguments[2], place))
-            place = builder.add(arguments[1], builder.zext(index, arguments[1].type))
-            number = builder.load(address(context, builder, array, arguments[0], place))
+            place = builder.add(position, position.type(lane))
+            index = builder.load(address(context, builder, indices, positions, place))
+            place = builder.add(start, builder.mul(step, builder.zext(index, start.type)))
+            number = builder.load(address(context, builder, array, numbers, place))
             picked = builder.insert_element(picked, number, cgutils.int32_t(lane))
-        return picked
+        return builder.fpext(picked, context.get_value_type(FLOATS))
 
-    return FLOATS(array, types.intp, indices, types.intp), emit
+    return FLOATS(array, types.intp, types.intp, indices, types.intp), emit
+
+
+@inline
+def pick(array: Any, indices: Any, first: int) -> Vector:
+    """The floats `array[indices[first + i]]`."""
+    return pick_apart(array, 0, 1, indices, first)
 
 
 @intrinsic
 def look_up(_: Any, array: Any, offsets: Any) -> Any:
-    """The 64-bit numbers at a vector of offsets."""
-    kind = VectorType(array.dtype)
+    """The float64 or whole numbers, none negative, at a vector of offsets."""
+    kind = FLOATS if array.dtype == types.float64 else INTEGERS
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         found = context.get_value_type(kind)(ir.Undefined)
         for lane in map(cgutils.int32_t, range(LANES)):
             offset = builder.extract_element(arguments[1], lane)
             number = builder.load(address(context, builder, array, arguments[0], offset))
+            number = context.cast(builder, number, array.dtype, kind.item)
             found = builder.insert_element(found, number, lane)
         return found
 

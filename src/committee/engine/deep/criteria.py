@@ -55,7 +55,7 @@ def _describe_classes(
         first, label, total = index, labels[rows[index]], 0.0
         totals = spread(0.0)
         while index + LANES <= len(rows) and labels[item(rows, index + LANES - 1)] == label:
-            weights = pick(weight, 0, rows, index)
+            weights = pick(weight, rows, index)
             store(amounts, index, weights)
             totals, index = totals + weights, index + LANES
         while index < len(rows) and labels[rows[unsigned(index)]] == label:

@@ -273,7 +273,7 @@ def _walk_bin(
 @inline
 def _add_rows(sample: Sample, units: Units, rows: Codes, first: int, lefts: Floats) -> None:
     """Continue the left sums from their last lane, with one more row in each."""
-    y, weight = pick(sample.y, 0, rows, first), pick(sample.weight, 0, rows, first)
+    y, weight = pick(sample.y, rows, first), pick(sample.weight, rows, first)
     amount, scaled = as_integers(sample.classify, units, y, weight)
     for channel in range(len(lefts)):
         added = in_channel(sample.classify, channel, y, to_floats(amount), to_floats(scaled))

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.matrix import Matrix, read_column
 from committee.engine.native import (
     count_ones,
     inline,
@@ -23,6 +22,7 @@ from committee.engine.native import (
     unsigned,
 )
 from committee.engine.rows import copy_marked
+from committee.engine.sets import contained
 from committee.engine.trees import (
     FLAG_BITS,
     IS_SET,
@@ -31,7 +31,7 @@ from committee.engine.trees import (
     beyond_set,
     child_of,
 )
-from committee.engine.vectors import LANES, load, pick, store, truth_bits
+from committee.engine.vectors import LANES, load, pick_apart, store, truth_bits
 
 _WALKERS = 1024  # under way at once
 _CROWD = 48  # rows that are worth sending down a tree as a list
@@ -40,25 +40,32 @@ _MASK = (1 << _BITS) - 1
 _BLOCK_CELLS = 1 << 21
 
 
+class Block(NamedTuple):
+    """Some rows, read where they lie: a walk needs few of a wide table's cells."""
+
+    cells: NDArray[np.floating]
+    row_stride: int
+    column_stride: int
+    n_rows: int
+
+
 class Room(NamedTuple):
-    block: NDArray[np.float64]  # columns by rows
     walkers: NDArray[np.int64]  # those at cuts, and those at sets
     ends: NDArray[np.int64]
     lists: NDArray[np.uint32]  # Rows that find no room here become walkers.
     stack: NDArray[np.int64]  # a split and its list's start and size
+    block_rows: int
 
 
 def make_room(n_rows: int, n_columns: int) -> Room:
-    n_blocks = -(-n_rows // min(max(_BLOCK_CELLS // n_columns, 64), 1 << _BITS - 1))
+    n_blocks = -(-n_rows // min(max(_BLOCK_CELLS // n_columns, 512), 1 << _BITS - 1))
     size = -(-n_rows // n_blocks)
     return Room(
-        np.empty((n_columns, size)),
-        np.empty(
-            (2, _WALKERS + 136), np.int64
-        ),  # Rows 4 kB apart would seem to the cache to clash.
+        np.empty((2, _WALKERS + 136), np.int64),  # Rows 4 kB apart would seem to the cache to clash.
         np.empty(max(size, _WALKERS), np.int64),
         np.zeros(8 * (size + LANES), np.uint32),
         np.empty((size + 2, 3), np.int64),
+        size,
     )
 
 
@@ -70,7 +77,8 @@ def walk(
     values: Any,
     weights: Any,
     first_columns: Any,
-    matrix: Matrix,
+    cells: NDArray[np.floating],
+    strides: tuple[int, int],
     start: int,
     stop: int,
     total: NDArray[np.float64],
@@ -78,16 +86,18 @@ def walk(
     room: Room,
 ) -> None:
     """Add the trees' weighted values to `total`, or, given `nodes`, write the leaves' numbers."""
-    for first in range(start, stop, room.block.shape[1]):
-        n_rows = min(room.block.shape[1], stop - first)
-        _read_block(matrix, first, n_rows, room.block)
+    for first in range(start, stop, room.block_rows):
+        n_rows = min(room.block_rows, stop - first)
+        block = Block(cells[first * strides[0] :], strides[0], strides[1], n_rows)
+        for index in range(len(room.lists) * (first > start)):  # Stale rows must be this block's.
+            room.lists[index] = 0
         at_once = _WALKERS // n_rows if n_rows < _CROWD else 1
         for first_tree in range(0, len(starts) - 1, at_once):
             group = starts[first_tree : first_tree + at_once + 1]
             if at_once > 1:
-                _send_walkers(splits, sets, group, n_rows, room)
+                _send_walkers(splits, sets, group, block, room)
             else:
-                _send_lists(splits, sets, group, n_rows, room)
+                _send_lists(splits, sets, group, block, room)
             for member in range(len(group) - 1):
                 tree, ends = first_tree + member, room.ends[member * n_rows :][:n_rows]
                 if len(nodes):
@@ -95,19 +105,14 @@ def walk(
                         nodes[first + row, tree] = max(ends[row] + 1 - 2 * starts[tree, 0], 0)
                 else:
                     own = values[starts[tree, 1] :]
-                    _add(splits, own, ends, weights[tree], total[first:], first_columns[tree])
+                    _find_values(splits, own, ends)
+                    add_leaves(own, ends, weights[tree], total[first:], first_columns[tree])
 
 
 @inline
-def _read_block(matrix: Matrix, first_row: int, n_rows: int, block: NDArray[np.float64]) -> None:
-    for offset in range(0, n_rows, 256):  # so that rows stay in cache for all their columns
-        for column in range(len(block)):
-            read_column(
-                matrix,
-                column,
-                first_row + offset,
-                block[column, offset : min(offset + 256, n_rows)],
-            )
+def _value(block: Block, test: int, row: int) -> float:
+    place = (test >> FLAG_BITS) * block.column_stride + row * block.row_stride
+    return np.float64(item(block.cells, place))
 
 
 @inline
@@ -116,9 +121,9 @@ def _walker(at: int, place: Any, row: Any) -> Any:
 
 
 @inline
-def _send_walkers(splits: Any, sets: Any, starts: Any, n_rows: int, room: Room) -> None:
+def _send_walkers(splits: Any, sets: Any, starts: Any, block: Block, room: Room) -> None:
     """Send a few rows down several trees together."""
-    count = 0
+    n_rows, count = block.n_rows, 0
     for tree in range(len(starts) - 1):
         for row in range(n_rows):
             room.ends[unsigned(tree * n_rows + row)] = -1
@@ -126,17 +131,18 @@ def _send_walkers(splits: Any, sets: Any, starts: Any, n_rows: int, room: Room) 
                 starts[tree, 0], tree * n_rows + row, row
             )
         count += n_rows * (starts[tree + 1, 0] > starts[tree, 0])
-    _descend(splits, sets, starts, n_rows, count, room)
+    _descend(splits, sets, starts, block, count, room)
 
 
 @step
-def _send_lists(splits: Any, sets: Any, starts: Any, n_rows: int, room: Room) -> None:
+def _send_lists(splits: Any, sets: Any, starts: Any, block: Block, room: Room) -> None:
     """Send many rows down one tree.
 
     A list's left part stays where it is. Its right part goes behind it, and is taken next, so
     there is always free room behind the list in hand.
     """
     lists, stack, ends, count = room.lists, room.stack, room.ends, 0
+    n_rows = block.n_rows
     for row in range(n_rows):
         lists[row], ends[row] = row, -1
     stack[0, 0], stack[0, 1], stack[0, 2] = starts[0, 0], 0, n_rows
@@ -149,7 +155,7 @@ def _send_lists(splits: Any, sets: Any, starts: Any, n_rows: int, room: Room) ->
         behind = start + (size + LANES - 1 & -LANES)
         if size > LANES and behind + size + LANES <= len(lists):
             n_right = _divide(
-                splits[unsigned(at)], sets, starts[0, 2], room.block, lists, start, size, behind
+                splits[unsigned(at)], sets, starts[0, 2], block, lists, start, size, behind
             )
             for side in range(2):
                 child = child_of(splits, at, side)
@@ -166,9 +172,9 @@ def _send_lists(splits: Any, sets: Any, starts: Any, n_rows: int, room: Room) ->
             store(room.walkers, count, _walker(at, rows, rows))
             count += min(LANES, size - first)
             if count > _WALKERS - LANES:
-                _descend(splits, sets, starts, n_rows, count, room)
+                _descend(splits, sets, starts, block, count, room)
                 count = 0
-    _descend(splits, sets, starts, n_rows, count, room)
+    _descend(splits, sets, starts, block, count, room)
 
 
 @inline
@@ -176,28 +182,26 @@ def _divide(
     split: Any,
     sets: Any,
     first_set: int,
-    block: Any,
+    block: Block,
     lists: Any,
     start: int,
     size: int,
     behind: int,
 ) -> int:
     """Divide a list, and return how many rows go right."""
-    column, n_right = (split.test >> FLAG_BITS) * block.shape[1], 0
+    column, n_right = (split.test >> FLAG_BITS) * block.column_stride, 0
     threshold, test = split.threshold, split.test
     for first in range(start, start + size, LANES):
-        if test & IS_SET:
-            marks = 0
-            for lane in range(LANES):
-                value = item(block, column + item(lists, first + lane))
-                marks |= beyond_set(split, value, sets, first_set) << lane
+        if block.row_stride == 1:  # The same call again, without eight multiplications.
+            values = pick_apart(block.cells, column, 1, lists, first)
         else:
-            values = pick(block, column, lists, first)
-            marks = (
-                truth_bits(values <= threshold) ^ 255
-                if test & MISSING_RIGHT
-                else truth_bits(values > threshold)
-            )
+            values = pick_apart(block.cells, column, block.row_stride, lists, first)
+        if test & IS_SET:
+            marks = contained(sets, first_set + int(threshold), values) ^ 255 * (test & MISSING_RIGHT)
+        elif test & MISSING_RIGHT:
+            marks = truth_bits(values <= threshold) ^ 255
+        else:
+            marks = truth_bits(values > threshold)
         marks &= (1 << min(start + size - first, LANES)) - 1
         copy_marked(lists, first, marks, lists, behind + n_right)
         copy_marked(lists, first, marks ^ 255, lists, first - n_right)
@@ -206,13 +210,12 @@ def _divide(
 
 
 @step
-def _descend(splits: Any, sets: Any, starts: Any, n_rows: int, count: int, room: Room) -> None:
+def _descend(splits: Any, sets: Any, starts: Any, block: Block, count: int, room: Room) -> None:
     """Move all walkers a level at a time: their cache misses overlap, and nothing branches."""
     at_cuts = room.walkers[0]
     at_sets = room.walkers[1]
-    block = room.block
     ends = room.ends
-    per_row = 1 / n_rows
+    per_row = 1 / block.n_rows
     while count:
         moving, waiting = unsigned(0), unsigned(0)
         if len(sets):  # The two kinds of split are sorted apart, since a branch would mispredict.
@@ -223,13 +226,13 @@ def _descend(splits: Any, sets: Any, starts: Any, n_rows: int, count: int, room:
         for index in range(count - signed(waiting)):
             walker = at_cuts[index]
             split = splits[unsigned(walker >> 2 * _BITS)]
-            right = beyond_cut(split, block[split.test >> FLAG_BITS, walker & _MASK])
+            right = beyond_cut(split, _value(block, split.test, walker & _MASK))
             moving = _move(splits, walker, right, at_cuts, moving, ends)
         for index in range(signed(waiting)):
             walker = at_sets[index]
             split = splits[unsigned(walker >> 2 * _BITS)]
             tree = int(((walker >> _BITS & _MASK) + 0.5) * per_row)
-            value = block[split.test >> FLAG_BITS, walker & _MASK]
+            value = _value(block, split.test, walker & _MASK)
             right = beyond_set(split, value, sets, starts[unsigned(tree), 2])
             moving = _move(splits, walker, right, at_cuts, moving, ends)
         count = signed(moving)
@@ -246,19 +249,31 @@ def _move(splits: Any, walker: int, right: bool, walkers: Any, count: Any, ends:
 
 
 @inline
-def _add(splits: Any, values: Any, ends: Any, weight: float, total: Any, first_column: int) -> None:
+def _find_values(splits: Any, values: Any, ends: Any) -> None:
+    """Replace each row's end by its row in the tree's values."""
+    has_splits = ends[0] >= 0
+    for row in range(len(ends)):
+        ends[row] = ~child_of(splits, ends[row] >> 1, ends[row] & 1) if has_splits else 0
+        prefetch(values, ends[row] * values.shape[1])
+
+
+@step
+def add_leaves(values: Any, places: Any, weight: float, total: Any, first_column: int) -> None:
+    """Add to each row of `total` the weighted row of `values` at its place."""
     width = values.shape[1]
-    for row in range(len(ends) * (ends[0] >= 0)):
-        ends[row] = child_of(splits, ends[row] >> 1, ends[row] & 1)
-        prefetch(values, ~ends[row] * width)
-    if width <= 2:
-        for output in range(width):
-            for row in range(len(ends)):
-                total[row, unsigned(first_column + output)] += weight * item(
-                    values, ~ends[row] * width + output
-                )
+    if width == 1:  # The same call again, so that each loop is compiled for its width.
+        _add_leaves(values, places, weight, total, first_column, 1)
+    elif width == 2:
+        _add_leaves(values, places, weight, total, first_column, 2)
+    elif width == 3:
+        _add_leaves(values, places, weight, total, first_column, 3)
     else:
-        for row in range(len(ends)):
-            sums, first = total[row, first_column:], ~ends[row] * width
-            for output in range(width):
-                sums[output] += weight * item(values, first + output)
+        _add_leaves(values, places, weight, total, first_column, width)
+
+
+@inline
+def _add_leaves(values: Any, places: Any, weight: float, total: Any, first_column: int, width: int) -> None:
+    for row in range(len(places)):
+        first = places[row] * width
+        for output in range(width):
+            total[row, unsigned(first_column + output)] += weight * item(values, first + output)

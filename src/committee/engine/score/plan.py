@@ -1,0 +1,112 @@
+"""Rewrite trees for `replay`: each distinct test is listed once, and each split becomes a move."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from committee.engine.arrays import Codes
+from committee.engine.native import kernel, signed
+from committee.engine.rulers import Rulers
+from committee.engine.sets import list_sets
+from committee.engine.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, Trees
+
+BLOCK = 512  # rows: a *line* has a bit for each, and fills a vector
+MOST_SPLITS = (1 << 16) - 1  # of a tree
+FEW_CUTS = 48  # in a column; so few are compared with every row
+_MOST_LEVELS = 1 << 13
+_MOVE = np.dtype([("test", "u4"), ("gap_line", "u4"), ("leaf", "u4")])
+_SOURCE = np.dtype([(name, "i8") for name in ("column", "first_test", "n_tests", "first_line", "n_levels")])
+
+
+class Plan(NamedTuple):
+    """Move `s` takes the rows that pass its test from its leaf to leaf `s + 1`.
+
+    A *source* is a column's thresholds, or its sets. Its first line is for the missing values.
+    Line 0 is empty.
+    """
+
+    moves: NDArray[Any]
+    leaf_values: NDArray[np.int32]  # for each tree's leaves, their rows in its values
+    cuts: NDArray[Any]  # sources; tests 0 and 1 of each stand for missing and for the lowest values
+    rulers: Rulers  # for those
+    sets: NDArray[Any]  # sources
+    set_starts: NDArray[np.int64]  # in `levels`; the sets are the first tests
+    levels: Codes
+    n_tests: int
+    n_lines: int
+    most_leaves: int
+
+
+def make_plan(trees: Trees) -> Plan | None:
+    """None where the sets would take too much room."""
+    test, threshold = trees.splits["test"].copy(), trees.splits["threshold"].copy()
+    column, sizes = (test >> FLAG_BITS).astype(np.min_scalar_type(trees.n_columns)), np.diff(trees.starts[:, 0])
+    moves, is_set = np.zeros(len(test), _MOVE), test & IS_SET != 0
+
+    by_set = np.flatnonzero(is_set)
+    by_set = by_set[np.argsort(column[by_set], kind="stable")]
+    places = trees.starts[:-1, 2].repeat(sizes)[by_set] + threshold[by_set].astype(np.int64)
+    if (trees.sets[places] >> 1).sum() > len(trees.sets):  # Splits share them.
+        return None
+    set_starts, levels = list_sets(trees.sets, places)
+    if levels.max(initial=0) > _MOST_LEVELS:
+        return None
+    sets = _sources(column[by_set], 0, 0)
+    spans = zip(set_starts[sets["first_test"]], set_starts[sets["first_test"] + sets["n_tests"]], strict=True)
+    sets["n_levels"] = [int(levels[start:stop].max(initial=0)) + 1 for start, stop in spans]
+    n_lines = _give_lines(sets, 1 + sets["n_levels"] + sets["n_tests"], 1)
+    moves["test"][by_set] = np.arange(len(by_set))
+
+    by_cut = np.flatnonzero(~is_set)
+    by_cut = by_cut[np.argsort(threshold[by_cut])]
+    by_cut = by_cut[np.argsort(column[by_cut], kind="stable")]
+    column, threshold = column[by_cut], threshold[by_cut]
+    opens = _changes(column)
+    novel, owner = opens | _changes(threshold), opens.cumsum() - 1
+    cuts = _sources(column[novel], len(by_set), 2)
+    # Only thresholds that part a block's rows differently need lines of their own.
+    n_lines = _give_lines(cuts, np.minimum(cuts["n_tests"], BLOCK) + 6, n_lines)
+    moves["test"][by_cut] = len(by_set) + novel.cumsum() + 2 * owner + 1
+    moves["gap_line"][by_cut] = cuts["first_line"][owner] * (test[by_cut] & MISSING_RIGHT)
+    edges = np.insert(threshold[novel], cuts["n_tests"].cumsum(), np.inf)
+
+    leaf_values = np.zeros(len(moves) + len(trees), np.int32)
+    _number_leaves(trees.splits, trees.starts, moves, leaf_values)
+    n_tests = len(by_set) + len(edges) + len(cuts)
+    rulers = Rulers.of(edges, cuts["n_tests"] + 1)
+    return Plan(moves, leaf_values, cuts, rulers, sets, set_starts, levels, n_tests, n_lines, int(sizes.max()) + 1)
+
+
+def _changes(items: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.concatenate([[True], items[1:] != items[:-1]])[: len(items)]
+
+
+def _sources(columns: NDArray[Any], first_test: int, n_extra: int) -> NDArray[Any]:
+    """One for each run of the same column."""
+    heads = np.flatnonzero(_changes(columns))
+    sources = np.zeros(len(heads), _SOURCE)
+    sources["column"], sources["n_tests"] = columns[heads], np.diff(heads, append=len(columns))
+    sources["first_test"] = first_test + heads + n_extra * np.arange(len(heads))
+    return sources
+
+
+def _give_lines(sources: NDArray[Any], counts: NDArray[np.int64], first_line: int) -> int:
+    sources["first_line"] = first_line + counts.cumsum() - counts
+    return first_line + int(counts.sum())
+
+
+@kernel
+def _number_leaves(splits: Any, starts: Any, moves: Any, leaf_values: Any) -> None:
+    for tree in range(len(starts) - 1):
+        first = starts[tree, 0]
+        for at in range(first, starts[tree + 1, 0]):
+            split = splits[at]
+            stay, move = split.left, split.right
+            if split.test & IS_SET and split.test & MISSING_RIGHT:
+                stay, move = move, stay
+            for child, leaf in ((stay, signed(moves[at].leaf)), (move, at - first + 1)):
+                if child > 0:
+                    moves[at + child].leaf = leaf
+                else:
+                    leaf_values[first + tree + leaf] = ~child
