@@ -73,7 +73,9 @@ def made_up_rows(rng, n_rows):
         (3, 3000, 7, 600),
     ],
 )
-def test_scores_have_the_bits_of_a_plain_walk(n_trees, most_splits, width, n_rows, arrange, monkeypatch):
+def test_scores_have_the_bits_of_a_plain_walk(
+    n_trees, most_splits, width, n_rows, arrange, monkeypatch
+):
     rng = np.random.default_rng(n_trees)
     trees, X = made_up_trees(rng, n_trees, most_splits, width), made_up_rows(rng, n_rows)
     weights, first_columns = rng.normal(size=n_trees), rng.integers(3, size=n_trees, dtype=np.int32)

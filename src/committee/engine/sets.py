@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 
 from committee.engine.arrays import Codes
 from committee.engine.matrix import frozen
-from committee.engine.native import count_ones, inline, kernel, rarely, signed, step, trailing_zeros, unsigned
+from committee.engine.native import (
+    count_ones,
+    inline,
+    kernel,
+    rarely,
+    signed,
+    step,
+    trailing_zeros,
+    unsigned,
+)
 from committee.engine.vector_math import to_integers
 from committee.engine.vectors import LANES, Vector, lane_of, look_up, truth_bits, where
 

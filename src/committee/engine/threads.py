@@ -142,7 +142,11 @@ def row_ranges(n_rows: int, cost_per_row: float, n_threads: int) -> list[tuple[i
 
 
 def for_each_range(
-    work: Callable[[tuple[int, int]], object], n_rows: int, cost_per_row: float, n_threads: int, block: int = 1
+    work: Callable[[tuple[int, int]], object],
+    n_rows: int,
+    cost_per_row: float,
+    n_threads: int,
+    block: int = 1,
 ) -> None:
     """Tasks are cut as evenly as can be without adding to the blocks of so many rows."""
     if n_rows * cost_per_row < _STEPS_PER_THREAD:

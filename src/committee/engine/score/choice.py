@@ -18,7 +18,9 @@ class _Costs:
         sizes, width = np.diff(trees.starts[:, 0]), trees.values.shape[1]
         n_cuts, n_used = len(trees.splits), min(trees.n_columns, len(trees.splits))
         self.walk_row = float((0.17 * np.log2(sizes + 1) ** 2 + 2 + width / 4).sum())
-        self.replay_row = len(trees) * (0.2 + width / 6) + min(1.5 * n_used, n_used / 6 + n_cuts / 60)
+        self.replay_row = len(trees) * (0.2 + width / 6) + min(
+            1.5 * n_used, n_used / 6 + n_cuts / 60
+        )
         per_split = 1.5 + np.minimum(sizes / 2500, 2.5)  # A large tree's lines leave the cache.
         self.replay_block = float(sizes @ per_split) + 4 * len(trees.sets) + 30 * len(trees)
         self.debt = 100_000 + 50.0 * n_cuts if sizes.max() <= MOST_SPLITS else math.inf

@@ -7,7 +7,6 @@ from lines by shifts alone, in 16-bit fields, with each 32 rows side by side.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from committee.engine.arrays import Cells, Codes, Floats
 from committee.engine.histograms import clear
@@ -18,7 +17,9 @@ from committee.engine.score.plan import BLOCK, FEW_CUTS, Plan
 from committee.engine.vectors import LANES, load, spread, store, where
 
 # For each eight rows.
-_BITS = np.int64(1) << np.array([16 * (group & 3) + (group >> 2) for group in range(BLOCK // LANES)])
+_BITS = np.int64(1) << np.array(
+    [16 * (group & 3) + (group >> 2) for group in range(BLOCK // LANES)]
+)
 
 
 class Answers(NamedTuple):

@@ -16,7 +16,9 @@ MOST_SPLITS = (1 << 16) - 1  # of a tree
 FEW_CUTS = 48  # in a column; so few are compared with every row
 _MOST_LEVELS = 1 << 13
 _MOVE = np.dtype([("test", "u4"), ("gap_line", "u4"), ("leaf", "u4")])
-_SOURCE = np.dtype([(name, "i8") for name in ("column", "first_test", "n_tests", "first_line", "n_levels")])
+_SOURCE = np.dtype(
+    [(name, "i8") for name in ("column", "first_test", "n_tests", "first_line", "n_levels")]
+)
 
 
 class Plan(NamedTuple):
@@ -41,7 +43,10 @@ class Plan(NamedTuple):
 def make_plan(trees: Trees) -> Plan | None:
     """None where the sets would take too much room."""
     test, threshold = trees.splits["test"].copy(), trees.splits["threshold"].copy()
-    column, sizes = (test >> FLAG_BITS).astype(np.min_scalar_type(trees.n_columns)), np.diff(trees.starts[:, 0])
+    column, sizes = (
+        (test >> FLAG_BITS).astype(np.min_scalar_type(trees.n_columns)),
+        np.diff(trees.starts[:, 0]),
+    )
     moves, is_set = np.zeros(len(test), _MOVE), test & IS_SET != 0
 
     by_set = np.flatnonzero(is_set)
@@ -53,7 +58,11 @@ def make_plan(trees: Trees) -> Plan | None:
     if levels.max(initial=0) > _MOST_LEVELS:
         return None
     sets = _sources(column[by_set], 0, 0)
-    spans = zip(set_starts[sets["first_test"]], set_starts[sets["first_test"] + sets["n_tests"]], strict=True)
+    spans = zip(
+        set_starts[sets["first_test"]],
+        set_starts[sets["first_test"] + sets["n_tests"]],
+        strict=True,
+    )
     sets["n_levels"] = [int(levels[start:stop].max(initial=0)) + 1 for start, stop in spans]
     n_lines = _give_lines(sets, 1 + sets["n_levels"] + sets["n_tests"], 1)
     moves["test"][by_set] = np.arange(len(by_set))
@@ -75,7 +84,18 @@ def make_plan(trees: Trees) -> Plan | None:
     _number_leaves(trees.splits, trees.starts, moves, leaf_values)
     n_tests = len(by_set) + len(edges) + len(cuts)
     rulers = Rulers.of(edges, cuts["n_tests"] + 1)
-    return Plan(moves, leaf_values, cuts, rulers, sets, set_starts, levels, n_tests, n_lines, int(sizes.max()) + 1)
+    return Plan(
+        moves,
+        leaf_values,
+        cuts,
+        rulers,
+        sets,
+        set_starts,
+        levels,
+        n_tests,
+        n_lines,
+        int(sizes.max()) + 1,
+    )
 
 
 def _changes(items: NDArray[Any]) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from committee.engine.arrays import Cells, Floats
 from committee.engine.matrix import Matrix
-from committee.engine.native import aligned, inline, item, kernel, step
+from committee.engine.native import aligned, inline, item, kernel
 from committee.engine.score.lines import Answers, answer_tests, field_of
 from committee.engine.score.plan import BLOCK, Plan
 from committee.engine.score.walk import add_leaves
@@ -117,10 +117,14 @@ def _number_rows(n_leaves: int, n_rows: int, room: Room) -> None:
 
 
 @inline
-def _add_by_output(values: Floats, leaf_values: Any, weight: float, n_rows: int, room: Room, sums: Floats) -> None:
+def _add_by_output(
+    values: Floats, leaf_values: Any, weight: float, n_rows: int, room: Room, sums: Floats
+) -> None:
     for output in range(values.shape[1]):
         for leaf in range(len(leaf_values)):
-            room.weighted[leaf] = weight * item(values, leaf_values[leaf] * values.shape[1] + output)
+            room.weighted[leaf] = weight * item(
+                values, leaf_values[leaf] * values.shape[1] + output
+            )
         line = sums[output]
         for field in range(0, (n_rows + 31) & -32, LANES):
             store(line, field, load(line, field) + pick(room.weighted, room.numbers, field))

@@ -61,7 +61,9 @@ def make_room(n_rows: int, n_columns: int) -> Room:
     n_blocks = -(-n_rows // min(max(_BLOCK_CELLS // n_columns, 512), 1 << _BITS - 1))
     size = -(-n_rows // n_blocks)
     return Room(
-        np.empty((2, _WALKERS + 136), np.int64),  # Rows 4 kB apart would seem to the cache to clash.
+        np.empty(
+            (2, _WALKERS + 136), np.int64
+        ),  # Rows 4 kB apart would seem to the cache to clash.
         np.empty(max(size, _WALKERS), np.int64),
         np.zeros(8 * (size + LANES), np.uint32),
         np.empty((size + 2, 3), np.int64),
@@ -197,7 +199,9 @@ def _divide(
         else:
             values = pick_apart(block.cells, column, block.row_stride, lists, first)
         if test & IS_SET:
-            marks = contained(sets, first_set + int(threshold), values) ^ 255 * (test & MISSING_RIGHT)
+            marks = contained(sets, first_set + int(threshold), values) ^ 255 * (
+                test & MISSING_RIGHT
+            )
         elif test & MISSING_RIGHT:
             marks = truth_bits(values <= threshold) ^ 255
         else:
@@ -272,7 +276,9 @@ def add_leaves(values: Any, places: Any, weight: float, total: Any, first_column
 
 
 @inline
-def _add_leaves(values: Any, places: Any, weight: float, total: Any, first_column: int, width: int) -> None:
+def _add_leaves(
+    values: Any, places: Any, weight: float, total: Any, first_column: int, width: int
+) -> None:
     for row in range(len(places)):
         first = places[row] * width
         for output in range(width):
