@@ -1,11 +1,12 @@
 """Who runs in each race, with which settings. The first entrant is always ours."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn import ensemble, linear_model, pipeline, preprocessing, tree
+from sklearn import ensemble, linear_model, neighbors, pipeline, preprocessing, svm, tree
 
 import committee
 
@@ -135,13 +136,32 @@ def linear(case):
     return pipeline.make_pipeline(preprocessing.StandardScaler(with_mean=not case.is_sparse), model)
 
 
-def foreign(case, threads, _):
-    """Twenty bagged linear models."""
-    settings = {"n_estimators": 20, "n_jobs": threads}
-    theirs = pick(ensemble, "Bagging", case)
+def foreign_members(case):
+    """scikit-learn's estimators, by name."""
+    scaler = preprocessing.StandardScaler(with_mean=not case.is_sparse)
+    return {
+        "linear": linear(case),
+        "tree": pick(tree, "DecisionTree", case)(min_samples_leaf=5),
+        "neighbours": pick(neighbors, "KNeighbors", case)(),
+        "svm": pipeline.make_pipeline(scaler, svm.SVC() if case.n_classes else svm.SVR()),
+        "liblinear": svm.LinearSVC() if case.n_classes else svm.LinearSVR(),
+    }
+
+
+def foreign(case, threads, _, family="Bagging", member="linear"):
+    """Twenty members of one kind; or, in a vote or a stack, one each of three kinds."""
+    members, settings = foreign_members(case), {"n_jobs": threads}
+    if family in ("Voting", "Stacking"):
+        given = [(name, members[name]) for name in ("linear", "tree", "neighbours")]
+        settings |= {"voting": "soft"} if family == "Voting" and case.n_classes else {}
+    else:
+        given = members[member]
+        settings = {"n_estimators": 20} | (settings if family == "Bagging" else {})
+    theirs = pick(ensemble, family, case)
+    seed = {"random_state": 0} if "n_estimators" in settings else {}
     return [
-        ours(case, "filled", "Bagging", linear(case), **settings),
-        Entrant("scikit-learn", lambda: theirs(linear(case), random_state=0, **settings), "filled"),
+        ours(case, "filled", family, given, **settings),
+        Entrant("scikit-learn", lambda: theirs(given, **seed, **settings), "filled"),
     ]
 
 
@@ -172,6 +192,14 @@ RACES = {
     "logitboost": logitboost,
     "bagging": bagging,
     "foreign": foreign,
+    **{
+        f"foreign-{name}": partial(foreign, member=name)
+        for name in ("tree", "neighbours", "svm", "liblinear")
+    },
+    **{
+        f"foreign-{family.lower()}": partial(foreign, family=family, member="tree")
+        for family in ("AdaBoost", "Voting", "Stacking")
+    },
     "stacking": stacking,
 }
 
