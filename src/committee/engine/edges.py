@@ -121,7 +121,9 @@ def _cut_columns(
         n_distinct = _merge_repeats(own, weights[starts[column] :], masses)
         quota = _quota(masses[:n_distinct], max_bins) if n_distinct > max_bins else 0.0
         count, filled = 0, 0.0
-        for index in range(n_distinct - 1):
+        if n_distinct and not (quota or between):  # The values are their own edges.
+            count = n_distinct - 1
+        for index in range(count, n_distinct - 1):
             filled += min(masses[index], quota)
             # A value that fills a bin by itself is kept apart from the one before it, too.
             alone = masses[index] >= quota or masses[index + 1] >= quota

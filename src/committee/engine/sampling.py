@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from committee.engine.arrays import Floats
 from committee.engine.chance import mix, uniform
-from committee.engine.native import kernel
+from committee.engine.native import inline, kernel
 
 Counts = NDArray[np.int32]
 
@@ -28,8 +28,12 @@ class Urn:
 
     def draw(self, size: int, seed: int) -> Counts:
         """How often each item comes up in `size` draws."""
-        counts = np.zeros(self._n_items, np.int32)
-        _draw(int(seed), int(size), self._ends, self._guide, counts)
+        return self.draw_many(size, np.array([seed]))[0]
+
+    def draw_many(self, size: int, seeds: NDArray[np.integer]) -> Counts:
+        """A row of counts for each seed."""
+        counts = np.zeros((len(seeds), self._n_items), np.int32)
+        _draw_many(seeds.astype(np.int64), int(size), self._ends, self._guide, counts)
         return counts
 
 
@@ -57,6 +61,14 @@ def _lay_out(chances: Floats, ends: Floats, guide: Counts) -> None:
 
 
 @kernel
+def _draw_many(
+    seeds: NDArray[np.int64], size: int, ends: Floats, guide: Counts, counts: Counts
+) -> None:
+    for index, seed in enumerate(seeds):
+        _draw(seed, size, ends, guide, counts[index])
+
+
+@inline
 def _draw(seed: int, size: int, ends: Floats, guide: Counts, counts: Counts) -> None:
     length = ends[-1] if len(ends) else float(len(counts))
     scale = len(counts) / length

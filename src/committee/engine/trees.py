@@ -83,7 +83,7 @@ class Trees:
             array = getattr(self, name)
             if not isinstance(array, np.ndarray) or (array.dtype, array.shape) != (dtype, shape):
                 raise ValueError(f"The trees are damaged: {name} has the wrong type or shape.")
-            array = np.require(array, requirements=["C", "A", "E"])
+            array = np.ascontiguousarray(array) if array.flags.aligned else array.copy()
             array.setflags(write=False)
             object.__setattr__(self, name, array)
         ends = n_splits, len(self.values), len(self.sets)

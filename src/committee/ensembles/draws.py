@@ -57,7 +57,17 @@ class Draws(FieldsOnly, Sequence[Draw]):
         return len(self.seeds)
 
     def __getitem__(self, index: Any) -> Any:
-        seed, counts, weight = int(self.seeds[index]), self.bag(index), self.weight
+        if isinstance(index, slice):  # Bags are drawn together: a small one takes less than a call.
+            positions = range(len(self))[index]
+            return list(map(self._draw, positions, self._bags(self.seeds[index])))
+        return self._draw(index, self.bag(index))
+
+    def bag(self, index: int) -> Counts | None:
+        """How often each row's unit is drawn, or None for all rows once."""
+        return self._bags(self.seeds[[index]])[0]
+
+    def _draw(self, index: int, counts: Counts | None) -> Draw:
+        seed, weight = self.seeds.item(index), self.weight
         if self.class_size is not None:
             counts, weight = self._balanced_counts(seed, counts, self.class_size), None
         elif self.labels is not None:
@@ -65,20 +75,19 @@ class Draws(FieldsOnly, Sequence[Draw]):
             weight = factors if weight is None else factors * weight
         return Draw(seed, counts, weight, self.columns(index))
 
-    def bag(self, index: int) -> Counts | None:
-        """How often each row's unit is drawn, or None for all rows once."""
+    def _bags(self, seeds: NDArray[np.int64]) -> Any:
         if self.bag_size is None:
-            return None
-        seed = int(self.seeds[index])
+            return [None] * len(seeds)
         if self.replace:
-            counts = self._urn.draw(self.bag_size, seed)
+            counts = self._urn.draw_many(self.bag_size, seeds)
         else:
             units = self.n_units if self.chances is None else np.flatnonzero(self.chances)
-            counts = np.zeros(self.n_units, np.int32)
-            counts[
-                np.random.default_rng(seed).choice(units, self.bag_size, False, shuffle=False)
-            ] = 1
-        return counts if self.groups is None else counts[self.groups]
+            counts = np.zeros((len(seeds), self.n_units), np.int32)
+            for own, seed in zip(counts, seeds, strict=True):
+                own[
+                    np.random.default_rng(seed).choice(units, self.bag_size, False, shuffle=False)
+                ] = 1
+        return counts if self.groups is None else counts.take(self.groups, axis=1)
 
     def rows(self, index: int) -> NDArray[np.int32]:
         """The positions of a draw's rows in rising order, each as often as it is drawn."""

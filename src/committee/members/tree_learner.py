@@ -24,7 +24,7 @@ _LOT_ROWS = 1 << 15  # over all trees of one task: enough that Python's part is 
 _CLUSTER_LOT_ROWS = 1 << 19  # likewise, that Dask's part is small
 
 
-_Lot = tuple[Trees, list[Fitted]]
+_Lot = tuple[Trees, list[tuple[Any, Floats]]]  # with all of each `_Member` but its pile
 
 
 class Grower(Protocol):
@@ -47,7 +47,9 @@ class _Member(NamedTuple):
 
 
 def _lots(n_trees: int, most: int, n_threads: int) -> list[range]:
-    size = max(1, min(most, -(-n_trees // (2 * n_threads))))
+    """Lots of at most `most` trees, and as many for each thread."""
+    n_lots = -(-n_trees // (max(most, 1) * n_threads)) * n_threads
+    size = max(1, -(-n_trees // max(n_lots, 1)))
     return [range(n_trees)[first : first + size] for first in range(0, n_trees, size)]
 
 
@@ -68,6 +70,10 @@ class TreeLearner:
         self._template, self._table, self._n_threads = clone(template), table, n_threads
         self._kept = None if weight is None or weight.all() else np.flatnonzero(weight)
         self._classes: NDArray[Any] | None = None
+
+    @cached_property
+    def _ones(self) -> Floats:
+        return np.ones(self._table.n_rows)
 
     @cached_property
     def _grower(self) -> Grower:
@@ -96,7 +102,7 @@ class TreeLearner:
         grow = partial(self._grow_lot, target, target.take(self._kept), draws, out_of_bag, votes)
         for trees, fits in self._map_lots(grow, len(draws)):
             pile.add(trees)
-            yield from (Fitted(member._replace(pile=pile), output) for member, output in fits)
+            yield from [Fitted((*member, pile), output) for member, output in fits]
 
     def _map_lots(self, grow: Callable[[range], _Lot], n_trees: int) -> Iterator[_Lot]:
         n_rows = self._table.n_rows
@@ -117,17 +123,18 @@ class TreeLearner:
         votes: bool,
         positions: range,
     ) -> _Lot:
-        lot = [draws[position] for position in positions]
-        weights = np.stack([self._weight(target, draw) for draw in lot], dtype=np.float64)
+        lot = draws[positions.start : positions.stop]
+        weights = np.array([self._weight(target, draw) for draw in lot], np.float64)
         columns = None if lot[0].columns is None else np.array([draw.columns for draw in lot])
         seeds = np.array([draw.seed for draw in lot], np.int64)
         trees, fits = self._grower.grow_many(kept_target, weights, columns, seeds), []
+        no_output = np.empty((0, target.n_outputs))
         for index, draw in enumerate(lot):
-            output = np.empty((0, target.n_outputs))
+            output = no_output
             if out_of_bag and draw.counts is not None and not draw.counts.all():
                 output = self._output(trees[index], np.flatnonzero(draw.counts == 0))
-            member = _Member(positions[index], draw.seed, draw.columns)
-            fits.append(Fitted(member, as_votes(output) if votes else output))
+                output = as_votes(output) if votes else output
+            fits.append(((positions[index], draw.seed, draw.columns), output))
         return trees, fits
 
     def collect(self, members: Sequence[Any]) -> TreeMembers:
@@ -153,8 +160,7 @@ class TreeLearner:
         if draw.counts is not None:
             weight = draw.counts if weight is None else draw.counts * weight
         weight = weigh_classes(self._class_weight, target, weight)
-        if weight is None:
-            weight = np.ones(self._table.n_rows)
+        weight = self._ones if weight is None else weight
         return weight if self._kept is None else weight[self._kept]
 
     def _output(self, tree: Tree, rows: NDArray[np.intp] | None) -> Floats:

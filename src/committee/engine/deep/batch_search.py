@@ -17,6 +17,7 @@ from committee.engine.native import (
     bit_length,
     inline,
     item,
+    signed,
     trailing_zeros,
     unsigned,
 )
@@ -55,13 +56,9 @@ def line_bits(n_rows: int, max_bins: int) -> int:
 def search_batch(bins: Bins, room: Room, rules: Rules, n_lanes: int) -> None:
     """Search the columns gathered in `room.keys`."""
     node, keys = room.node[0], room.keys
-    lowest, highest, least = spread(NO_CODE), spread(0), spread(NO_CODE)
-    for row in range(node.n_rows):
-        codes = load(keys, row * LANES)
-        lowest, highest = smaller(lowest, codes - 1 & NO_CODE), larger(highest, codes)
-        least = smaller(least, codes)
+    lowest, highest, least = _extremes(keys, node.n_rows)
     gathered = lane_numbers() < n_lanes
-    used, lowest = gathered & (least < highest), lowest + 1
+    used = gathered & (least < highest)
     gaps = used & (least == 0)
     node.constant |= total(where(gathered & (least == highest), column_bit(load(room.batch, 0)), 0))
     if not truth_bits(used):
@@ -76,7 +73,7 @@ def search_batch(bins: Bins, room: Room, rules: Rules, n_lanes: int) -> None:
         n_lines, cuts = _bin_lines(room, n_lanes, lowest, span, used, rules.max_bins), room.cuts
     for missing_right in range(1 + (truth_bits(gaps) != 0)):
         if rules.random_cuts:
-            _compare_rows(room, cuts, 1, missing_right)  # apart, to be compiled for one line
+            _compare_with_line(room, load(cuts, 0), missing_right)
         elif not binned:
             _compare_rows(room, cuts, n_lines, missing_right)
         elif missing_right:
@@ -86,6 +83,39 @@ def search_batch(bins: Bins, room: Room, rules: Rules, n_lanes: int) -> None:
         _keep_best_line(
             room, cuts, n_lines, limit, truth_bits(gaps), missing_right, rules.random_cuts
         )
+
+
+@inline
+def _extremes(keys: Any, n_rows: int) -> tuple[Vector, Vector, Vector]:
+    """Each lane's lowest code of a present value, its highest code, and its lowest of all."""
+    lowest, highest, least = spread(NO_CODE), spread(0), spread(NO_CODE)
+    for row in range(0, n_rows, 2):  # Each step waits for the last, so it takes two rows.
+        one, other = load(keys, row * LANES), load(keys, min(row + 1, n_rows - 1) * LANES)
+        lowest = smaller(lowest, smaller(one - 1 & NO_CODE, other - 1 & NO_CODE))
+        highest, least = larger(highest, larger(one, other)), smaller(least, smaller(one, other))
+    return lowest + 1, highest, least
+
+
+@inline
+def _compare_with_line(room: Room, cuts: Vector, missing_right: int) -> None:
+    """Take the left sums of one line, two rows at a time."""
+    # In 32 bits, taking 1 off puts the missing values beyond all others.
+    shift, limit = signed(missing_right), cuts - missing_right
+    for number in range(room.node[0].n_planes):
+        plane, odd = room.planes[number], room.planes[number].stop - 1
+        first, sums = plane.first, spread(0.0)
+        for row in range(first, odd, 2):
+            sums += _left_of(room, plane, row, shift, limit) + _left_of(
+                room, plane, row + 1, shift, limit
+            )
+        last = _left_of(room, plane, odd, shift, limit)
+        store(room.cells, number * LANES, sums + last * (odd - first + 1 & 1))
+
+
+@inline
+def _left_of(room: Room, plane: Any, row: int, shift: int, limit: Vector) -> Vector:
+    codes = load(room.keys, row * LANES) - shift & NO_CODE
+    return where(codes <= limit, item(room.amounts, plane.amounts + row), 0.0)
 
 
 @inline
@@ -143,10 +173,9 @@ def _compare_rows(room: Room, cuts: Any, n_lines: int, missing_right: int) -> No
                 sum_3 += where(codes <= cut_3, amount, 0.0)
             first = line * line_size + number * LANES
             store(room.cells, first, sum_0)
-            if n_lines > 1:
-                store(room.cells, first + line_size, sum_1)
-                store(room.cells, first + 2 * line_size, sum_2)
-                store(room.cells, first + 3 * line_size, sum_3)
+            store(room.cells, first + line_size, sum_1)
+            store(room.cells, first + 2 * line_size, sum_2)
+            store(room.cells, first + 3 * line_size, sum_3)
 
 
 @inline

@@ -10,7 +10,7 @@ from committee.engine.arrays import Codes
 from committee.engine.bins import Bins, codes_by_row
 from committee.engine.deep.batch_search import MOST_LINES
 from committee.engine.deep.growth import grow_trees
-from committee.engine.deep.histogram_search import COPIES, MOST_COPIED
+from committee.engine.deep.histogram_search import MOST_COPIED
 from committee.engine.deep.records import (
     MOST_BATCH_ROWS,
     NODE,
@@ -73,7 +73,7 @@ class DeepGrower:
         room, grove = self._buffers(
             rules, n_outputs, targets.shape[1], columns.shape[1], len(seeds)
         )
-        grove.progress[:] = 0
+        grove.progress.view(np.uint8).fill(0)
         while not grow_trees(self._bins, lot, rules, room, grove):
             stop_if_abandoned()
             self._own.grove = grove = self._with_more_room(grove)
@@ -139,7 +139,7 @@ class DeepGrower:
                 + padded(n_bins),
                 np.float64,
             ),
-            pairs=aligned(2 * max(padded(n_bins), COPIES * MOST_COPIED), np.float64),
+            pairs=aligned(2 * max(padded(n_bins), MOST_COPIED), np.float64),
             keys=aligned(
                 LANES * (4 + (n_rows if rules.random_cuts else MOST_BATCH_ROWS)), np.uint32
             ),

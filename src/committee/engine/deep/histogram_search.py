@@ -47,7 +47,7 @@ from committee.engine.vectors import (
 
 _THIN_LEVELS = 8  # With fewer rows a category, the codes' own order is tried as well.
 
-COPIES, MOST_COPIED = 4, 512  # bins
+MOST_COPIED = 2048  # bins, over all copies of a histogram
 
 
 @inline
@@ -100,11 +100,9 @@ def _make_histogram(
     node, n_bins = room.node[0], ((highest - lowest) >> shift) + 1
     stride, sparse = stride_for(n_bins), n_entries < node.n_rows
     # An addition to a cell waits for the one before, so many rows take turns at several copies.
-    n_copies = (
-        COPIES
-        if count >= 2 * node.n_planes * stride and stride <= MOST_COPIED and not sparse
-        else 1
-    )
+    n_copies = 8 if count >= 16 * node.n_planes * stride and stride <= 64 else 4
+    if sparse or count < 2 * node.n_planes * stride or n_copies * stride > MOST_COPIED:
+        n_copies = 1
     _place(room.codes, count, lowest, shift, (lane_numbers() & n_copies - 1) * stride, room.places)
     compact = n_bins > 2 * count + 32
     if compact:
