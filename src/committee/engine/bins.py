@@ -15,7 +15,6 @@ from committee.engine.native import (
     inline,
     item,
     kernel,
-    signed,
     step,
     unsigned,
 )
@@ -204,7 +203,7 @@ def gather(
         _pick(bins.words, column.start, rows, out, offset, spacing)
     else:
         present, codes = bins.sparse_rows[column.start : column.stop], bins.words[column.start :]
-        _gather_sparse(present, codes, column.absent_code, rows, out[offset:], signed(spacing))
+        _gather_sparse(present, codes, column.absent_code, rows, out[offset:], spacing)
 
 
 @step

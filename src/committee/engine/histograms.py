@@ -85,9 +85,7 @@ class _Shape(NamedTuple):
 @inline
 def _shape(panel: Any, lists: RowLists, row_words: int, bits: int) -> _Shape:
     starts = lists.starts[0 if row_words else panel.starts]
-    return _Shape(
-        lists.words[panel.first_word :], starts, signed(row_words), panel.row_entries, signed(bits)
-    )
+    return _Shape(lists.words[panel.first_word :], starts, row_words, panel.row_entries, bits)
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.native import inline, signed, step, unsigned
+from committee.engine.native import inline, step, unsigned
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -60,7 +60,7 @@ def read_line(matrix: Matrix, first: int, stride: int, out: Any, spacing: int) -
 @inline
 def read_column(matrix: Matrix, column: int, first_row: int, out: NDArray[np.float64]) -> None:
     first = column * matrix.column_stride + first_row * matrix.row_stride
-    read_line(matrix, first, matrix.row_stride, out, signed(1))
+    read_line(matrix, first, matrix.row_stride, out, 1)
 
 
 @inline

@@ -17,7 +17,7 @@ from numba import extending, njit, types
 from numba.core import cgutils, event
 from numpy.typing import NDArray
 
-from committee.engine.compiler import Cache, Compiler
+from committee.engine.compiler import Cache, Compiler, ignore_literals
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,7 +42,9 @@ _EDITION = hashlib.sha256(_SOURCES).hexdigest()[:10]
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    return cast(Function, njit(**_OPTIONS, **options)(function))
+    compiled = njit(**_OPTIONS, **options)(function)
+    ignore_literals(compiled)
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:

@@ -51,7 +51,7 @@ def write_set(sets: NDArray[np.uint32], start: int, codes: NDArray[np.uint32]) -
 @kernel
 def store_set(sets: NDArray[np.uint32], codes: NDArray[np.uint32]) -> int:
     """`write_set` at the start of `sets`, for Python to call."""
-    return write_set(sets, signed(0), codes)
+    return write_set(sets, 0, codes)
 
 
 @inline

@@ -16,7 +16,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from committee.engine.errands import pack_errand, run_errand
-from committee.engine.native import aligned, atomic_add, atomic_load, inline, kernel, signed, step
+from committee.engine.native import aligned, atomic_add, atomic_load, inline, kernel, step
 
 Gate = NDArray[np.int64]
 
@@ -114,7 +114,7 @@ def share(gate: Gate, work: Any, job: Any) -> None:
     if size_of(gate) > 1:
         gate[_WORK], gate[_JOB] = pack_errand(work, gate, job)
         call_team(gate)
-    work(gate, signed(0), job)
+    work(gate, 0, job)
     meet(gate, size_of(gate))
 
 

@@ -158,8 +158,8 @@ class Booster:
             gate=self._gate if n_crews == 1 else make_gate(),
             pairs=aligned(2 * padded(n_rows), np.int64),
             block_sums=room_for_sums(n_rows, 4),
-            histograms=aligned(n_slots * size, np.int64).reshape(-1, size),
-            partials=aligned((crew_size - 1) * by_rows * size, np.int64).reshape(-1, size),
+            histograms=aligned((n_slots, size), np.int64, np.empty),
+            partials=aligned(((crew_size - 1) * by_rows, size), np.int64, np.empty),
             proposals=np.zeros((2, crew_size, 2), LEAF),
         )
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from committee.engine.arrays import Floats
 from committee.engine.blocks import BLOCK, sum_blocks
-from committee.engine.native import inline, kernel, signed, step
+from committee.engine.native import inline, kernel, step
 from committee.engine.vector_math import exp, log
 from committee.engine.vectors import (
     LANES,
@@ -122,9 +122,9 @@ def normalise(objective: Objective, start: int, stop: int) -> None:
 @kernel
 def total_loss(objective: Objective, pairs: NDArray[np.int64], sums: Floats) -> float:
     """The rows' weighted losses, summed."""
-    result, start = 0.0, signed(0)
-    normalise(objective, start, objective.n_rows)
+    result = 0.0
+    normalise(objective, 0, objective.n_rows)
     for output in range(len(objective.raw)):
-        differentiate(objective, output, start, objective.n_rows, pairs, sums)
+        differentiate(objective, output, 0, objective.n_rows, pairs, sums)
         result += sum_blocks(sums, LOSS)
     return result

@@ -75,7 +75,7 @@ def search_histogram(
         n_levels = search_sets(room, rules, feature, lowest, n_bins, stride, compact, gaps)
         if rules.random_cuts or _THIN_LEVELS * n_levels <= node.n_rows:
             return
-    cut = scan(node, room.planes, room.cells, stride, signed(1), n_bins, gaps, feature, sign, 0.0)
+    cut = scan(node, room.planes, room.cells, stride, 1, n_bins, gaps, feature, sign, 0.0)
     if cut:
         node.cut = lowest - 1 + ((signed(room.offsets[cut]) if compact else cut) << shift)
         node.cut, node.threshold = last if cut == n_bins else node.cut, threshold

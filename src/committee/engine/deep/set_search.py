@@ -10,7 +10,6 @@ from committee.engine.deep.scan import clear, scan, stride_for
 from committee.engine.levels import MOST_RANKS, rank_levels
 from committee.engine.native import (
     inline,
-    signed,
     unsigned,
 )
 from committee.engine.vectors import (
@@ -51,9 +50,7 @@ def search_sets(
         first = 1 + below(last - 1, node.key, -1 - feature)
         last = first + 1
     penalty = 0.0 if rules.random_cuts else _penalty(node, room.planes, n_levels)
-    cut = scan(
-        node, room.planes, ranked, ranked_stride, signed(first), last, gaps, feature, 0.0, penalty
-    )
+    cut = scan(node, room.planes, ranked, ranked_stride, first, last, gaps, feature, 0.0, penalty)
     if cut:
         for level in range(n_levels):
             place = room.level_bins[level]

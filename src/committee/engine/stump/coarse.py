@@ -63,7 +63,7 @@ def _sort_column(
 ) -> None:
     place, cursors, rank_codes = inside.places[feature], tally[0], tally[1]
     rows, starts, last_ranks = inside.rows[place], inside.starts[place], inside.last_ranks[place]
-    read_codes(ranks, feature, signed(0), own)
+    read_codes(ranks, feature, 0, own)
     for rank in own:
         cursors[rank] += 1
     code, position = 0, 0
