@@ -26,7 +26,7 @@ def _cells(X, facts, tensor_type):
         return np.asarray(X, float)
     cells = X[facts["column"]]
     if cells.dtype.kind in "mM":
-        since = cells if cells.dtype.kind == "m" else cells - pd.Timestamp(0)
+        since = cells if cells.dtype.kind == "m" else cells - pd.Timestamp(0).as_unit("s")
         return (since / pd.Timedelta(seconds=1)).to_numpy()
     gap = np.nan if facts["missing"] is None else facts["missing"]
     kind = _TYPES[tensor_type]

@@ -5,9 +5,16 @@ from ensemble_zoo import EVERY, fitted, rows
 from scipy import sparse
 from sklearn import inspection
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss, root_mean_squared_error
 
-from committee import BaggingRegressor, RandomForestRegressor
+from committee import (
+    BaggingRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestRegressor,
+)
 from committee.analysis import permutation_importance
+from committee.members.parameters import draw_seeds
 
 
 @pytest.mark.parametrize(("task", "name"), EVERY)
@@ -50,3 +57,20 @@ def test_every_container_gives_the_same_result(container, member):
     model = BaggingRegressor(member, 3, random_state=0).fit(X, y)
     found = permutation_importance(model, container(X), y, 2)
     np.testing.assert_allclose(found, permutation_importance(model, X, y, 2), atol=1e-12)
+
+
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+@pytest.mark.parametrize("depth", [1, 6])  # few trees read a column, or most do
+def test_shortcuts_give_the_rises_of_shuffling_the_frame(task, depth):
+    kind = GradientBoostingRegressor if task == "regression" else GradientBoostingClassifier
+    model, (X, y) = kind(n_estimators=40, max_depth=depth).fit(*rows(task, 0)), rows(task, 1)
+
+    def loss(X):
+        if task == "regression":
+            return root_mean_squared_error(y, model.predict(X))
+        return log_loss(y, model.predict_proba(X))
+
+    orders = [np.random.default_rng(seed).permutation(len(X)) for seed in draw_seeds(0, 2)]
+    losses = [[loss(X.assign(**{c: X[c].to_numpy()[order]})) for order in orders] for c in X]
+    found = permutation_importance(model, X, y, 2)["importance"]
+    np.testing.assert_allclose(found, np.mean(losses, axis=1) - loss(X), atol=1e-12)

@@ -1,8 +1,11 @@
 import json
+import re
 
+import numpy as np
 import pytest
 from ensemble_zoo import rows
 
+from committee import DecisionTreeClassifier, save
 from committee.cli import main
 from committee.reporting.text import number
 
@@ -33,3 +36,32 @@ def test_the_page_agrees_with_evaluate(task, options, tmp_path, monkeypatch, cap
     ).read_text("utf-8")
     assert main(["report", "m", "new.csv", "--output", "new.csv"]) != 0
     assert "overwrite an input" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"), [("01 02 03", ""), ("EU NA AS", "--not-missing NA")]
+)
+def test_labels_stay_as_they_were_written(labels, options, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    X, y = rows("multiclass", 0, 100)
+    spelled = dict(zip(["ash", "elm", "oak"], labels.split(), strict=True))
+    X.assign(kind=[*map(spelled.get, y)]).to_csv("train.csv", index=False)
+    fit = f"fit train.csv --target kind --method forest --set n_estimators=5 --output m {options}"
+    assert main(fit.split()) == 0
+    capsys.readouterr()
+    assert main(["report", "m", "train.csv", "--output", "page.html", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rows"] == 100
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert all(f"<bdi>{label}</bdi>" in page for label in labels.split())
+    assert set(re.findall(r"(?:said|was) (?:<b><bdi>)?(\d+|[A-Z]+)\b", page)) <= {*labels.split()}
+
+
+def test_a_class_called_na_is_no_gap_when_a_model_is_scored(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    X, y = rows("binary", 0, 100)
+    y = np.where(y == "oak", "NA", "EU")
+    save(DecisionTreeClassifier().fit(X, y), "m")
+    X.assign(region=y).to_csv("rows.csv", index=False)
+    assert main(["evaluate", "m", "rows.csv", "--target", "region", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["rows"] == 100

@@ -82,7 +82,8 @@ def _of_labels(said: NDArray[Any], truth: Truth) -> dict[str, Floats]:
     alike, unlike = both.round(12) * neither, only_first.round(12) * only_second.round(12)
     shares = np.array([np.bincount(each, truth.weight, said.max() + 1) for each in said])
     differ_by_chance = (1 - shares @ shares.T)[pair].round(12)
-    differ = pdist(said, "hamming", w=truth.weight)
+    later = (said[index + 1 :] != said[index] for index in range(len(said)))
+    differ = np.concatenate([np.einsum("mr,r->m", each, truth.weight) for each in later])
     return {
         "error": (errors[first] + errors[second]) / 2,
         "disagreement": only_first + only_second,

@@ -1,7 +1,8 @@
 """The importance of a column, as the loss that shuffling it causes."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,14 @@ from scipy import sparse
 from committee.analysis.parts import Parts
 from committee.analysis.truth import read
 from committee.data.containers import is_polars
-from committee.data.schema import Schema
 from committee.data.table import Table
+from committee.engine.trees import FLAG_BITS
 from committee.members.parameters import check_choice, check_number, draw_seeds
 from committee.members.protocol import Floats
+from committee.members.rules import LINKS, WeightedSum
 from committee.members.tree_members import TreeMembers
+
+Predict = Callable[[Table], Floats]
 
 
 def permutation_importance(
@@ -65,7 +69,7 @@ def permutation_importance(
     names = table.schema.names or [f"x{column}" for column in range(table.schema.n_columns)]
     if not names:
         raise ValueError("This model reads documents or images, which have no columns to shuffle.")
-    predict: Callable[[Table], Floats] = parts.predict
+    predict: Predict = parts.predict
     unseen = unseen_rows(parts) if out_of_bag and truth.was_drawn_from(parts.model) else None
     if unseen is not None and (is_scored := unseen.any(axis=0) & (truth.weight > 0)).any():
         predict, truth = out_of_bag_predictor(parts, unseen, is_scored), truth.take(is_scored)
@@ -76,22 +80,81 @@ def permutation_importance(
         )
     else:
         unseen = None
-    columns = np.arange(len(names))
-    if isinstance(parts.members, TreeMembers):  # encode once, and skip columns that no tree reads
-        columns = columns[parts.members.trees.importances().any(axis=0)]
-        table = Table(Schema.layout_of(table.numbers), table.numbers)
     unshuffled, rises = truth.loss(predict(table), loss), np.zeros((len(names), n_repeats))
-    for repeat, seed in enumerate(draw_seeds(random_state, n_repeats)):
-        order = np.random.default_rng(seed).permutation(table.n_rows)
-        for column in columns:
-            shuffled = Table(table.schema, _shuffled(table.source, int(column), order))
-            rises[column, repeat] = truth.loss(predict(shuffled), loss) - unshuffled
+    seeds, shuffled = draw_seeds(random_state, n_repeats), _Shuffled(table)
+    orders = [np.random.default_rng(seed).permutation(table.n_rows) for seed in seeds]
+    for column, own_predict in _predictors(parts, table, predict, are_sums=unseen is None):
+        for repeat, order in enumerate(orders):
+            predicted = own_predict(shuffled.at(column, order))
+            rises[column, repeat] = truth.loss(predicted, loss) - unshuffled
     found = pd.DataFrame(
         {"importance": rises.mean(axis=1), "spread": rises.std(axis=1)},
         pd.Index(names, name="column"),
     )
     found.attrs["out_of_bag"] = unseen is not None
     return found
+
+
+def _predictors(
+    parts: Parts, table: Table, predict: Predict, are_sums: bool
+) -> Iterator[tuple[int, Predict]]:
+    """Each column that the model reads, with a way to predict when only that one has changed.
+
+    Where a sum has few trees that read the column, the others are not asked again.
+    """
+    if not isinstance(parts.members, TreeMembers):
+        yield from ((column, predict) for column in range(table.schema.n_columns))
+        return
+    trees, rule = parts.members.trees, parts.rule
+    owners = np.arange(len(trees)).repeat(np.diff(trees.starts[:, 0]))
+    reads = np.zeros((trees.n_columns, len(trees)), bool)
+    reads[trees.splits["test"] >> FLAG_BITS, owners] = True
+    are_sums = are_sums and isinstance(rule, WeightedSum)
+    whole = rule.raw(parts.members, table, parts.n_threads) if are_sums else None
+    for column in np.flatnonzero(reads.any(axis=1)).tolist():
+        readers = np.flatnonzero(reads[column])
+        is_worth_it = whole is not None and 2 * len(readers) < len(trees)
+        yield column, _by_change(parts, table, whole, readers) if is_worth_it else predict
+
+
+def _by_change(parts: Parts, table: Table, whole: Any, readers: NDArray[np.intp]) -> Predict:
+    members, rule = parts.members.take(readers), parts.rule
+    rule = replace(rule, weights=rule.weights[readers], first_columns=rule.starts[readers])
+    before = rule.raw(members, table, parts.n_threads)
+    return lambda now: LINKS[rule.link](whole + (rule.raw(members, now, parts.n_threads) - before))
+
+
+class _Shuffled(Table):
+    """A table with one column in another order. Its numbers are copied once, not for each."""
+
+    def __init__(self, whole: Table) -> None:
+        self.schema, self.n_rows, self._whole = whole.schema, whole.n_rows, whole
+        self._copy: Any = None
+        self._changed = 0  # the column in which the copy may differ
+
+    def at(self, column: int, order: NDArray[np.intp]) -> Self:
+        self._column, self._order = column, order
+        self._source = self._numbers = None
+        return self
+
+    @property
+    def source(self) -> Any:
+        if self._source is None:
+            self._source = _shuffled(self._whole.source, self._column, self._order)
+        return self._source
+
+    def _encode(self) -> Any:
+        numbers = self._whole.numbers
+        if sparse.issparse(numbers):
+            return Table(self.schema, self.source).numbers
+        if self._copy is None:
+            self._copy = numbers.copy(order="K")
+        self._copy[:, self._changed] = numbers[:, self._changed]
+        self._copy[:, self._column], self._changed = (
+            numbers[self._order, self._column],
+            self._column,
+        )
+        return self._copy
 
 
 def unseen_rows(parts: Parts) -> NDArray[np.bool_] | None:
@@ -107,7 +170,7 @@ def unseen_rows(parts: Parts) -> NDArray[np.bool_] | None:
 
 def out_of_bag_predictor(
     parts: Parts, unseen: NDArray[np.bool_], is_scored: NDArray[np.bool_]
-) -> Callable[[Table], Floats]:
+) -> Predict:
     n_members = unseen.sum(axis=0)[is_scored, None]
 
     def predict(table: Table) -> Floats:

@@ -181,3 +181,23 @@ def test_real_files(path, entry):
     assert frame.isna().sum().sum() == entry["missing_cells"]
     numeric = frame.select_dtypes("number").columns.drop("Cocoa Percent", errors="ignore")
     assert len(numeric) == entry["numeric_columns"]
+
+
+def test_a_usual_marker_can_be_a_word_but_not_a_number(tmp_path):
+    (path := tmp_path / "regions.csv").write_text("region,size\nNA,1\nEU,NA\nN/A,3\n")
+    assert read_table(path)["region"].isna().tolist() == [True, False, True]
+    with pytest.warns(UserWarning, match="'size' holds numbers"):
+        frame = read_table(path, not_missing="NA")
+    assert frame["region"].dropna().tolist() == ["NA", "EU"]
+    np.testing.assert_array_equal(frame["size"], [1, np.nan, 3])
+    with pytest.raises(ValueError, match="both"):
+        read_table(path, missing="NA", not_missing="NA")
+
+
+def test_late_markers_and_thousands_do_not_pass_for_plain_numbers(tmp_path):
+    lines = ["amount;size;zip", *["0,5;2,5;NA"] * 300, "1.234;?;02134"]
+    (path := tmp_path / "late.csv").write_text("\n".join(lines))
+    frame = read_table(path, "amount")
+    assert frame["amount"].tolist()[-2:] == [0.5, 1234]
+    np.testing.assert_array_equal(frame["size"][-2:], [2.5, np.nan])
+    assert frame["zip"].iloc[-1] == "02134"

@@ -21,6 +21,11 @@ _PROBED_WORDS = 200
 _NO_VALUE = r"(?i)^([-\x{2013}\x{2014}.*]+|none|nil|null|nat|n[./]?a\.?|missing|#[a-z/0]+[!?])$"
 _MAY_BE_GROUPED = r"^-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum)$")
+_SIGN_OF = {  # what any word of a kind shows
+    "number": re.compile(r"(?i)^[^a-z]*(\d|inf)"),
+    "date": re.compile(r"\d\D+\d"),
+    "time": re.compile(r"\d:\d"),
+}
 
 Read = tuple[Column, Any]
 
@@ -39,22 +44,39 @@ class ColumnReader:
     def read(self, cells: pa.ChunkedArray) -> Read:
         if typed := self._declared(cells):
             return typed
-        if not pa.types.is_dictionary(cells.type):
-            cells = self._as_strings(cells)
-            if self._may_be("number") and self.decimal != ",":
-                numbers = plain_numbers(cells)
-                if numbers is not None and (self.known or not _are_codes(cells)):
-                    self._note_ambiguous_points(cells, numbers)
-                    return self._numbers(numbers, cells, self.decimal)
         declared = pa.types.is_dictionary(cells.type)
         levels = (self.known and self.known.levels) or ()
-        markers = set() if declared else MARKERS.difference(levels, self.options.not_missing)
+        usual = () if declared else MARKERS.difference(levels, self.options.not_missing)
+        markers = [*usual, *self.options.missing]
+        if not declared:
+            cells = self._as_strings(cells)
+            if self._may_be("number") and (plain := self._plain(cells, markers)):
+                return plain
         if self.known and self.known.kind == "id":
             return self.known, own_categories(distinct_words(cells, [""]), declared=True)
-        words = distinct_words(cells, [*markers, *self.options.missing])
+        words = distinct_words(cells, markers)
         if declared and not self.known:
             return self._text(words, declared)
         return self._number(words) or self._date(words) or self._time(words) or self._text(words)
+
+    def _plain(self, cells: pa.ChunkedArray, markers: list[str]) -> Read | None:
+        """Numbers that need no parsing of ours, with perhaps NA or the like among them."""
+        if (numbers := plain_numbers(cells, self.decimal or ".")) is None:
+            is_gap = pc.is_in(cells, pa.array(markers, pa.string()))
+            if pc.any(is_gap).as_py():
+                cells = pc.if_else(is_gap, None, cells)
+                numbers = plain_numbers(cells, self.decimal or ".")
+        if numbers is None or (not self.known and _are_codes(cells)):
+            return None
+        self._note_ambiguous_points(cells, numbers)
+        return self._numbers(numbers, cells, self.decimal)
+
+    def _is_ruled_out(self, kind: str, words: Words) -> bool:
+        """By the model or at a glance, which spares each column of text a dozen slow patterns."""
+        if self.known:
+            return self.known.kind != kind
+        probe = words.values[:_PROBED_WORDS].drop_null().to_pylist()
+        return bool(probe) and not any(map(_SIGN_OF[kind].search, probe))
 
     def _may_be(self, kind: str) -> bool:
         return self.known is None or self.known.kind == kind
@@ -101,7 +123,7 @@ class ColumnReader:
         return replace(self.known, decimal=decimal), values
 
     def _number(self, words: Words) -> Read | None:
-        if not self._may_be("number") or (not self.known and _are_codes(words.values)):
+        if self._is_ruled_out("number", words) or (not self.known and _are_codes(words.values)):
             return None
         probe = words.values[:_PROBED_WORDS]
         if not self.known and all(np.isnan(parse_numbers(probe, mark)).all() for mark in ".,"):
@@ -148,7 +170,7 @@ class ColumnReader:
             )
 
     def _date(self, words: Words) -> Read | None:
-        if not self._may_be("date"):
+        if self._is_ruled_out("date", words):
             return None
         probe = words.values[:_PROBED_WORDS]
         if not self.known and all(np.isnat(parse_dates(probe, way)).all() for way in (True, False)):
@@ -185,7 +207,7 @@ class ColumnReader:
         return (bool(remembered) if lead else remembered), moments
 
     def _time(self, words: Words) -> Read | None:
-        if not self._may_be("time"):
+        if self._is_ruled_out("time", words):
             return None
         if not self.known and np.isnat(parse_times(words.values[:_PROBED_WORDS])).all():
             return None
@@ -218,11 +240,11 @@ class ColumnReader:
 
 def _are_codes(cells: Any) -> bool:
     """Digits of one width, some with a leading zero, are postcodes or the like: not amounts."""
-    if not pc.all(pc.ascii_is_decimal(cells[:_PROBED_WORDS])).as_py():
+    if not pc.all(pc.ascii_is_decimal(cells[:_PROBED_WORDS]), min_count=0).as_py():
         return False
     widths = pc.min_max(pc.binary_length(cells)).as_py()
     return bool(
-        2 < widths["min"] == widths["max"]
+        2 < (widths["min"] or 0) == widths["max"]
         and pc.any(pc.starts_with(cells, "0")).as_py()
         and pc.all(pc.ascii_is_decimal(cells)).as_py()
     )

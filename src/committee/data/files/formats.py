@@ -99,9 +99,9 @@ def _read_parquet(path: Path) -> Iterator[Block]:
 
     with path.open("rb"), ParquetFile(path) as file:  # Python words a missing file better
         schema = file.schema_arrow
-        kept = [at for at, name in enumerate(schema.names) if not name.startswith("__index_level")]
-        names = column_names([schema.names[at] for at in kept])
+        kept = {at: n for at, n in enumerate(schema.names) if not n.startswith("__index_level")}
+        names = column_names([*kept.values()])
         batches = file.iter_batches(max(1, _CELLS_A_BLOCK // max(1, len(names))))
         n_rows = file.metadata.num_rows
         for batch in batches if n_rows else [schema.empty_table()]:
-            yield Block(pa.table(batch).select(kept).rename_columns(names), rows_in_file=n_rows)
+            yield Block(pa.table(batch).select([*kept]).rename_columns(names), rows_in_file=n_rows)

@@ -21,11 +21,17 @@ def _grammar(mark: str, group: str) -> str:
     return rf"(?i)^[-+]?((({whole})([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
-def plain_numbers(cells: pa.Array | pa.ChunkedArray) -> NDArray[np.float64] | None:
+def plain_numbers(cells: pa.Array | pa.ChunkedArray, mark: str) -> NDArray[np.float64] | None:
     """The numbers, if every cell is one as a program would write it. This is the fast way."""
+
+    def cast(some: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        if mark == ",":  # A point then marks thousands, and must fail.
+            some = pc.replace_substring(pc.replace_substring(some, ".", "!"), ",", ".")
+        return some.cast(pa.float64())
+
     try:
-        cells[:64].cast(pa.float64())  # a cast is slow to fail on many cells
-        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        cast(cells[:64])  # a cast is slow to fail on many cells
+        return cast(cells).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
 
@@ -36,7 +42,7 @@ def parse_numbers(words: pa.Array, mark: str) -> NDArray[np.float64]:
     >>> parse_numbers(pa.array(["1.234,5", "(7)", "50%", "1.5"]), ",").tolist()
     [1234.5, -7.0, 0.5, nan]
     """
-    if mark == "." and (plain := plain_numbers(words)) is not None:
+    if (plain := plain_numbers(words, mark)) is not None:
         return plain
     group = "," if mark == "." else "."
     words = change_non_ascii(words, lambda word: word.translate(_TO_ASCII))

@@ -1,0 +1,42 @@
+"""Analysis of a model that `committee fit --calibrate` saved."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from ensemble_zoo import rows
+
+from committee import RandomForestClassifier, analysis
+from committee.analysis.calibration import Calibrated, Tempering
+
+X, y = rows("binary", 1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    forest = RandomForestClassifier(30, random_state=0).fit(*rows("binary", 0))
+    return Calibrated(forest, Tempering(2.0, 0.1))
+
+
+@pytest.mark.parametrize("explain", [analysis.feature_contributions, analysis.member_contributions])
+def test_contributions_add_up_before_the_calibration_and_say_so(model, explain):
+    found = explain(model, X)
+    np.testing.assert_allclose(model.tempering.apply(found.outputs), model.predict_proba(X))
+    assert found.before_calibration
+    assert not explain(model.estimator, X).before_calibration
+
+
+@pytest.mark.parametrize("name", ["error_curve", "diversity", "permutation_importance"])
+def test_diagnostics_are_those_of_the_model_inside(model, name):
+    diagnose = getattr(analysis, name)
+    pd.testing.assert_frame_equal(diagnose(model, X, y), diagnose(model.estimator, X, y))
+
+
+def test_refits_are_of_the_model_inside(model):
+    found = [analysis.bias_variance(each, X, y, n_rounds=2) for each in (model, model.estimator)]
+    assert found[0] == found[1]
+
+
+def test_a_pruned_model_stays_calibrated(model):
+    pruned = analysis.prune(model, X, y, tolerance=1)
+    assert pruned.tempering == model.tempering
+    assert len(pruned.estimator.estimators_) < 30
