@@ -34,9 +34,9 @@ def describe(sample: Sample, rows: Codes, node: Any, planes: Any, amounts: Float
     if mixed and node.min_leaf_rows > 1:
         node.count_plane = node.n_planes
         node.n_planes += 1
-        first = len(amounts) - len(rows)
+        first = len(amounts) - LANES - len(rows)
         _set_plane(planes[node.count_plane], 0, len(rows), first, float(len(rows)))
-        for index in range(first, len(amounts)):
+        for index in range(first, first + len(rows)):
             amounts[unsigned(index)] = 1.0
     return mixed
 

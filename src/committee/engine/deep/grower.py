@@ -129,7 +129,7 @@ class DeepGrower:
         return Room(
             node=node,
             planes=np.zeros(n_planes, PLANE),
-            amounts=np.empty((n_targets + 2) * n_rows),
+            amounts=np.empty((n_targets + 2) * n_rows + LANES),
             codes=aligned(padded(n_rows), np.uint32),
             positions=np.zeros(n_rows * is_sparse, np.uint32),
             entries=np.empty((n_rows + 1) * is_sparse, np.uint32),

@@ -41,6 +41,7 @@ from committee.engine.vectors import (
     smallest,
     spread,
     store,
+    total,
     truth_bits,
     where,
 )
@@ -65,11 +66,15 @@ def search_histogram(
     if rules.random_cuts and not as_sets:  # Its two sides pose as neighbouring codes.
         drawn, threshold = _draw_cut(bins, feature, lowest, highest, gaps, node.key, room.keys[:0])
         lowest, highest = drawn, min(highest, drawn + 1)
-        for first in range(0, count, LANES):
+        for first in range(0, count * (n_entries < node.n_rows), LANES):
             own = load(room.codes, first)
             store(room.codes, first, where(own == 0, 0, smaller(larger(own, lowest), highest)))
     shift = 0 if as_sets else _coarseness(room, rules.max_bins, highest - lowest)
-    n_bins, compact = _make_histogram(room, count, n_entries, lowest, highest, shift)
+    if drawn and n_entries == node.n_rows:
+        n_bins, compact = highest - lowest + 1, False
+        _sum_sides(room, drawn)
+    else:
+        n_bins, compact = _make_histogram(room, count, n_entries, lowest, highest, shift)
     stride = stride_for(n_bins)
     if as_sets:
         n_levels = search_sets(room, rules, feature, lowest, n_bins, stride, compact, gaps)
@@ -90,6 +95,22 @@ def _draw_cut(
         bins.edges, first, spread(low), spread(high), has_gaps, key, no_keys
     )
     return lane_of(cuts, 0), lane_of(thresholds, 0)
+
+
+@inline
+def _sum_sides(room: Room, cut: int) -> None:
+    """The histogram of a single cut needs no stores: missing, left and right."""
+    lanes = lane_numbers()
+    for number in range(room.node[0].n_planes):
+        plane, missing, left = room.planes[number], spread(0.0), spread(0.0)
+        first_amount, stop = plane.amounts, plane.stop
+        for row in range(plane.first, stop, LANES):
+            amounts = where(lanes < stop - row, load(room.amounts, first_amount + row), 0.0)
+            codes = load(room.codes, row)
+            missing += where(codes == 0, amounts, 0.0)
+            left += where((codes > 0) & (codes <= cut), amounts, 0.0)
+        sums = where(lanes == 0, total(missing), where(lanes == 1, total(left), 0.0))
+        store(room.cells, number * LANES, where(lanes == 2, plane.total - total(sums), sums))
 
 
 @inline

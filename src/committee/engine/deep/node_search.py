@@ -15,6 +15,7 @@ from committee.engine.native import inline, item, unsigned
 from committee.engine.vectors import LANES, lane_numbers, load, spread, store
 
 _ROWS_PER_PLANE = 200
+_RANDOM_BATCH_ROWS = 400
 _THIN = 8  # rows an entry, from which a sparse column is searched by its entries
 
 
@@ -77,7 +78,7 @@ def _take_column(
     if node.constant >> min(feature, 63) & 1:
         return False
     sign = float(item(sample.monotone, feature)) if node.constrained else 0.0
-    as_sets = with_sets and column.categorical != 0
+    as_sets = with_sets and column.categorical != 0 and column.n_codes > 3  # Two make a cut.
     thin = column.width == SPARSE and _THIN * (column.stop - column.start) <= bins.n_rows
     thin &= not as_sets
     if thin or as_sets or not _suits_batch(len(rows), column.n_codes, node.n_planes, rules):
@@ -96,7 +97,7 @@ def _take_column(
 def _suits_batch(n_rows: int, n_codes: int, n_planes: int, rules: Rules) -> bool:
     """Alone, a column pays for each plane's loops; in a batch, for the tallest column's bins."""
     if rules.random_cuts or n_rows <= FEW_ROWS:
-        return True
+        return n_rows <= _RANDOM_BATCH_ROWS
     if n_codes <= 1 << line_bits(n_rows, rules.max_bins):
         return n_rows <= min(max(BATCH_ROWS, _ROWS_PER_PLANE * n_planes), MOST_BATCH_ROWS)
     return n_rows <= BATCH_ROWS and rules.max_bins > 0
