@@ -14,9 +14,11 @@ from committee.engine.threads import thread_budget
 from committee.members.parameters import check_number, draw_seeds
 from committee.members.protocol import Floats
 
+_STEPS = 128 * 128  # columns times orders, in an estimate by default
+
 
 def feature_contributions(
-    model: Any, X: Any, background: Any = None, *, n_samples: int = 128, random_state: Any = 0
+    model: Any, X: Any, background: Any = None, *, n_samples: int | None = None, random_state: Any = 0
 ) -> Contributions:
     """The SHAP value of each column for each row.
 
@@ -30,9 +32,10 @@ def feature_contributions(
     background : rows, optional
         What X is compared with: an unknown column takes its values from these. Without them,
         exact values follow the training rows' shares at each split, and estimates use X itself.
-    n_samples : int, default=128
+    n_samples : int, optional
         For an estimate: the random orders of the columns, each also run backwards, and the most
         background rows to use. It is rounded up so that each of those is used equally often.
+        By default 128; above 128 columns fewer, down to 8, since each order costs their square.
     random_state : int or None, default=0
 
     Returns
@@ -47,7 +50,7 @@ def feature_contributions(
     >>> found.base_values.tolist(), found.values.round(6).tolist(), found.is_exact
     ([5.0], [[4.0, -1.0]], True)
     """
-    check_number("n_samples", n_samples, 1, integer=True)
+    check_number("n_samples", n_samples, 1, integer=True, optional=True)
     parts = Parts.of(model)
     table, n_columns = parts.table(X), parts.model.schema_.n_columns
     if not n_columns:
@@ -63,9 +66,19 @@ def feature_contributions(
             "be compared with. Pass some training rows as background."
         )
     else:
+        n_samples = n_samples or usual_samples(n_columns)
         values, base = _estimate(parts, table, against or table, n_samples, random_state)
     names = list(table.schema.names or (f"x{column}" for column in range(n_columns)))
     return Contributions.of(parts, values, base, names, is_exact=is_exact, data=table.source)
+
+
+def usual_samples(n_columns: int) -> int:
+    """An estimate's orders, and its most background rows.
+
+    >>> [*map(usual_samples, (10, 128, 512, 100_000))]
+    [128, 128, 32, 8]
+    """
+    return min(max(_STEPS // n_columns, 8), 128)
 
 
 def _estimate(

@@ -21,11 +21,35 @@ class Pool:
 
     @cached_property
     def source(self) -> Any:
-        return _joined(*(table.source for table in self._tables))
+        joined = _joined(*(table.source for table in self._tables))
+        return _Frame(joined) if isinstance(joined, pd.DataFrame) else joined
 
     @cached_property
     def numbers(self) -> Any:
         return _joined(*(table.numbers for table in self._tables))
+
+
+class _Frame:
+    """A pandas frame whose columns of one numeric type are mixed together, as one array."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._names, groups = frame.columns, dict[Any, list[int]]()
+        for position, dtype in enumerate(frame.dtypes):
+            is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+            groups.setdefault(dtype.name if is_plain else None, []).append(position)
+        self._others = {at: frame.iloc[:, at] for at in groups.pop(None, ())}
+        self._blocks = [(at, frame.iloc[:, at].to_numpy()) for at in groups.values()]
+
+    def mixed(self, rows: Any, partners: Any, known: NDArray[np.bool_]) -> pd.DataFrame:
+        parts = [
+            pd.DataFrame(_mixed(block, rows, partners, known[:, at]), columns=at, copy=False)
+            for at, block in self._blocks
+        ]
+        parts += [
+            cells.take(np.where(known[:, at], rows, partners)).reset_index(drop=True).rename(at)
+            for at, cells in self._others.items()
+        ]
+        return pd.concat(parts, axis=1).sort_index(axis=1).set_axis(self._names, axis=1)
 
 
 class MixedRows(Table):
@@ -67,8 +91,7 @@ def _mixed(pool: Any, rows: Any, partners: Any, known: NDArray[np.bool_]) -> Any
         return np.where(known, pool[rows], pool[partners])
     if sparse.issparse(pool):
         return type(pool)(np.where(known, pool[rows].toarray(), pool[partners].toarray()))
+    if isinstance(pool, _Frame):
+        return pool.mixed(rows, partners, known)
     picks = zip(pool.columns, np.where(known.T, rows, partners), strict=True)
-    if is_polars(pool):
-        return type(pool)([pool[name].gather(chosen) for name, chosen in picks])
-    columns = {name: pool[name].take(chosen).reset_index(drop=True) for name, chosen in picks}
-    return pd.DataFrame(columns, copy=False)
+    return type(pool)([pool[name].gather(chosen) for name, chosen in picks])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from committee.analysis.by_feature import feature_contributions
+from committee.analysis.by_feature import feature_contributions, usual_samples
 from committee.analysis.by_member import member_contributions
 from committee.analysis.contributions import Contributions
 from committee.analysis.parts import Parts
@@ -37,6 +37,8 @@ def run(
                 "The file has no other row, so this one is compared with a row of missing values. "
                 "--background FILE, such as the training file, gives it real ones"
             )
+        if sample is not None and not is_sum_of_trees(parts):
+            sample = sample[: usual_samples(len(recipe.features))]
         X, background = recipe.apply(cells), None if sample is None else recipe.apply(sample)
         by_member = member_contributions(parts.model, X)
         by_column = feature_contributions(parts.model, X, background)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from committee.data.files.words import BLANKS, change_non_ascii, flags
 
 _SAMPLED_CELLS = 20_000
+_TELLING_WORDS = 500  # enough where there is no comma to speak against them
 _TO_ASCII = {
     **{0xFF01 + offset: 0x21 + offset for offset in range(94)},  # full-width forms
     **dict.fromkeys(map(ord, BLANKS), ord(" ")),
@@ -60,5 +61,12 @@ def find_decimal_mark(cells: pa.Table) -> str | None:
     texts = [column for column in head.columns if pa.types.is_string(column.type)]
     words = pa.chunked_array([part for text in texts for part in text.chunks], pa.string())
     words = pc.utf8_trim(words.unique(), BLANKS)
+    has_commas = pc.any(pc.match_substring(words, ",")).as_py()
+    if not has_commas and _likelier_mark(words[:_TELLING_WORDS]) == ".":
+        return "."
+    return _likelier_mark(words)
+
+
+def _likelier_mark(words: pa.Array) -> str | None:
     point, comma = (np.count_nonzero(~np.isnan(parse_numbers(words, mark))) for mark in ".,")
     return None if point == comma else "." if point > comma else ","
