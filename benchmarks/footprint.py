@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from entrants import RACES
@@ -31,16 +32,21 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
+def peak_of(call):
+    """The most megabytes that a call adds to this process."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = megabytes("VmRSS")
+    call()
+    return megabytes("VmHWM") - before
+
+
 def fit_once(race, name, source):
     """Megabytes of peak memory beyond the input, and of the saved model."""
     for case in each_case(["3000x6:mixed", source]):  # The first loads the code.
         entrant = next(each for each in RACES[race](case, 2, "pandas") if each.name == name)
         X, model = case.parts(entrant.form)[0], entrant.make()
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = megabytes("VmRSS")
-        model.fit(X, case.y[: case.n_train])
-    peak = megabytes("VmHWM") - before
+        peak = peak_of(partial(model.fit, X, case.y[: case.n_train]))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model")
         if name == "committee":

@@ -24,8 +24,8 @@ def measure(family, threads, rows, columns, classes, members):
     model = kind(n_estimators=members, n_jobs=threads, random_state=0)
     kind(n_estimators=2).fit(X[:5000], y[:5000])  # loads the code
     peak = peak_of(lambda: model.fit(X, y))
-    fit, _ = best_time(lambda: model.fit(X, y), 2, 7)
-    predict, _ = best_time(lambda: model.predict_proba(new), 1, 15)
+    fit, _ = best_time(lambda: model.fit(X, y), 1, 7)
+    predict, _ = best_time(lambda: model.predict_proba(new), 0.3, 15)
     return np.array([fit, predict, peak])
 
 

@@ -18,7 +18,7 @@ from references import (
 )
 from scipy import sparse, stats
 
-from committee import DecisionTreeClassifier, DecisionTreeRegressor
+from committee import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreesRegressor
 from committee.engine.trees import FLAG_BITS, IS_SET
 
 TASKS = [("gini", 2), ("gini", 5), ("entropy", 2), ("entropy", 4)]
@@ -245,3 +245,14 @@ def test_the_unit_of_targets_and_weights_changes_no_split(scaled, scale):
     model.fit(X, *((y * scale, weight) if scaled == "y" else (y, weight * scale)))
     assert_array_equal(model.apply(X), expected)
     assert model.feature_importances_.sum() == pytest.approx(1)
+
+
+def test_random_cuts_of_a_long_column_are_uniform_and_part_the_rows_as_stored():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(sigma=0.5, size=(300_000, 1))
+    forest = ExtraTreesRegressor(100, max_depth=1, random_state=0).fit(X, X[:, 0])
+    splits = forest.members_.trees.splits
+    inner = splits["threshold"][splits["threshold"] < np.quantile(X, 0.997)]
+    assert stats.kstest(inner, stats.uniform(X.min(), inner.max() - X.min()).cdf).pvalue > 0.01
+    assert len(inner) < 60  # By rank, nearly all would be.
+    assert_allclose(splits["left_share"], (splits["threshold"] >= X).mean(axis=0), rtol=1e-6)

@@ -32,7 +32,6 @@ from committee.engine.vectors import (
     larger,
     largest,
     load,
-    look_up,
     smaller,
     spread,
     store,
@@ -225,12 +224,13 @@ def _draw_line(
     bins: Bins, room: Room, lowest: Vector, highest: Vector, used: Vector, gaps: Vector
 ) -> None:
     node, features = room.node[0], where(used, load(room.batch, 0), 0)
-    firsts = look_up(room.first_edges, features)
     low, high, keys = (
         where(used, lowest, 1),
         where(used, highest, 1),
         room.keys[: node.n_rows * LANES],
     )
-    cuts, thresholds = draw_cuts(bins.edges, firsts, low, high, gaps, node.key, keys)
+    cuts, thresholds = draw_cuts(
+        bins.edges, room.ladders, features, low, high, gaps, node.key, keys
+    )
     store(room.cuts, 0, cuts)
     store(room.thresholds, 0, thresholds)

@@ -11,6 +11,7 @@ from committee.engine.bins import Bins, codes_by_row
 from committee.engine.deep.batch_search import MOST_LINES
 from committee.engine.deep.growth import grow_trees
 from committee.engine.deep.histogram_search import MOST_COPIED
+from committee.engine.deep.random_cuts import ladders_of
 from committee.engine.deep.records import (
     MOST_BATCH_ROWS,
     NODE,
@@ -148,7 +149,7 @@ class DeepGrower:
             cuts=aligned((MOST_LINES + 1) * LANES, np.uint32),
             scores=aligned((MOST_LINES + 1) * LANES, np.float64),
             thresholds=np.zeros(LANES),
-            first_edges=self._bins.columns["first_edge"].copy(),
+            ladders=ladders_of(self._bins.columns if rules.random_cuts else self._bins.columns[:0]),
             marks=np.zeros(n_words + n_words // 64 + 1, np.int64),
             marks_before=np.empty(n_words, np.uint32),
             offsets=np.empty(n_rows + 1, np.uint32),

@@ -9,6 +9,7 @@ from committee.engine.bins import Bins, gather
 from committee.engine.chance import mix
 from committee.engine.deep.criteria import describe
 from committee.engine.deep.node_search import search_node
+from committee.engine.deep.random_cuts import AT_EDGE
 from committee.engine.deep.records import Grove, Growing, Lot, Room, Rules, Sample
 from committee.engine.edges import midpoint
 from committee.engine.heap import lift, retire
@@ -178,6 +179,8 @@ def _divide(bins: Bins, room: Room, tree: Growing, rows: Codes, pending: Any) ->
         pending.threshold = node.threshold
         if first_right == NO_CODE:
             pending.threshold = np.inf
+        elif node.threshold == AT_EDGE:
+            pending.threshold = values[node.cut - 1]
         elif node.threshold != node.threshold:
             pending.threshold = midpoint(values[last_left - 1], values[first_right - 1])
     pending.middle += partition(rows, rightward, room.codes)

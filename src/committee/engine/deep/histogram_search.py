@@ -64,7 +64,7 @@ def search_histogram(
         return
     drawn, threshold, last = 0, np.nan, highest
     if rules.random_cuts and not as_sets:  # Its two sides pose as neighbouring codes.
-        drawn, threshold = _draw_cut(bins, feature, lowest, highest, gaps, node.key, room.keys[:0])
+        drawn, threshold = _draw_cut(bins, room, feature, lowest, highest, gaps)
         lowest, highest = drawn, min(highest, drawn + 1)
         for first in range(0, count * (n_entries < node.n_rows), LANES):
             own = load(room.codes, first)
@@ -88,11 +88,11 @@ def search_histogram(
 
 @step
 def _draw_cut(
-    bins: Bins, feature: int, low: int, high: int, gaps: bool, key: int, no_keys: Codes
+    bins: Bins, room: Room, feature: int, low: int, high: int, gaps: bool
 ) -> tuple[int, float]:
-    first, has_gaps = spread(bins.columns[feature].first_edge), spread(gaps) != 0
+    features, has_gaps, key = spread(feature), spread(gaps) != 0, room.node[0].key
     cuts, thresholds = draw_cuts(
-        bins.edges, first, spread(low), spread(high), has_gaps, key, no_keys
+        bins.edges, room.ladders, features, spread(low), spread(high), has_gaps, key, room.keys[:0]
     )
     return lane_of(cuts, 0), lane_of(thresholds, 0)
 

@@ -1,48 +1,105 @@
-"""The cuts of extremely randomised trees, for eight columns at once."""
+"""The cuts of extremely randomised trees, for eight columns at once.
+
+A threshold is drawn evenly between a node's least and greatest value, and must then be found among
+the column's edges. A long column is searched at evenly spaced *rungs*, which stay in cache. Where
+a node spans many of them, its cut is drawn by rank between the two that hold the threshold.
+"""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from committee.engine.arrays import Codes, Floats
 from committee.engine.chance import uniform_lanes
-from committee.engine.native import bit_length, inline
+from committee.engine.native import bit_length, inline, rarely
+from committee.engine.rows import NO_CODE
 from committee.engine.vector_math import to_floats, to_integers
-from committee.engine.vectors import LANES, Vector, larger, largest, load, look_up, smaller, where
+from committee.engine.vectors import (
+    LANES,
+    Vector,
+    larger,
+    largest,
+    load,
+    look_up,
+    smaller,
+    truth_bits,
+    where,
+)
+
+AT_EDGE = -np.inf  # as a threshold: the value of the cut's own code
+_RUNGS, _FEWEST_SPANNED = 512, 16
+_CACHED_EDGES = 1 << 18  # of a table that needs no rungs
+
+
+def ladders_of(columns: NDArray[Any]) -> NDArray[np.int64]:
+    """For each column, the edge before its first, and the codes from rung to rung."""
+    is_long = columns["n_codes"].sum() > _CACHED_EDGES
+    spacing = columns["n_codes"] // _RUNGS * is_long | 1  # Odd, or they would clash in the cache.
+    return np.column_stack([columns["first_edge"] - 1, spacing])
 
 
 @inline
 def draw_cuts(
-    edges: Floats, firsts: Vector, low: Vector, high: Vector, gaps: Vector, key: int, keys: Codes
+    edges: Floats,
+    ladders: Any,
+    features: Vector,
+    low: Vector,
+    high: Vector,
+    gaps: Vector,
+    key: int,
+    keys: Codes,
 ) -> tuple[Vector, Vector]:
-    """Draw thresholds evenly between the values of two codes, and return a cut with each.
+    """A cut and a threshold between two codes. `keys` are the node's codes by lane, if at hand.
 
-    `firsts` are the columns' first edges, and `keys` the node's codes, rows by lanes, if at hand.
     With missing values, one draw in eight sets them against all the others.
     """
-    least, most = look_up(edges, firsts + low - 1), look_up(edges, firsts + high - 1)
-    share = uniform_lanes(key, firsts)
+    origins, spacing = look_up(ladders, 2 * features), look_up(ladders, 2 * features + 1)
+    least, most = look_up(edges, origins + low), look_up(edges, origins + high)
+    share = uniform_lanes(key, features)
     threshold = least * (1.0 - share) + most * share
-    cut = _last_code_below(edges, firsts - 1, low, high, threshold, keys)
     inside = (least < threshold) & (threshold < most)  # An infinite or tiny range has no inside.
-    by_rank = smaller(low + to_integers(share * to_floats(high - low) - 0.5), high - 1)
-    cut, threshold = where(inside, cut, by_rank), where(inside, threshold, np.nan)
+    cut, stop = _bracket(edges, origins, low, high, spacing, threshold, keys)
+    if rarely(truth_bits(where(inside, stop - cut > 1, low < high)) != 0):
+        cut, stop = where(inside, cut, low), where(inside, stop, high)
+        threshold = where(inside, where(stop - cut > 1, AT_EDGE, threshold), np.nan)
+        cut += _floor(uniform_lanes(~key, features) * to_floats(stop - cut))
     all_present = (low == high) | gaps & (to_integers(share * 2.0**20) & 7 == 0)
     return where(all_present, high, cut), where(all_present, np.inf, threshold)
 
 
 @inline
-def _last_code_below(
-    edges: Floats, origins: Vector, low: Vector, high: Vector, threshold: Vector, keys: Codes
-) -> Vector:
-    """In a small node it is quicker to try the rows' own codes, whose loads do not wait in turn."""
-    n_steps = bit_length(largest(larger(high - low - 1, 0)))
-    if 0 < len(keys) <= 2 * n_steps * LANES:
+def _floor(numbers: Vector) -> Vector:
+    nearest = to_integers(numbers)
+    return where(to_floats(nearest) > numbers, nearest - 1, nearest)
+
+
+@inline
+def _bracket(
+    edges: Floats,
+    origins: Vector,
+    low: Vector,
+    high: Vector,
+    spacing: Vector,
+    threshold: Vector,
+    keys: Codes,
+) -> tuple[Vector, Vector]:
+    """The range of cuts that the threshold may stand for."""
+    below, above = low, high
+    if truth_bits(spacing > 1):
+        spacing = where(high - low >= _FEWEST_SPANNED * spacing, spacing, 1)
+        below = _floor(to_floats(low) / to_floats(spacing))
+        above = _floor(to_floats(high - 1) / to_floats(spacing)) + 1
+    n_steps = bit_length(largest(larger(above - below - 1, 0)))
+    if 0 < len(keys) <= 2 * n_steps * LANES:  # A few rows' own values are fetched all at once.
         cut = low
         for first in range(0, len(keys), LANES):
             own = smaller(larger(load(keys, first), low), high)
             cut = larger(cut, where(look_up(edges, origins + own) <= threshold, own, 0))
-        return cut
+        return cut, cut + 1
     for _ in range(n_steps):
-        middle = (low + high) >> 1
-        below = look_up(edges, origins + middle) <= threshold
-        low, high = where(below, middle, low), where(below, high, middle)
-    return low
+        middle = (below + above) >> 1
+        code = larger((middle & NO_CODE) * (spacing & NO_CODE), 1)  # 32 bits multiply sooner.
+        passed = (middle == below) | (look_up(edges, origins + code) <= threshold)
+        below, above = where(passed, middle, below), where(passed, above, middle)
+    return larger(below * spacing, low), smaller(above * spacing, high)

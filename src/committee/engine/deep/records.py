@@ -94,7 +94,7 @@ NODE = np.dtype(
         ("score", "f8"),
         ("feature", "i8"),
         ("cut", "i8"),  # the last code on the left
-        ("threshold", "f8"),  # NaN unless it was drawn at random
+        ("threshold", "f8"),  # NaN unless it was drawn at random; or AT_EDGE
         ("missing_right", "i8"),
         ("n_listed", "i8"),  # categories in `Room.listed`; 0 for a cut
         ("left_weight", "f8"),
@@ -143,7 +143,7 @@ class Room(NamedTuple):
     cuts: Codes  # lines by columns
     scores: Floats  # likewise
     thresholds: Floats  # their random thresholds
-    first_edges: NDArray[np.int64]  # every column's
+    ladders: NDArray[np.int64]  # every column's, for them
     marks: NDArray[np.int64]  # a bit a code, then a bit for each of those words; kept clear
     marks_before: Codes
     offsets: Codes  # what each bin stands for
