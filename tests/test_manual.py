@@ -15,6 +15,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These install, test or measure; they are not examples of use.
 CHORES = re.compile(r"pip install |python3 dev\.py |\.uv/bin/uv |(python )?benchmarks/")
+EXTRAS = {"clusters.md": "distributed", "onnx.md": "onnx"}
 
 
 def text_of(page):
@@ -34,6 +35,8 @@ def steps_of(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(steps_of(p))], ids=lambda p: p.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
+    if page.name in EXTRAS:
+        pytest.importorskip(EXTRAS[page.name])
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
