@@ -2,6 +2,7 @@
 
 import json
 import sys
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -371,4 +372,4 @@ def test_without_onnx_the_error_names_the_extra(monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"committee\[onnx\]"):
-        c.to_onnx(fitted("tree")[0])
+        import_module("committee.storage.export")
