@@ -18,7 +18,12 @@ _STEPS = 128 * 128  # columns times orders, in an estimate by default
 
 
 def feature_contributions(
-    model: Any, X: Any, background: Any = None, *, n_samples: int | None = None, random_state: Any = 0
+    model: Any,
+    X: Any,
+    background: Any = None,
+    *,
+    n_samples: int | None = None,
+    random_state: Any = 0,
 ) -> Contributions:
     """The SHAP value of each column for each row.
 
