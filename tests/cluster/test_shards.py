@@ -124,6 +124,15 @@ def test_labels_are_paired_across_unlike_partitions(client):
         forest.fit(X, y.compute())
 
 
+def test_small_parquet_files_with_unknown_categories(client, tmp_path):
+    X, y = table(300, 3)
+    dd.from_pandas(X.assign(y=y).sort_values("kind", ignore_index=True), 6).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path).astype({"kind": "category"})
+    model = c.ExtraTreesClassifier(20).fit(frame[["a", "b", "kind"]], frame["y"])
+    assert model.schema_.levels[2] == tuple("vwxyz")
+    assert model.score(X, y) > 0.85
+
+
 def test_rows_keep_their_labels_through_a_shuffle(client):
     X = pd.DataFrame({"a": np.arange(400.0), "key": np.arange(400) % 17})
     frame = dd.from_pandas(X.assign(y=X["a"]), 8).shuffle("key", ignore_index=True)

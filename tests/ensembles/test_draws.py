@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -69,3 +71,17 @@ def test_a_fraction_of_odd_weights_does_not_pass_silently():
         draws_of(Sampling(True, 0.5), WEIGHT / WEIGHT.sum())
     with pytest.raises(ValueError, match="too many"):
         draws_of(Sampling(True, 0.5), WEIGHT * 1e9)
+
+
+@pytest.mark.parametrize("bootstrap", [True, "balanced"])
+def test_the_largest_bags_keep_their_size_and_chances(bootstrap):
+    size = 3 * 7 * 10**8
+    counts = draws_of(Sampling(bootstrap, size), WEIGHT)[0].counts
+    chances = WEIGHT if bootstrap is True else WEIGHT / np.bincount(LABELS, WEIGHT)[LABELS]
+    assert counts.sum() == size
+    assert_allclose(counts / size, chances / chances.sum(), rtol=0.01)
+
+
+def test_a_bag_of_an_impossible_size_is_refused():
+    with pytest.raises(ValueError, match="damaged"):
+        replace(draws_of(Sampling(True, None)), bag_size=2**40)

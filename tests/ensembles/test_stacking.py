@@ -237,3 +237,9 @@ def test_levels_that_pass_columns_through_may_share_their_members_names():
     np.testing.assert_allclose(stack.fit(frame, y).predict(frame), expected)
     upper = stack.final_estimator_
     assert list(upper.transform(stack.transform(frame))) == upper.get_feature_names_out().tolist()
+
+
+def test_a_fold_without_weight_is_named_as_the_cause():
+    X = np.arange(20.0)[:, None]
+    with pytest.raises(ValueError, match="A fold has no row of positive sample_weight"):
+        StackingRegressor([("line", Ridge())], cv=KFold(2)).fit(X, X[:, 0], X[:, 0] < 10)

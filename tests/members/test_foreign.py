@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import ExtraTreeRegressor
 
+from committee import AdaBoostClassifier, RandomForestClassifier
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
@@ -43,7 +44,7 @@ def test_counts_are_repeated_rows(estimator):
     expected = clone(estimator).fit(part.iloc[rows], Y[rows]).predict(part)[:, None]
     assert_allclose(next(members.outputs(TABLE)), expected)
     assert_allclose(unseen, expected[COUNTS == 0])
-    assert list(members[0].feature_names_in_) == ["c", "a"]
+    assert members[0].n_features_in_ == 2
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -94,3 +95,12 @@ def test_liblinear_keeps_its_seed_on_threads(monkeypatch):
     svm, target = LinearSVC(dual=True, C=5, tol=1e-2, max_iter=10**5), Target.of_labels(LABELS)
     members, _ = fit(svm, target, [Draw(1)] * 12, 2)
     assert_array_equal([member.coef_ for member in members], [members[0].coef_] * 12)
+
+
+def test_a_boosted_forests_fraction_is_one_of_the_rows():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    booster = AdaBoostClassifier(
+        RandomForestClassifier(2, max_depth=2, max_samples=0.5), n_estimators=3
+    )
+    for forest in booster.fit(X, X.prod(axis=1) > 0):
+        assert len(forest.estimators_samples_[0]) in (99, 100)

@@ -16,7 +16,7 @@ from committee.cluster.backend import dask_backend
 from committee.engine.threads import map_in_order, thread_budget
 from committee.ensembles import pooling
 from committee.ensembles.early_stopping import Rows
-from committee.ensembles.folds import Fold
+from committee.ensembles.folds import Fold, check_folds_have_weight
 from committee.ensembles.out_of_fold import OutOfFold, Result
 from committee.members.foreign import fit_member
 from committee.members.jobs import hire_crew
@@ -61,11 +61,10 @@ class Bench:
         self.method = "predict" if rows.target.classes is None else "predict_proba"
         self._order = np.argsort(np.concatenate([fold.test for fold in folds]), kind="stable")
         self.tests = [rows.table.take(fold.test) for fold in folds]
+        check_folds_have_weight(folds, rows.weight)
         trains = [fold.train for fold in folds] + [np.arange(rows.table.n_rows)] * refits
         if rows.weight is not None:
             trains = [train[rows.weight[train] > 0] for train in trains]
-        if not all(map(len, trains)):
-            raise ValueError("A fold has no row of positive sample_weight to learn from.")
         self.trains = [self.fewer(rows, most_rows, train) for train in trains]
         self.crew: Any = None
 

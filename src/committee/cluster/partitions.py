@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 import pandas as pd
+from dask.base import collections_to_expr
 from distributed import default_client
 from numpy.typing import NDArray
 
@@ -60,12 +61,14 @@ def partitions_of(X: Any, **others: Any) -> list[Any]:
             f"X is a Dask collection, whose rows may be in any order, and {plain[0]} is not. "
             "Take both from one Dask DataFrame."
         )
-    # Together, so that a shuffle or a merge that they share happens once, and gives one order.
-    frames = dask.persist(*map(as_frame, given.values()))
+    frames = [*map(as_frame, given.values())]
     if frames[0].ndim != 2:
         raise ValueError("Expected a 2D table of rows and columns, and X is a single column.")
-    parts = {name: frame.to_delayed() for name, frame in zip(given, frames, strict=True)}
-    (lengths,) = dask.compute({name: [*map(dask.delayed(len), own)] for name, own in parts.items()})
+    # Together, so that a shuffle or a merge that they share happens once, and gives one order.
+    # `dask.persist` would do that too, but loses partitions where it joins small files.
+    plan = collections_to_expr(frames).optimize()
+    parts = dict(zip(given, client.get(plan, plan.__dask_keys__(), sync=False), strict=True))
+    lengths = client.gather({name: client.map(len, own) for name, own in parts.items()})
     starts = {name: np.cumsum([0, *own]) for name, own in lengths.items()}
     _check_lengths({name: int(own[-1]) for name, own in starts.items()})
     indexed = [name for name in given if hasattr(given[name], "index") and hasattr(X, "index")]

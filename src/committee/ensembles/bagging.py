@@ -167,8 +167,11 @@ class BaggedEnsemble(HomogeneousEnsemble):
     ) -> Learner:
         member = self._template()
         routed = process_routing(self, "fit", **fit_params) if fit_params else {}
-        if given := group_arguments(member, groups) | routed.get("estimator", {}).get("fit", {}):
-            return ForeignLearner(member, table, self._n_threads(), **given)
+        given = group_arguments(member, groups) | routed.get("estimator", {}).get("fit", {})
+        if given or self._may_use_processes():
+            return ForeignLearner(
+                member, table, self._n_threads(), given, self._may_use_processes()
+            )
         return make_learner(member, table, weight, self._n_threads())
 
     def _each_draw(self) -> list[tuple[Draws, int]]:

@@ -19,6 +19,7 @@ from committee.members.parameters import ParameterError, check_number
 from committee.members.protocol import Draw, Floats
 
 _MOST_DRAWS = 2**31 - 1
+_MOST_SINGLE_DRAWS = 64  # for each item; beyond that, drawing the counts themselves is quicker
 
 
 class Sampling(NamedTuple):
@@ -53,6 +54,10 @@ class Draws(FieldsOnly, Sequence[Draw]):
     replace_columns: bool
     checksum: int  # of the targets and groups, to recognise the rows later
 
+    def __post_init__(self) -> None:
+        if not all(0 < size <= _MOST_DRAWS for size in (self.bag_size or 1, self.class_size or 1)):
+            raise ValueError("The draws are damaged: a bag has an impossible size.")
+
     def __len__(self) -> int:
         return len(self.seeds)
 
@@ -78,7 +83,10 @@ class Draws(FieldsOnly, Sequence[Draw]):
     def _bags(self, seeds: NDArray[np.int64]) -> Any:
         if self.bag_size is None:
             return [None] * len(seeds)
-        if self.replace:
+        if self.replace and self.bag_size > _MOST_SINGLE_DRAWS * self.n_units:
+            bags = [_many_draws(self.n_units, self.chances, self.bag_size, seed) for seed in seeds]
+            counts = np.array(bags, np.int32).reshape(-1, self.n_units)
+        elif self.replace:
             counts = self._urn.draw_many(self.bag_size, seeds)
         else:
             units = self.n_units if self.chances is None else np.flatnonzero(self.chances)
@@ -117,10 +125,23 @@ class Draws(FieldsOnly, Sequence[Draw]):
     def _balanced_counts(self, seed: int, bag: Counts | None, class_size: int) -> Counts:
         counts, chances = np.zeros(self._n_rows, np.int32), _product(bag, self.weight)
         for label, rows in enumerate(self._rows_by_class, 1):
-            own = None if chances is None else chances[rows]
-            if own is None or own.any():
-                counts[rows] = Urn(len(rows), own).draw(class_size, seed + (label << 31))
+            own, own_seed = None if chances is None else chances[rows], seed + (label << 31)
+            if own is not None and not own.any():
+                continue
+            if class_size > _MOST_SINGLE_DRAWS * self._n_rows:
+                counts[rows] = _many_draws(len(rows), own, class_size, own_seed)
+            else:
+                counts[rows] = Urn(len(rows), own).draw(class_size, own_seed)
         return counts
+
+
+def _many_draws(n_items: int, chances: Floats | None, size: int, seed: int) -> Counts:
+    """As `Urn.draw`, in a time that does not grow with `size`, which a model file may dictate."""
+    items = np.arange(n_items) if chances is None else np.flatnonzero(chances)
+    shares = np.ones(n_items) if chances is None else chances[items] / chances.max()
+    counts = np.zeros(n_items, np.int32)
+    counts[items] = np.random.default_rng(seed).multinomial(size, shares / shares.sum())
+    return counts
 
 
 def checksum_of(targets: NDArray[Any], groups: NDArray[np.intp] | None) -> int:

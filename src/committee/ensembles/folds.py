@@ -1,5 +1,6 @@
 """Which rows the members learn from, and which they are then asked about."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -30,6 +31,14 @@ def make_folds(cv: Any, X: Any, target: Target, groups: Any, seed: int) -> list[
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
         raise ValueError("cv must give at least one split, each with rows to train and to test.")
     return folds
+
+
+def check_folds_have_weight(folds: Sequence[Fold], weight: NDArray[np.float64] | None) -> None:
+    if weight is not None and not all(weight[fold.train].any() for fold in folds):
+        raise ValueError(
+            "A fold has no row of positive sample_weight to learn from. "
+            "Leave out the rows of weight zero, or choose another cv."
+        )
 
 
 def shuffled_folds(cv: Any, target: Target, groups: Rows | None, seed: int) -> list[Fold]:

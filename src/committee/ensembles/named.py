@@ -19,7 +19,7 @@ from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.threads import thread_budget
-from committee.ensembles.folds import Fold, make_folds
+from committee.ensembles.folds import Fold, check_folds_have_weight, make_folds
 from committee.ensembles.groups import group_codes
 from committee.ensembles.out_of_fold import Candidate, OutOfFold, Result, Trained, train
 from committee.members.base import Model
@@ -252,9 +252,15 @@ class NamedEnsemble(TransformerMixin, Model):
             return [self._ask_fitted(each, training, bool(folds)) for each in training.candidates]
         if self._encodes():
             _ = table.numbers  # once, before the threads each want them
-        candidates, n_threads = training.candidates, self._n_threads()
         return train(
-            candidates, table, target, folds, refit=refit, n_threads=n_threads, report=self._report
+            training.candidates,
+            table,
+            target,
+            folds,
+            refit=refit,
+            n_threads=self._n_threads(),
+            may_use_processes=self._may_use_processes(),
+            report=self._report,
         )
 
     def _ask_fitted(self, candidate: Candidate, training: Training, is_asked: bool) -> Trained:
@@ -271,6 +277,7 @@ class NamedEnsemble(TransformerMixin, Model):
             folds = [Fold(np.arange(0), np.arange(table.n_rows))]
         else:
             folds = make_folds(self.cv, table.source, target, groups, seed)
+            check_folds_have_weight(folds, weight)
         results = self._train(training, folds, refit)
         codes = group_codes(groups, table.n_rows)
         self.out_of_fold_ = OutOfFold.of(results, folds, target, weight, codes)

@@ -53,6 +53,7 @@ def train(
     *,
     refit: bool,
     n_threads: int,
+    may_use_processes: bool,
     report: Callable[[int, int, str, float], None],
 ) -> list[Trained]:
     """Fit each candidate on each fold, as one queue of jobs on one budget of threads.
@@ -65,7 +66,14 @@ def train(
     work = partial(_run, jobs, table, target, not refit)
     # Few unequal fits side by side would leave the longest to one thread, so ours take turns.
     in_turn = not folds and any(_is_threaded(each.estimator) for each in candidates)
-    finished = run_jobs(work, len(jobs), n_threads, in_turn=in_turn, may_be_brief=is_small(table))
+    finished = run_jobs(
+        work,
+        len(jobs),
+        n_threads,
+        in_turn=in_turn,
+        may_be_brief=is_small(table),
+        may_use_processes=may_use_processes,
+    )
     results = []
     for result, (candidate, _) in zip(finished, jobs, strict=True):
         results.append(result)

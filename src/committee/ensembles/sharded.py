@@ -39,10 +39,7 @@ class _Plan(NamedTuple):
 
     def read(self, shard: Shard, seeds: Seeds) -> tuple[Table, Target, Floats | None, Draws]:
         if not len(shard.X):
-            raise ValueError(
-                "There are too few groups to give each shard some. Fit without groups, or raise "
-                f"the Dask setting {SIZE_SETTING}."
-            )
+            raise ValueError("There are too few groups for each shard to get some. Omit groups.")
         target = Target(np.array(shard.values), self.classes)  # a copy that kernels can read
         weight = None if shard.weight is None else np.array(shard.weight)
         weight = weigh_classes(self.class_weight, target, weight)

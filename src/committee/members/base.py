@@ -165,6 +165,12 @@ class Model(BaseEstimator):
     def _n_threads(self) -> int:
         return threads_for(getattr(self, "n_jobs", None))
 
+    def _may_use_processes(self) -> bool:
+        """As in scikit-learn, a given `n_jobs` allows them. Our own members have no use for any."""
+        templates = self._templates()
+        is_foreign = bool(templates) and not any(isinstance(each, Model) for each in templates)
+        return is_foreign and getattr(self, "n_jobs", None) is not None
+
     def _combine(self, X: Any) -> Floats:
         table = self._table(X)
         return self.rule_.predict(self.members_, table, self._n_threads())

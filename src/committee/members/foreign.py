@@ -21,10 +21,15 @@ from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.threads import thread_budget
 from committee.members.base import flatten, reads_tables
-from committee.members.jobs import comes_from, is_small, run_jobs, sharing_threads
+from committee.members.jobs import comes_from, is_small, run_jobs, run_predictions, sharing_threads
 from committee.members.protocol import Draw, Fitted, Floats
+from committee.members.shortcuts import (
+    checked_for_tree,
+    learned_from_numbers,
+    may_learn_from_numbers,
+)
 
-_ROWS_FOR_THREADS = 2000  # a prediction of fewer is mostly Python, which threads only slow
+_ROWS_FOR_THREADS = 50  # a prediction of fewer is mostly Python, which threads only slow
 
 
 def last_step(estimator: Any) -> Any:
@@ -103,7 +108,10 @@ def _input_for(member: Any, X: Any) -> Any:
 
 
 def ask(member: Any, method: str, X: Any) -> NDArray[Any]:
-    return np.asarray(getattr(member, method)(_input_for(member, X)))
+    X = X.numbers if learned_from_numbers(member, X) else _input_for(member, X)
+    if (checked := checked_for_tree(member, X)) is not None:
+        return getattr(member, method)(checked, check_input=False)
+    return np.asarray(getattr(member, method)(X))
 
 
 def class_codes(member: Any, labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
@@ -195,7 +203,7 @@ class ForeignMembers(Sequence[Any]):
     ) -> None:
         if table.n_rows >= _ROWS_FOR_THREADS and not any(map(reads_tables, self.estimators)):
             work = partial(self._output, table, votes)
-            outputs = run_jobs(work, len(self), n_threads, may_be_brief=True, may_travel=False)
+            outputs = run_predictions(work, len(self), n_threads)
         else:
             outputs = self.outputs(table, votes)  # ours spread their rows over the threads
         with thread_budget(n_threads):
@@ -215,8 +223,17 @@ class ForeignMembers(Sequence[Any]):
 class ForeignLearner:
     """Fits clones of one estimator to draws of one table, each with its part of `fit_params`."""
 
-    def __init__(self, estimator: Any, table: Table, n_threads: int, **fit_params: Any) -> None:
-        self._fit_params = fit_params
+    def __init__(
+        self,
+        estimator: Any,
+        table: Table,
+        n_threads: int,
+        fit_params: Mapping[str, Any] | None = None,
+        may_use_processes: bool = False,
+    ) -> None:
+        self._fit_params, self._may_use_processes = fit_params or {}, may_use_processes
+        self._gives_numbers = may_learn_from_numbers(estimator, table)
+        self._counts_as_weights = has_fit_parameter(estimator, "sample_weight")
         self._estimator, self._table, self._n_threads = estimator, table, n_threads
         self._keyword = fit_keyword(estimator, "sample_weight")
         self.takes_weights = self._keyword is not None
@@ -232,13 +249,24 @@ class ForeignLearner:
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
     ) -> Iterator[Fitted]:
         work = partial(self._fit_draw, target, draws, out_of_bag, votes)
-        return run_jobs(work, len(draws), self._n_threads, may_be_brief=is_small(self._table))
+        return run_jobs(
+            work,
+            len(draws),
+            self._n_threads,
+            may_be_brief=is_small(self._table),
+            may_use_processes=self._may_use_processes,
+        )
 
     def collect(self, members: Sequence[Any]) -> ForeignMembers:
         estimators, columns, classes = zip(*members, strict=True) if members else ((), (), [None])
         return ForeignMembers(estimators, columns, self._table.schema.n_columns, classes[0])
 
     def _fit_and_predict(self, target: Target, draw: Draw) -> Fitted:
+        fraction = getattr(last_step(self._estimator), "max_samples", None)
+        if draw.weight is not None and isinstance(fraction, float | np.floating):
+            # It is one of the total weight, and a booster's weights may sum to one.
+            scale = np.count_nonzero(draw.weight) / draw.weight.sum()
+            draw = draw._replace(weight=draw.weight * scale)
         member, table = self._fit(target, draw), self._table.take(columns=draw.columns)
         if target.classes is None:
             output = flatten(member_output(member, table, None))
@@ -263,7 +291,8 @@ class ForeignLearner:
         fit_params = cut_to_rows(self._fit_params, rows, self._table.n_rows)
         if weight is not None:
             fit_params[str(self._keyword)] = weight
-        return fit_member(seeded_clone(self._estimator, draw.seed), table, target, **fit_params)
+        X = table.numbers if self._gives_numbers else table
+        return fit_member(seeded_clone(self._estimator, draw.seed), X, target, **fit_params)
 
     def _rows_and_weight(self, draw: Draw) -> tuple[NDArray[np.intp] | None, Floats | None]:
         """The rows that count (None: all, once) and their weights (None: equal)."""
@@ -272,7 +301,7 @@ class ForeignLearner:
         if weight is not None:
             counts = np.where(weight > 0, counts, 0)
         # A pipeline's earlier steps would not see counts that are given as weights.
-        if counts.max() > 1 and has_fit_parameter(self._estimator, "sample_weight"):
+        if counts.max() > 1 and self._counts_as_weights:
             weight = counts.astype(np.float64) if weight is None else weight * counts
             counts = np.minimum(counts, 1)
         rows = None if (counts == 1).all() else np.repeat(np.arange(len(counts)), counts)

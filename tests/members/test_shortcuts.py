@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+from committee import AdaBoostRegressor, BaggingRegressor
+
+CELLS = np.random.default_rng(0).normal(size=(100, 3))
+FRAME, Y = pd.DataFrame(CELLS, columns=["a", "b", "c"]), CELLS.sum(axis=1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [BaggingRegressor, AdaBoostRegressor])
+def test_a_frame_of_numbers_is_read_once_and_still_by_name(kind):
+    model = kind(make_pipeline(StandardScaler(), Ridge()), n_estimators=3, random_state=0)
+    expected = model.fit(CELLS, Y).predict(CELLS)
+    assert_allclose(model.fit(FRAME, Y).predict(FRAME[["c", "a", "b"]]), expected)
+    assert not hasattr(model[0], "feature_names_in_")
+
+
+def test_members_that_may_need_the_frame_get_it():
+    picker = make_pipeline(make_column_transformer((StandardScaler(), ["b"])), Ridge())
+    assert list(BaggingRegressor(picker, 2).fit(FRAME, Y)[0].feature_names_in_) == list(FRAME)
+    with pytest.raises(ValueError, match="could not convert string"):
+        BaggingRegressor(Ridge(), 2).fit(FRAME.assign(soil="clay"), Y)
+
+
+def test_trees_answer_and_object_as_they_do_alone():
+    model = BaggingRegressor(DecisionTreeRegressor(), 1, random_state=0).fit(CELLS, Y)
+    for X in CELLS, np.asfortranarray(CELLS), CELLS[::-2], np.where(CELLS > 1, np.nan, CELLS):
+        assert_array_equal(model.predict(X), model[0].predict(X))
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(CELLS * np.inf)
