@@ -256,3 +256,14 @@ def test_random_cuts_of_a_long_column_are_uniform_and_part_the_rows_as_stored():
     assert stats.kstest(inner, stats.uniform(X.min(), inner.max() - X.min()).cdf).pvalue > 0.01
     assert len(inner) < 60  # By rank, nearly all would be.
     assert_allclose(splits["left_share"], (splits["threshold"] >= X).mean(axis=0), rtol=1e-6)
+
+
+def test_uneven_weights_do_not_make_many_categories_of_noise_look_useful():
+    chosen = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = np.column_stack([rng.normal(size=5000), rng.integers(100, size=5000)])
+        y, weight = X[:, 0] + 2 * rng.normal(size=5000) > 0, rng.lognormal(sigma=2, size=5000)
+        tree = DecisionTreeClassifier(max_depth=1, categorical_features=[1]).fit(X, y, weight)
+        chosen.append(tree.feature_importances_.argmax())
+    assert chosen == [0] * 10

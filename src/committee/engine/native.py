@@ -67,6 +67,23 @@ def inline(function: Function) -> Function:
     return _compile(function, no_cpython_wrapper=True, forceinline=True)
 
 
+class Again:
+    """Calls a kernel again and again with arguments of the very same types, which it checks once.
+
+    Checking a few dozen arrays takes longer than a round on a small table.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel, self._checked = kernel, None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._checked:
+            return self._checked(*arguments)
+        result, compiled = self._kernel(*arguments), list(self._kernel.overloads.values())
+        self._checked = compiled[0].entry_point if len(compiled) == 1 else self._kernel
+        return result
+
+
 class _FirstRunNotice(event.Listener):
     """Tells someone at a terminal why the first run is slow."""
 

@@ -78,6 +78,8 @@ def _draw(seed: int, size: int, ends: Floats, guide: Counts, counts: Counts) -> 
         item = np.uint32(int(point * scale))
         if len(ends):
             item = np.uint32(guide[item])
+            for _ in range(2):  # Nearly always enough, and no branch to mispredict.
+                item = np.uint32(item + (ends[item] <= point))
             while ends[item] <= point:
                 item = np.uint32(item + 1)
         counts[item] += 1

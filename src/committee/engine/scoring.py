@@ -13,9 +13,10 @@ from committee.engine.score import replay, walk
 from committee.engine.score.choice import choose_plan
 from committee.engine.score.plan import BLOCK
 from committee.engine.threads import for_each_range
-from committee.engine.trees import Trees
+from committee.engine.trees import Tree, Trees
 
 _NO_NODES, _NO_TOTAL = np.empty((0, 0), np.int32), np.empty((0, 0))
+_ONE, _FIRST_COLUMN = frozen(np.ones(1)), frozen(np.zeros(1, np.int32))
 _SPARSE_BLOCK_CELLS = 1 << 20
 _OUTPUT_CELLS = 1 << 21
 
@@ -56,6 +57,15 @@ def tree_outputs(trees: Trees, numbers: Any) -> Iterator[Floats]:
         outputs = np.zeros((n_rows, len(batch) * width))
         add_values(some, numbers, outputs, np.ones(len(batch)), np.arange(len(batch)) * width, 1)
         yield from np.hsplit(outputs, len(batch))
+
+
+def tree_output(tree: Tree, numbers: Any, n_threads: int = 1) -> Floats:
+    """The leaf values of one tree, straight from its grower."""
+    starts = np.array([(0, 0, 0), (len(tree.splits), len(tree.values), len(tree.sets))])
+    alone = Trees.unchecked(*tree[:4], starts, _ONE, _ONE, numbers.shape[1])
+    total = np.zeros((numbers.shape[0], tree.values.shape[1]))
+    _score(alone, numbers, _ONE, _FIRST_COLUMN, total, _NO_NODES, n_threads)
+    return total
 
 
 def leaf_nodes(trees: Trees, numbers: Any, n_threads: int) -> NDArray[np.int32]:

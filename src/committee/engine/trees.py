@@ -95,6 +95,15 @@ class Trees:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @classmethod
+    def unchecked(cls, *given: Any) -> Self:
+        """For trees straight from a grower, which are checked when they are joined."""
+        trees = object.__new__(cls)
+        trees.__dict__.update(zip(cls.__annotations__, given, strict=True))
+        for array in given[:-1]:
+            array.setflags(write=False)
+        return trees
+
+    @classmethod
     def of(cls, trees: Sequence[Tree], n_columns: int) -> Self:
         sizes = [(0, 0, 0)] + [(len(t.splits), len(t.values), len(t.sets)) for t in trees]
         splits, shares, values, sets, gains, weights = zip(*trees, strict=True)

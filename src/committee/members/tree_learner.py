@@ -13,7 +13,7 @@ from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.weights import weigh_classes
 from committee.engine.pile import Pile
-from committee.engine.scoring import tree_outputs
+from committee.engine.scoring import tree_output
 from committee.engine.threads import map_in_order
 from committee.engine.trees import Tree, Trees
 from committee.members.jobs import hire_crew
@@ -92,7 +92,8 @@ class TreeLearner:
         member, output = self._grow(target, draw)
         if output is None or self._kept is not None:
             verdicts = self._verdicts(member.tree.values)
-            output = self._output(member.tree._replace(values=verdicts[:, None]), None)[:, 0]
+            tree = member.tree._replace(values=verdicts)
+            output = tree_output(tree, self._table.numbers, self._n_threads)[:, 0]
         return Fitted(member, output)
 
     def fit_many(
@@ -132,7 +133,8 @@ class TreeLearner:
         for index, draw in enumerate(lot):
             output = no_output
             if out_of_bag and draw.counts is not None and not draw.counts.all():
-                output = self._output(trees[index], np.flatnonzero(draw.counts == 0))
+                unseen = self._table.take(np.flatnonzero(draw.counts == 0))
+                output = tree_output(trees[index], unseen.numbers)
                 output = as_votes(output) if votes else output
             fits.append(((positions[index], draw.seed, draw.columns), output))
         return trees, fits
@@ -163,9 +165,5 @@ class TreeLearner:
         weight = self._ones if weight is None else weight
         return weight if self._kept is None else weight[self._kept]
 
-    def _output(self, tree: Tree, rows: NDArray[np.intp] | None) -> Floats:
-        alone = Trees.of([tree], self._table.schema.n_columns)
-        return next(tree_outputs(alone, self._table.take(rows).numbers))
-
     def _verdicts(self, values: Floats) -> NDArray[Any]:
-        return values[:, 0] if self._classes is None else values.argmax(axis=1).astype(np.float64)
+        return values if self._classes is None else values.argmax(axis=1, keepdims=True) * 1.0

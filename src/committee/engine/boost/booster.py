@@ -25,7 +25,7 @@ from committee.engine.boost.records import (
 from committee.engine.boost.rounds import take_part
 from committee.engine.layout import LINE, lay_out
 from committee.engine.levels import MOST_RANKS
-from committee.engine.native import aligned
+from committee.engine.native import Again, aligned
 from committee.engine.row_lists import list_rows
 from committee.engine.sets import room_for_set
 from committee.engine.team import helpers, make_gate
@@ -79,7 +79,7 @@ class Booster:
                 worker = Worker(crew, self._make_desk(seat, crew), self._make_lens())
                 self._arguments.append((*shared, worker))
         self._gathered: list[Trees] = []
-        self._n_waiting = 0
+        self._n_waiting, self._lead = 0, Again(take_part)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -95,7 +95,7 @@ class Booster:
             self.new_trees()
         first = self._n_waiting
         self.harvest.plan[0], self.harvest.plan[1] = first, key
-        take_part(*self._arguments[0])
+        self._lead(*self._arguments[0])
         self._n_waiting += self._n_outputs
         return slice(first, self._n_waiting)
 

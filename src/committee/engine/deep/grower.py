@@ -87,7 +87,7 @@ class DeepGrower:
             grove.sets[sets],
         )
         gains = grove.tree_gains[: len(seeds)].copy()
-        return Trees(*map(copy_of, parts), starts, gains, totals, n_columns)  # type: ignore[call-arg, arg-type]
+        return Trees.unchecked(*map(copy_of, parts), starts, gains, totals, n_columns)
 
     def _with_more_room(self, grove: Grove) -> Grove:
         progress = grove.progress[0]
@@ -98,8 +98,8 @@ class DeepGrower:
 
     def _order(self, labels: NDArray[np.int32], n_classes: int) -> Codes:
         known, order = self._ordered
-        if len(labels) and not np.array_equal(labels, known):
-            self._ordered = _, order = labels.copy(), order_by_class(labels, n_classes)
+        if len(labels) and labels is not known:
+            self._ordered = _, order = labels, order_by_class(labels, n_classes)
         return order
 
     def _by_row(self) -> Codes:

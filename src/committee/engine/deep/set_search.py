@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from committee.engine.arrays import Floats
 from committee.engine.chance import below, uniform
 from committee.engine.deep.records import Room, Rules
 from committee.engine.deep.scan import clear, scan, stride_for
@@ -14,11 +15,17 @@ from committee.engine.native import (
 )
 from committee.engine.vectors import (
     LANES,
+    lane_numbers,
+    load,
+    spread,
+    total,
+    where,
 )
 
 # Ordering finds 2 / pi variances of gain in pure noise for each category, and the split then loses
 # as much again on new rows. The first few are free: a column of numbers finds as much by chance.
 _CHANCE_GAIN, _FREE_LEVELS = 4 / np.pi, 5
+_BOOTSTRAP_SHARE = 0.79  # of its distinct rows that a bootstrap is worth; that much is allowed for
 RANKED_STRIDE = MOST_RANKS + LANES
 
 
@@ -49,7 +56,7 @@ def search_sets(
     if rules.random_cuts and last > 1:
         first = 1 + below(last - 1, node.key, -1 - feature)
         last = first + 1
-    penalty = 0.0 if rules.random_cuts else _penalty(node, room.planes, n_levels)
+    penalty = 0.0 if rules.random_cuts else _penalty(node, room.planes, room.amounts, n_levels)
     cut = scan(node, room.planes, ranked, ranked_stride, first, last, gaps, feature, 0.0, penalty)
     if cut:
         for level in range(n_levels):
@@ -65,15 +72,27 @@ def _ordering_plane(node: Any) -> int:
 
 
 @inline
-def _penalty(node: Any, planes: Any, n_levels: int) -> float:
+def _penalty(node: Any, planes: Any, amounts: Floats, n_levels: int) -> float:
     """What a set must gain beyond a cut. With a category a row, that is more than it can."""
+    if n_levels <= _FREE_LEVELS:
+        return 0.0
     impurity, share = node.impurity, planes[_ordering_plane(node)].total / node.weight
     if not node.weight_plane and 0 < share < 1:  # Only one class is told from the rest.
         entropy = (
             -share * np.log(share) - (1 - share) * np.log1p(-share) if node.logarithmic else 0.0
         )
         impurity = node.weight * (entropy if node.logarithmic else 2 * share * (1 - share))
-    return _CHANCE_GAIN * max(n_levels - _FREE_LEVELS, 0) * impurity / node.n_rows
+    return _CHANCE_GAIN * (n_levels - _FREE_LEVELS) * impurity / _effective_rows(node, amounts)
+
+
+@inline
+def _effective_rows(node: Any, weights: Floats) -> float:
+    """Uneven weights make fewer rows count, and so more gain is found by chance."""
+    squares, scale = spread(0.0), 1 / node.weight
+    for row in range(0, node.n_rows, LANES):
+        shares = where(lane_numbers() < node.n_rows - row, load(weights, row) * scale, 0.0)
+        squares += shares * shares
+    return min(node.n_rows, 1 / (_BOOTSTRAP_SHARE * total(squares)))
 
 
 @inline

@@ -38,7 +38,7 @@ class _Costs:
 def choose_plan(trees: Trees, n_rows: int, may_replay: bool) -> tuple[Plan | None, float]:
     """A plan if replaying is quicker than walking, and the cost of a row."""
     if n_rows < _FEWEST_ROWS or n_rows * len(trees) < 1000 or len(trees) == 1:
-        return None, 20.0 * len(trees)
+        return None, 1.5 * len(trees) * (1 + len(trees.splits) // len(trees)).bit_length()
     if "costs" not in trees.memo:
         trees.memo["costs"] = _Costs(trees)
     costs = trees.memo["costs"]

@@ -12,7 +12,7 @@ from committee.engine.native import kernel, signed
 from committee.engine.threads import map_in_order
 
 LAST_OF_RANK = 1 << 31  # marks the last row of each value
-_FEWEST_CODES, _MOST_CODES = 256, 1000
+_FEWEST_CODES, _MOST_CODES = 32, 1000
 
 
 class Inside(NamedTuple):
@@ -28,9 +28,9 @@ def coarsen(ranks: Bins, n_threads: int) -> tuple[Bins, Inside]:
     """Sparse columns stay exact: their order would list every zero."""
     columns, n_rows = ranks.columns.copy(), ranks.n_rows
     # More bins take longer to score, and leave fewer rows to look at.
-    n_codes = min(max(2 * math.isqrt(n_rows), _FEWEST_CODES), _MOST_CODES)
+    n_codes = min(max(4 * math.isqrt(n_rows), _FEWEST_CODES), _MOST_CODES)
     numeric = (columns["width"] > 0) & (columns["categorical"] == 0)
-    wide = np.flatnonzero(numeric & (columns["n_codes"] > n_codes))
+    wide = np.flatnonzero(numeric & (columns["n_codes"] > 1.5 * n_codes))
     places = np.full(len(columns), -1)
     places[wide] = np.arange(len(wide))
     tables = np.zeros((2, len(wide), n_codes + 1), np.int64)

@@ -11,7 +11,7 @@ from committee.engine.bins import bin_table
 from committee.engine.blocks import BLOCK, room_for_sums
 from committee.engine.layout import lay_out
 from committee.engine.matrix import frozen
-from committee.engine.native import aligned, kernel, step
+from committee.engine.native import Again, aligned, kernel, step
 from committee.engine.row_lists import list_rows
 from committee.engine.sets import room_for_set, store_set
 from committee.engine.stump.branches import WEIGHTS, branch_out
@@ -55,7 +55,7 @@ class StumpGrower:
         # Each thread clears and merges histograms of its own, which its rows must outweigh.
         n_words = len(self._lists.words) + self._ranks.n_rows
         self._most_threads = 1 + n_words // (_WORDS_PER_THREAD + self._layout.size // 4)
-        self._own = threading.local()
+        self._own, self._grow_stump = threading.local(), Again(_grow_stump)
 
     def grow(
         self, target: NDArray[Any], n_outputs: int, weight: Floats, columns: Any, n_threads: int
@@ -64,10 +64,10 @@ class StumpGrower:
 
         `target` holds class codes, or one column of values. Threads are those of a `Team`.
         """
-        classify = target.ndim == 1
+        classify, weight = target.ndim == 1, frozen(np.ascontiguousarray(weight, np.float64))
         gate, size = team_gate(min(n_threads, self._most_threads))
         job = self._job(n_outputs if classify else 2, size, columns)
-        _grow_stump(gate, job, classify, self._as_floats(target), frozen(weight))
+        self._grow_stump(gate, job, classify, self._as_floats(target), weight)
         _, feature, cut, threshold, *_ = job.desks.bests.item(0)
         values = job.desks.lines[0, 2, :n_outputs]
         weights = values[0, WEIGHTS:].tolist()[:3]
