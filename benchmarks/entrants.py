@@ -63,11 +63,9 @@ def boosting(case, threads, form, leaves=31):
             peers.append(Entrant("onedal", lambda: OneDal(peers[0].make()), "numpy", fits=False))
         size = {"max_num_nodes": leaves, "max_depth": -1, "growing_strategy": "BEST_FIRST_GLOBAL"}
         size |= {"validation_ratio": 0.0, "early_stopping": "NONE", "min_examples": 20}
-        peers.append(
-            Entrant(
-                "ydf", lambda: Ydf("GradientBoostedTrees", case, threads, size), "pandas", False
-            )
-        )
+        if case.n_classes <= 2:  # With more it takes minutes to fit, and is slow to predict.
+            make = partial(Ydf, "GradientBoostedTrees", case, threads, size)
+            peers.append(Entrant("ydf", make, "pandas", fits=False))
     return [
         ours(
             case,

@@ -33,14 +33,15 @@ def run(entrant, case, seconds):
     weights = {} if case.weight is None else {"sample_weight": case.weight}
     time.sleep(0.05)  # for the previous entrant's threads to stop spinning
     fit, model = best_time(
-        lambda: entrant.make().fit(train, y, **weights), seconds, 1 + 4 * entrant.fits
+        lambda: entrant.make().fit(train, y, **weights), seconds, 1 + 9 * entrant.fits
     )
     predict = model.predict_proba if case.n_classes else model.predict
-    predict(test)
-    batch, predicted = best_time(lambda: predict(test), seconds / 4, 10)
+    first, _ = best_time(lambda: predict(test), seconds, 1)
+    batch, predicted = best_time(lambda: predict(test), seconds / 4, 50)
     row = test[:1]
     one_row, _ = best_time(lambda: predict(row), seconds / 10, 200)
     times = {"fit": fit if entrant.fits else None, "predict": batch, "one row": one_row}
+    times["first predict"] = first
     return {"entrant": entrant.name, "form": entrant.form, **times, "loss": case.loss(predicted)}
 
 
@@ -65,12 +66,13 @@ def each_case(sources):
             yield read_case(path) if path.suffix == ".parquet" else make_case(source)
 
 
-def warm_up(races, threads, wanted):
+def warm_up(races, threads, wanted, form):
     """Compile our kernels, and start the peers' worker processes."""
-    for case in each_case(["3000x6:mixed", "3000x6:0"]):
+    for case in each_case(["3000x6:mixed", "3000x6:0", "30000x3"]):
         for race in races:
-            for entrant in RACES[race](case, threads, "pandas"):
-                if entrant.name.startswith(wanted) and entrant.name != "ydf":
+            for entrant in RACES[race](case, threads, form):
+                is_due = entrant.name == "committee" or case.n_train <= 3000
+                if entrant.name.startswith(wanted) and entrant.name != "ydf" and is_due:
                     run(entrant, case, seconds=1e-9)
 
 
@@ -94,13 +96,13 @@ def main():
         "--peers", nargs="*", help="beginnings of the names of those to run; default: all"
     )
     parser.add_argument(
-        "--seconds", type=float, default=1.5, help="repeat a fit up to 5 times within this"
+        "--seconds", type=float, default=1.5, help="repeat a fit up to 10 times within this"
     )
     parser.add_argument("--save", type=Path, help="append the results to this file, as JSON lines")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     wanted = ("",) if options.peers is None else ("committee", *options.peers)
-    warm_up(options.races, options.threads, wanted)
+    warm_up(options.races, options.threads, wanted, options.form)
     for case in each_case(options.on):
         case.rounds = options.rounds
         for race in [] if case.name in options.but else options.races:

@@ -1,6 +1,6 @@
 """Sum up saved races as the tables and the chart of docs/performance.md.
 
-python benchmarks/summary.py RESULTS.jsonl CHART.svg
+python benchmarks/summary.py RESULTS.jsonl [CHART.svg]
 """
 
 import json
@@ -10,12 +10,22 @@ from statistics import geometric_mean
 
 import matplotlib.pyplot as plt
 import numpy as np
+from entrants import RACES
 
 BOOSTING, FORESTS = ("boosting", "boosting-2", "boosting-255"), ("forest", "extra-trees")
+FOREIGN = tuple(race for race in RACES if race.startswith("foreign"))
 
 
 def anyone(case, peer):
     return True
+
+
+def long(case, peer):
+    return case["rows"] >= 20_000
+
+
+def continuous(case, peer):
+    return case["case"][0].isdigit() and not case["categories"]
 
 
 def lightgbm_on_arrays(case, peer):
@@ -31,11 +41,14 @@ ROWS = [
     ("Gradient boosting, fit", BOOSTING, "fit", anyone, 3),
     ("Forests and extra trees, fit", FORESTS, "fit", anyone, 3),
     ("Batch prediction", BOOSTING + FORESTS, "predict", anyone, 3),
+    ("The first batch after a fit", BOOSTING + FORESTS, "first predict", anyone, None),
     ("AdaBoost over stumps, fit", ("adaboost",), "fit", anyone, 50),
+    ("The same on continuous columns", ("adaboost",), "fit", continuous, 100),
     ("Deeper AdaBoost, R2, bagged trees, fit", ("adaboost-3", "bagging"), "fit", anyone, 15),
     ("LogitBoost over stumps, fit", ("logitboost",), "fit", anyone, 3),
+    ("The same from 20,000 rows", ("logitboost",), "fit", long, None),
     ("Stack of three, fit", ("stacking",), "fit", anyone, 5),
-    ("Bagged foreign members, fit", ("foreign",), "fit", anyone, 1),
+    ("Foreign members, fit", FOREIGN, "fit", anyone, 1),
     ("One row, NumPy", BOOSTING, "one row", lightgbm_on_arrays, 10),
     ("One row, frame with categories", BOOSTING + FORESTS, "one row", on_frames, 3),
 ]
@@ -53,7 +66,7 @@ def against_fastest(cases, races, what, counts):
 
 
 def draw(results, path):
-    figure, axes = plt.subplots(figsize=(8, 4.2), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8, 4.6), layout="constrained")
     for place, (target, ratios) in enumerate(results.values()):
         jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(ratios))
         axes.scatter(ratios, place + jitter, s=10, color="#8db4d8", label="a case" * (not place))
@@ -71,7 +84,7 @@ def draw(results, path):
         figure.savefig(path, metadata={"Date": None})
 
 
-def main(results_path, chart_path):
+def main(results_path, chart_path=None):
     cases = [json.loads(line) for line in Path(results_path).read_text().splitlines()]
     results, notes = {}, []
     print("| Work | Cases | Target | Measured | Lowest | Highest | Loss, ours over theirs |")
@@ -81,15 +94,17 @@ def main(results_path, chart_path):
         if not found:
             continue
         _, ratios, losses = zip(*found, strict=True)
-        results[work] = target, ratios
+        if target:
+            results[work] = target, ratios
         speeds = " | ".join(f"{f(ratios):.1f}x" for f in (geometric_mean, min, max))
-        print(f"| {work} | {len(found)} | {target}x | {speeds} | {np.median(losses):.3f} |")
-        slow = [f"{name} {ratio:.1f}x" for name, ratio, _ in found if ratio < min(1.5, target)]
+        print(f"| {work} | {len(found)} | {target} | {speeds} | {np.median(losses):.3f} |")
+        slow = [f"{name} {ratio:.1f}x" for name, ratio, _ in found if ratio < min(1.5, target or 0)]
         worse = [f"{name} {loss:.2f}" for name, _, loss in found if loss > 1.01 and what == "fit"]
         notes += [f"{work}, under 1.5x: {', '.join(slow)}"] * bool(slow)
         notes += [f"{work}, loss over 1.01: {', '.join(worse)}"] * bool(worse)
     print("", *notes, sep="\n")
-    draw(results, chart_path)
+    if chart_path:
+        draw(results, chart_path)
 
 
 if __name__ == "__main__":

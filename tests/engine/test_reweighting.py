@@ -1,9 +1,12 @@
+from threading import active_count
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 from committee.engine.reweighting import AdaptiveWeights, WorkingResponses
+from committee.engine.team import Team
 
 
 @pytest.mark.parametrize("n_rows", [1, 7, 8, 9, 100])
@@ -50,3 +53,20 @@ def test_a_confident_row_keeps_its_tiny_weight():
     state.scores[0, 0] = 100.0
     state.update()
     assert_allclose(state.weight[0, 0] / state.weight[0, 1], 4 * np.exp(-100), rtol=1e-12)
+
+
+def test_a_team_changes_no_bit_and_leaves_no_thread():
+    rng = np.random.default_rng(0)
+    labels, predicted = rng.integers(3, size=(2, 2600), dtype=np.int32)
+    before, results = active_count(), []
+    for size in (1, 2, 7):
+        rows = AdaptiveWeights(2600, None, labels)
+        with Team() as team:
+            team.enlist(size)
+            assert active_count() == before + size - 1
+            error = rows.error(predicted)
+            rows.update(0.7)
+        results.append([error, *rows.weight])
+    assert results[0] == results[1] == results[2]
+    assert error == pytest.approx(np.mean(labels != predicted))
+    assert active_count() == before

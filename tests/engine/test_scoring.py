@@ -11,6 +11,7 @@ from references import walk
 from scipy import sparse
 
 from committee.engine import scoring
+from committee.engine.score.choice import choose_plan
 from committee.engine.score.plan import make_plan
 from committee.engine.scoring import add_values, leaf_nodes, tree_outputs
 from committee.engine.sets import read_set, room_for_set, store_set
@@ -186,3 +187,21 @@ def test_arguments_that_do_not_match_the_trees_are_refused(n_columns, total_shap
         add_values(
             trees, np.zeros((4, n_columns)), np.zeros(total_shape), np.ones(2), first_columns, 1
         )
+
+
+def test_a_plan_is_made_only_once_it_would_have_paid():
+    trees = made_up_trees(np.random.default_rng(0), 100, 60)
+    splits = trees.splits.copy()
+    splits["test"] &= ~np.uint32(IS_SET)
+    trees = replace(trees, splits=splits, sets=trees.sets[:0], starts=trees.starts * [1, 1, 0])
+    planned = [choose_plan(trees, 40, may_replay=True)[0] is not None for _ in range(100)]
+    assert not planned[0]
+    assert planned[-1]
+    assert choose_plan(trees, 1, may_replay=True)[0] is None
+    assert choose_plan(trees, 10_000, may_replay=False)[0] is None
+
+
+def test_a_vast_category_code_gets_no_plan():
+    split = np.array([(0.0, ~0, ~1, IS_SET, 0.5)], SPLIT)
+    tree = Tree.copy_of(split, np.ones(1), np.zeros((2, 1)), packed([2**31], 64), 1.0)
+    assert make_plan(Trees.of([tree], 1)) is None

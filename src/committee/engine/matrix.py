@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from committee.engine.native import inline, step, unsigned
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
-    """A read-only view. Numba compiles apart for arrays that can be written."""
-    view = array.view()
+def frozen(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
+    """A contiguous, read-only view or copy. Numba compiles apart for other kinds of array."""
+    view = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)
     return view
 

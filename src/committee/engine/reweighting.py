@@ -48,10 +48,6 @@ def _padded_shares(n_rows: int, weight: Floats | None) -> Floats:
     return shares
 
 
-def _as_floats(outputs: NDArray[Any]) -> Floats:
-    return frozen(np.ascontiguousarray(outputs, np.float64))
-
-
 @inline
 def _rescale(weight: Floats, start: int, stop: int, factor: float) -> None:
     for row in range(start, stop, LANES):
@@ -77,7 +73,7 @@ class AdaptiveWeights:
 
     def error(self, predicted: NDArray[Any] = _NO_PREDICTIONS) -> float:
         """The weighted mean of the losses, which `predicted` classes first set to 0 or 1."""
-        return _error(team_gate()[0], self._rows, _as_floats(predicted))
+        return _error(team_gate()[0], self._rows, frozen(predicted, np.float64))
 
     def update(self, alpha: float) -> None:
         """Multiply each weight by exp(alpha * loss), and normalise."""
@@ -161,7 +157,7 @@ class WorkingResponses:
 
     def advance(self, kept_class: int, rate: float, outputs: Floats) -> None:
         """Add a multiple of a member's outputs to a class's scores."""
-        _advance(team_gate()[0], self._state.scores[kept_class], rate, _as_floats(outputs))
+        _advance(team_gate()[0], self._state.scores[kept_class], rate, frozen(outputs, np.float64))
 
     def update(self) -> float:
         """Bring responses and weights up to date with the scores, and return the mean log loss."""

@@ -30,8 +30,8 @@ def add_values(
     n_threads: int,
 ) -> None:
     """Add each tree's weighted leaf values to `total`, from that tree's first column on."""
-    weights = frozen(np.ascontiguousarray(weights, np.float64))
-    first_columns = frozen(np.ascontiguousarray(first_columns, np.int32))
+    weights = frozen(weights, np.float64)
+    first_columns = frozen(first_columns, np.int32)
     fits = weights.shape == first_columns.shape == (len(trees),) and len(total) == numbers.shape[0]
     if not (fits and _within(first_columns, total.shape[1] - trees.values.shape[1])):
         raise ValueError("The model is damaged: its trees do not match its outputs.")

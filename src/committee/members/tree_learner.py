@@ -147,10 +147,7 @@ class TreeLearner:
         return TreeMembers(joined, self._template, schema, self._classes, np.array(seeds), given)
 
     def _grow(self, target: Target, draw: Draw) -> tuple[_Member, Any]:
-        self._classes, weight = (
-            target.classes,
-            np.ascontiguousarray(self._weight(target, draw), np.float64),
-        )
+        self._classes, weight = target.classes, np.asarray(self._weight(target, draw), np.float64)
         tree, output = self._grower.grow_one(
             target.take(self._kept), weight, draw.columns, int(draw.seed), self._n_threads
         )

@@ -25,7 +25,7 @@ from committee.engine.deep.records import (
 )
 from committee.engine.deep.set_search import RANKED_STRIDE
 from committee.engine.matrix import frozen
-from committee.engine.native import aligned
+from committee.engine.native import Again, aligned
 from committee.engine.rows import order_by_class
 from committee.engine.sets import room_for_set
 from committee.engine.threads import stop_if_abandoned
@@ -33,6 +33,7 @@ from committee.engine.trees import SPLIT, Trees, copy_of
 from committee.engine.vectors import LANES, padded
 
 _MOST_CELLS = 1 << 25  # Beyond this many, even an exact search merges neighbouring values.
+_LOT_TYPES = np.int64, np.float64, np.float64, np.int64, np.uint32, np.int32, np.float64
 _NO_CODES = np.empty((0, 0), np.uint32)
 _NO_LABELS, _NO_TARGETS = np.empty(0, np.int32), np.empty((0, 0))
 
@@ -45,6 +46,7 @@ class DeepGrower:
         self._own, self._lock = threading.local(), threading.Lock()
         self._ordered = _NO_LABELS, np.arange(bins.n_rows, dtype=np.uint32)
         self._codes_by_row: Codes | None = None
+        self._grow_trees = Again(grow_trees)
         columns = bins.columns
         self._most_codes = int(columns["n_codes"].max())
         self._most_levels = int((columns["n_codes"] * columns["categorical"]).max())
@@ -66,16 +68,14 @@ class DeepGrower:
         in_blocks = rules.max_bins and rules.n_tried == columns.shape[1] == n_columns
         in_blocks = in_blocks and len(columns) == 1 and (columns[0] == np.arange(n_columns)).all()
         by_row = self._by_row() if in_blocks and not len(self._monotone) else _NO_CODES
-        given = map(
-            frozen,
-            (seeds, weights, totals, columns, self._order(labels, n_outputs), labels, targets),
-        )
-        lot = Lot._make([*given, by_row, self._monotone])
+        order = self._order(labels, n_outputs)
+        given = seeds, weights, totals, columns, order, labels, targets
+        lot = Lot._make([*map(frozen, given, _LOT_TYPES), by_row, self._monotone])
         room, grove = self._buffers(
             rules, n_outputs, targets.shape[1], columns.shape[1], len(seeds)
         )
         grove.progress.view(np.uint8).fill(0)
-        while not grow_trees(self._bins, lot, rules, room, grove):
+        while not self._grow_trees(self._bins, lot, rules, room, grove):
             stop_if_abandoned()
             self._own.grove = grove = self._with_more_room(grove)
         starts = grove.starts[: len(seeds) + 1].copy()

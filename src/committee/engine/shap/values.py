@@ -97,7 +97,7 @@ def _forest(trees: Trees, weights: Any, first_columns: Any, players: Any, n_skip
         trees.sets,
         trees.starts,
         trees.values,
-        frozen(np.ascontiguousarray(weights, np.float64)),
+        frozen(weights, np.float64),
         np.array(first_columns, np.int32),
         np.array(players, np.int32),
         n_skipped,

@@ -64,7 +64,7 @@ class StumpGrower:
 
         `target` holds class codes, or one column of values. Threads are those of a `Team`.
         """
-        classify, weight = target.ndim == 1, frozen(np.ascontiguousarray(weight, np.float64))
+        classify, weight = target.ndim == 1, frozen(weight, np.float64)
         gate, size = team_gate(min(n_threads, self._most_threads))
         job = self._job(n_outputs if classify else 2, size, columns)
         self._grow_stump(gate, job, classify, self._as_floats(target), weight)
@@ -80,7 +80,7 @@ class StumpGrower:
         """Class codes are converted once for all rounds."""
         own = self._own
         if getattr(own, "target", None) is not target:
-            own.target, own.y = target, frozen(np.ascontiguousarray(target, np.float64).ravel())
+            own.target, own.y = target, frozen(target.ravel(), np.float64)
         return own.y
 
     def _splits(
