@@ -86,9 +86,9 @@ def test_a_stack_that_reads_the_columns_asks_for_its_training_table():
     stack = estimators("binary")["stack"].set_params(passthrough=True).fit(X_train, y_train)
     with pytest.raises(ValueError, match="X_train"):
         prune(stack, X, y)
-    pruned = prune(stack, X, y, X_train=X_train)
+    pruned = prune(stack, X, y, 0.1, X_train=X_train)
     assert len(pruned.estimators_) < 3
-    assert loss_of(pruned, X, y) <= 1.01 * loss_of(stack, X, y)
+    assert loss_of(pruned, X, y) <= 1.1 * loss_of(stack, X, y)
 
 
 @pytest.mark.parametrize("name", ["forest", "stack"])

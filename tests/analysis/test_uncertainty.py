@@ -135,4 +135,5 @@ def test_the_automatic_committee_is_explained_and_calibrated_without_a_new_fit(m
         committee.analysis.member_contributions,
         committee.analysis.feature_contributions,
     ):
-        np.testing.assert_allclose(explain(model, X[:3]).outputs, model.predict(X[:3]), atol=1e-5)
+        # The kernel works in float32, whose rounding varies with the size of the batch.
+        np.testing.assert_allclose(explain(model, X[:3]).outputs, model.predict(X[:3]), atol=3e-4)
