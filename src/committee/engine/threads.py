@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
-from threading import Event, Semaphore, Thread
+from threading import Event, Semaphore, Thread, current_thread, main_thread
 from typing import TypeVar
 
 import joblib
@@ -125,8 +125,8 @@ def _do_next(
         outcome.set_result(context.run(work, item))
     except BaseException as error:
         outcome.set_exception(error)
-        if isinstance(error, KeyboardInterrupt):  # It must not wait for the tasks before it.
-            raise
+        if isinstance(error, KeyboardInterrupt) and current_thread() is main_thread():
+            raise  # Ctrl-C must not wait for the tasks before this one.
     return True
 
 

@@ -54,6 +54,8 @@ def check_flag(name: str, value: Any) -> None:
 
 def draw_seeds(random_state: Any, count: int) -> NDArray[np.int64]:
     """Seeds below 2 ** 31. For an integer `random_state`, more seeds begin with the fewer."""
-    if isinstance(random_state, np.random.Generator | Integral):  # A RandomState is slow to make.
+    if isinstance(
+        random_state, np.random.Generator | int | np.integer
+    ):  # A RandomState is slow to make.
         return np.random.default_rng(random_state).integers(2**31 - 1, size=count)
     return check_random_state(random_state).randint(2**31 - 1, size=count).astype(np.int64)
