@@ -63,3 +63,11 @@ def busy_threads(dask_worker):
 
 def refuse(partition):
     raise RuntimeError("A partition was read.")
+
+
+def wait_until(holds):
+    for _ in range(600):
+        if holds():
+            return
+        time.sleep(0.05)
+    raise AssertionError("It never came to hold.")

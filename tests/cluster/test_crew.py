@@ -116,7 +116,7 @@ class Tidier(FitCallback):
 def test_an_error_on_a_worker_is_raised_here_and_frees_the_cluster(client):
     with pytest.raises(ValueError, match="max_depth must be"):
         on_cluster(c.RandomForestRegressor(max_depth=0), *table(50, 0))
-    wait_until(lambda: not client.cluster.scheduler.tasks)
+    spies.wait_until(lambda: not client.cluster.scheduler.tasks)
 
 
 def test_jobs_that_nobody_awaits_stop(client):
@@ -129,17 +129,9 @@ def test_jobs_that_nobody_awaits_stop(client):
     with joblib.parallel_config("dask"), hire_crew(dask_backend(), work) as crew:
         results = crew.map([1, 2_000_000])
         assert next(results) == 1
-        wait_until(lambda: any(client.run(spies.busy_threads).values()))
+        spies.wait_until(lambda: any(client.run(spies.busy_threads).values()))
         results.close()
-    wait_until(lambda: not any(client.run(spies.busy_threads).values()))
-
-
-def wait_until(holds):
-    for _ in range(600):
-        if holds():
-            return
-        time.sleep(0.05)
-    pytest.fail("It never came to hold.")
+    spies.wait_until(lambda: not any(client.run(spies.busy_threads).values()))
 
 
 @pytest.mark.parametrize("n_killed", [1, 2])

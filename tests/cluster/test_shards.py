@@ -77,6 +77,7 @@ def test_the_table_never_comes_here(client, monkeypatch):
     assert model.fit(X, X[0] > 0).oob_score_ > 0.99
     assert (model.predict(X) == (X[0] > 0)).mean().compute() > 0.99
     assert 0 < spies.take_received_bytes() < 0.1 * 100_000 * 20 * 8
+    spies.wait_until(lambda: not client.cluster.scheduler.tasks)  # nor stays on the workers
 
 
 def test_one_partition_gives_the_bits_of_a_local_fit(client):
