@@ -100,8 +100,8 @@ class _Relay:
             if isinstance(error, BrokenExecutor):
                 _pool.cache_clear()
             return self._run_here(batch)
-        for warning in heard:
-            warnings.warn_explicit(*warning, registry=self._shown)
+        for message, category, file, line in heard:
+            warnings.warn_explicit(message, category, file, line, registry=self._shown)
         return results
 
     def _run_here(self, batch: Sequence[int]) -> list[Any]:
