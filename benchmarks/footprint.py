@@ -67,7 +67,12 @@ def seconds(*arguments, runs=3, **environment):
     return min(times)
 
 
-def show_start_up():
+def show_start_up(bytecode):
+    """With bytecode on disk, as pip leaves it, whatever this environment holds."""
+    os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=bytecode)
+    seconds(
+        "-c", "import sklearn.ensemble, numba.np.arraymath, committee.ensembles.stacking", runs=1
+    )
     print(f"--help {seconds('-m', 'committee', '--help'):.2f} s")
     for family in "GradientBoosting", "RandomForest", "AdaBoost":
         ours = SMALL_FIT.format("committee", f"{family}Classifier")
@@ -91,7 +96,8 @@ def main(sources):
                 label = f"{race:9} {Path(source).stem:14} {name:16}"
                 print(f"{label} peak {peak:7.1f} MB  saved {size:7.1f} MB", flush=True)
     if not sources:
-        show_start_up()
+        with tempfile.TemporaryDirectory() as bytecode:
+            show_start_up(bytecode)
 
 
 if __name__ == "__main__":
