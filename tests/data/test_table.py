@@ -214,3 +214,37 @@ def test_nothing_is_remembered_of_a_frame_that_has_changed():
 def test_one_row_keeps_a_large_category_beside_a_float():
     frame = pd.DataFrame({"id": [2**53, 2**53 + 1], "size": [0.5, 1.5]})
     assert_array_equal(Table(Schema.of(frame, ["id"]), frame[1:]).numbers, [[1, 1.5]])
+
+
+_LONG = [2**60, 2**60 + 1, None]
+_NOONS = [datetime.datetime(2024, 1, 1, 12), datetime.datetime(2024, 1, 2, 12), None]
+_HOURS = [np.timedelta64(1, "h"), np.timedelta64(2, "h"), None]
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 100, 300])
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series(_LONG * 100),
+        pl.Series([2**63 + 1, 2**63 + 2, None] * 100, dtype=pl.UInt64),
+        pl.Series([1, 2, None] * 100, dtype=pl.Int128),
+        pl.Series(_NOONS * 100).dt.date(),
+        pl.Series(_NOONS * 100).dt.replace_time_zone("Asia/Tokyo"),
+        pl.Series([1, 2, None] * 100).cast(pl.Duration("ms")),
+        pd.Series(_LONG * 100, dtype="int64[pyarrow]"),
+        pd.Series(_HOURS * 100, dtype=object),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_long_integers_and_times_stay_apart_as_categories(column, n_rows):
+    frame = pd.DataFrame if isinstance(column, pd.Series) else pl.DataFrame
+    X = frame({"key": column, "size": np.ones(300)})
+    numbers = Table(Schema.of(X, ["key"]), X[:n_rows]).numbers
+    assert_array_equal(numbers[:, 0], ([0, 1, NAN] * 100)[:n_rows])
+
+
+@pytest.mark.parametrize("other", [1.5, "word"])
+@pytest.mark.parametrize("cell", [np.datetime64("1970-01-02"), np.timedelta64(24, "h")])
+def test_numpy_times_among_objects_are_seconds_in_a_short_frame(cell, other):
+    X = pd.DataFrame({"when": pd.Series([cell], dtype=object), "other": other})
+    assert read(X).numbers[0, 0] == DAY

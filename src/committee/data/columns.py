@@ -16,7 +16,10 @@ Kind = Literal["number", "text", "category"]
 
 _TEXT = ("string", "bytes", "mixed", "mixed-integer")  # as pandas infers objects
 _POLARS_CODED = ("Categorical", "Enum")
-_SHORT = 200  # rows, up to which polars text is quicker read as a list
+_POLARS_WIDE = ("Int128", "UInt128")  # neither NumPy nor Arrow has these
+_POLARS_LISTED = (*_POLARS_WIDE, "Object", "Datetime", "Duration", "Time")  # Arrow's would differ
+NUMPY_TIMES = frozenset((np.datetime64, np.timedelta64))
+_SHORT = 200  # rows, up to which a polars column is quicker read as a list
 
 
 def columns_at(X: Any, positions: Sequence[int]) -> Iterator[Any]:
@@ -98,6 +101,8 @@ class Codes(dict[Level, int]):
         code = self.get(value)
         if code is not None:
             return code
+        if type(value) in NUMPY_TIMES:
+            return self.of_cell(value.item())
         return np.nan if pd.isna(value) is True else self.get(str(value), np.nan)
 
     def of_column(self, column: Any) -> NDArray[np.floating]:
@@ -125,9 +130,8 @@ def _factorize(cells: Any) -> tuple[Any, list[Any]]:
     if isinstance(cells, np.ndarray | pd.api.extensions.ExtensionArray):
         positions, uniques = pd.factorize(cells)
         return positions, _as_list(uniques)
-    if kind_of(cells) == "number":
-        return _factorize(cells.to_numpy())
-    if len(cells) > _SHORT:
+    # Not by NumPy, which rounds long integers beside a gap and drops time zones.
+    if len(cells) > _SHORT and type(cells.dtype).__name__ not in _POLARS_LISTED:
         return _factorize_arrow(cells.to_arrow())
     values = cells.to_list()
     places = {value: place for place, value in enumerate(set(values))}
@@ -154,7 +158,7 @@ def to_numbers(column: Any) -> NDArray[Any]:
 
 def _series_to_array(column: Any) -> NDArray[Any]:
     if _is_polars(column):
-        is_boxed = type(column.dtype).__name__ in ("Decimal", "Boolean")
+        is_boxed = type(column.dtype).__name__ in ("Decimal", "Boolean", *_POLARS_WIDE)
         return (column.cast(float) if is_boxed else column).to_numpy()
     if isinstance(column.dtype, np.dtype):
         return column.values

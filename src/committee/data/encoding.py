@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from committee.data.columns import columns_at, to_numbers
+from committee.data.columns import NUMPY_TIMES, columns_at, to_numbers
 from committee.data.containers import is_frame
 from committee.data.schema import Schema
 
@@ -26,9 +26,10 @@ def encode(schema: Schema, X: Any) -> Any:
             return _as_floats(X)
     elif not is_frame(X):
         return encode(schema, X.toarray()) if schema.codes else _as_canonical(X)
-    elif (cells := _few_cells(schema, X)) is not None:
+    else:
         with suppress(TypeError, ValueError):  # times, pandas.NA and faults need the columns
-            return _encode_cells(schema, cells)
+            if (cells := _few_cells(schema, X)) is not None:
+                return _encode_cells(schema, cells)
     return _encode_columns(schema, X)
 
 
@@ -75,6 +76,8 @@ def _encode_cells(schema: Schema, rows: Any) -> NDArray[np.floating]:
     for row in rows:
         for position, codes in schema.codes.items():
             row[position] = codes.of_cell(row[position])
+        if not NUMPY_TIMES.isdisjoint(map(type, row)):
+            raise TypeError("NumPy would count these times in their own unit, not in seconds.")
     return np.array(rows, np.float64, order="F").reshape(len(rows), schema.n_columns)
 
 
