@@ -133,6 +133,14 @@ def test_refusals_name_the_cause(read, content, message):
         read(content, "y")
 
 
+@pytest.mark.parametrize(
+    ("marker", "cell"), [("-99,9", "-99,9"), ("-99.9", "-99,9"), ("-200", "-200,0")]
+)
+def test_a_numeric_marker_is_missing_among_decimal_commas(read, marker, cell):
+    frame = read(f"a;b\n1,5;x\n{cell};y\n2,25;z\n", missing=marker)
+    assert frame["a"].fillna(0).tolist() == [1.5, 0, 2.25]
+
+
 def test_options_settle_what_is_ambiguous(read):
     content = "junk\n01/02/2024 1,234 -200 ü\n03/04/2024 5 8 u\n".encode("latin-1")
     options = {"sep": " ", "skip_rows": 1, "header": False, "missing": "-200", "decimal": ","}

@@ -110,7 +110,9 @@ class ColumnReader:
     ) -> Read:
         """Blank out numeric markers such as -200, and keep whole numbers whole."""
         if self.options.missing:
-            markers = parse_numbers(pa.array(self.options.missing), ".")
+            given = pa.array(self.options.missing)
+            markers = parse_numbers(given, decimal or ".")
+            markers = np.where(np.isnan(markers), parse_numbers(given, "."), markers)
             values = np.where(np.isin(values, markers), np.nan, values)
         if self.known is None and _DATE_NAME.search(self.name):
             dates = spreadsheet_dates(values)
