@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.callback import with_callbacks
-from sklearn.metrics import accuracy_score, r2_score
 
 from committee.data.targets import Target
 from committee.engine.reweighting import AdaptiveWeights
@@ -112,6 +111,8 @@ class _AdaBoost(HomogeneousEnsemble):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
+        from sklearn.metrics import accuracy_score, r2_score  # slow to import
+
         metric = accuracy_score if isinstance(self, BoostedClassifier) else r2_score
         return (metric(y, each, sample_weight=sample_weight) for each in self.staged_predict(X))
 

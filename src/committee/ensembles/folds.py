@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import check_cv
 
 from committee.data.targets import Target
 from committee.ensembles.groups import group_codes
@@ -26,6 +25,8 @@ def make_folds(cv: Any, X: Any, target: Target, groups: Any, seed: int) -> list[
         codes = group_codes(groups, len(target.values))
         return shuffled_folds(5 if cv is None else cv, target, codes, seed)
     rows = np.arange(len(target.values))
+    from sklearn.model_selection import check_cv  # half a second, which most fits do without
+
     splits = check_cv(cv).split(X, target.as_y(), groups)
     folds = [Fold(rows[train], rows[test]) for train, test in splits]
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):

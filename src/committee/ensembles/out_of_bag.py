@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 
 from committee.data.targets import Target
 from committee.engine.sampling import add_undrawn
@@ -71,5 +70,7 @@ class OutOfBag:
             return np.nan
         if metric is not None:
             return metric(truth, predicted)
+        from sklearn.metrics import accuracy_score, r2_score  # slow to import
+
         default = r2_score if self._target.classes is None else accuracy_score
         return default(truth, predicted, sample_weight=weight)

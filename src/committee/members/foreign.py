@@ -6,13 +6,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn  # loads pipeline and model_selection, which take half a second, on first use
 from numpy.typing import NDArray
 from sklearn import get_config
 from sklearn.base import clone, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -33,7 +32,9 @@ _ROWS_FOR_THREADS = 50  # a prediction of fewer is mostly Python, which threads 
 
 
 def last_step(estimator: Any) -> Any:
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+    return (
+        last_step(estimator[-1]) if isinstance(estimator, sklearn.pipeline.Pipeline) else estimator
+    )
 
 
 def fit_keyword(estimator: Any, name: str) -> str | None:
@@ -42,9 +43,13 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
         return name
     if get_config()["enable_metadata_routing"]:
         return name if get_routing_for_object(estimator).consumes("fit", [name]) else None
-    if name == "groups" and isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+    if name == "groups" and isinstance(
+        estimator, sklearn.model_selection.GridSearchCV | sklearn.model_selection.RandomizedSearchCV
+    ):
         return name
-    if isinstance(estimator, Pipeline) and (keyword := fit_keyword(estimator[-1], name)):
+    if isinstance(estimator, sklearn.pipeline.Pipeline) and (
+        keyword := fit_keyword(estimator[-1], name)
+    ):
         return f"{estimator.steps[-1][0]}__{keyword}"
     return None
 

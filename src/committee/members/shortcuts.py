@@ -6,8 +6,8 @@ Those checks take longer than a small member's prediction, above all on a data f
 from typing import Any
 
 import numpy as np
+import sklearn  # loads sklearn.pipeline on first use
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
 
 from committee.data.containers import is_frame
 from committee.data.schema import Schema
@@ -25,7 +25,7 @@ _SCALERS = "MaxAbsScaler", "MinMaxScaler", "RobustScaler", "StandardScaler"
 
 def _is_blind_to_names(estimator: Any) -> bool:
     kind = type(estimator)
-    if kind is Pipeline:
+    if kind is sklearn.pipeline.Pipeline:
         return all(_is_blind_to_names(step) for _, step in estimator.steps)
     is_scaler = kind.__module__.startswith("sklearn.") and kind.__name__ in _SCALERS
     return is_scaler or kind.__module__.startswith(_BLIND_TO_NAMES)
