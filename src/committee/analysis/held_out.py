@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from committee.analysis.out_of_bag import out_of_bag_predictor, unseen_rows
 from committee.analysis.parts import Parts
-from committee.analysis.permutation import out_of_bag_predictor, unseen_rows
 from committee.analysis.truth import Truth
 from committee.data.table import Table
 from committee.data.targets import Target

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from committee.analysis.out_of_bag import out_of_bag_predictor, unseen_rows
 from committee.analysis.parts import Parts
 from committee.analysis.truth import read
 from committee.data.containers import is_polars
@@ -155,31 +156,6 @@ class _Shuffled(Table):
             self._column,
         )
         return self._copy
-
-
-def unseen_rows(parts: Parts) -> NDArray[np.bool_] | None:
-    """Members by rows: whether the member never met the row, nor its group."""
-    unseen = []
-    for draws, index in parts.model._each_draw():
-        counts = draws[index].counts if draws.groups is None else draws.bag(index)
-        if counts is None:
-            return None
-        unseen.append(counts == 0)
-    return np.array(unseen)
-
-
-def out_of_bag_predictor(
-    parts: Parts, unseen: NDArray[np.bool_], is_scored: NDArray[np.bool_]
-) -> Predict:
-    n_members = unseen.sum(axis=0)[is_scored, None]
-
-    def predict(table: Table) -> Floats:
-        total = np.zeros((table.n_rows, len(parts.rule.base)))
-        for output, rows in zip(parts.outputs(table), unseen, strict=True):
-            total += output * rows[:, None]
-        return total[is_scored] / n_members
-
-    return predict
 
 
 def _shuffled(X: Any, column: int, order: NDArray[np.intp]) -> Any:
