@@ -307,6 +307,14 @@ def test_several_targets_lone_leaves_one_class_and_an_empty_column():
     assert_same(c.StackingRegressor(mixed(0), cv=2, passthrough=True).fit(empty, y), X)
 
 
+def test_a_pruned_model_matches():
+    X, y = table(300, 3)
+    forest = c.RandomForestClassifier(12, random_state=0).fit(X[:150], y[:150])
+    pruned = c.analysis.prune(forest, X[150:], y[150:])
+    assert len(pruned.estimators_) < 12
+    assert_same(pruned, new_rows(3))
+
+
 def test_tied_classes_go_to_the_first():
     X, y = table(200, 3)
     forest = seeded(c.RandomForestClassifier(90)).fit(X, np.random.default_rng(0).permutation(y))
@@ -335,7 +343,10 @@ class Line(LinearRegression):
             "member 'nb' of member 'in' of the model: GaussianNB",
         ),
         (c.StackingClassifier(BOOSTERS, GaussianNB(), cv=2), "final_estimator .*: GaussianNB"),
-        (c.BaggingRegressor(make_pipeline(Normalizer(), Ridge()), 2), "step 'normalizer' of"),
+        (
+            c.BaggingRegressor(make_pipeline(Normalizer(), Ridge()), 2),
+            "step 'normalizer' .*StandardScaler",
+        ),
         (c.VotingRegressor([("own", Line())]), "member 'own' of the model: Line"),
         (c.VotingClassifier([("coin", DummyClassifier(strategy="uniform"))]), "member 'coin'"),
     ],

@@ -32,6 +32,8 @@ from committee.storage.export.graph import (
 from committee.storage.export.linear import pooled_scores, pooled_values
 from committee.storage.export.trees import tree_sum, tree_values
 
+_ESTIMATORS = "one of committee's estimators or a linear model"
+
 LINKS: dict[str, Callable[[Value], Value]] = {
     "identity": lambda raw: raw,
     "shares": lambda raw: raw / raw.reduce("Sum"),
@@ -62,10 +64,10 @@ def convert(estimator: Any, X: Any, where: str = "the model") -> Answers:
     return _RULES[type(parts.rule)](parts, X, where)
 
 
-def _refusal(estimator: Any, where: str) -> TypeError:
+def _refusal(estimator: Any, where: str, instead: str = _ESTIMATORS) -> TypeError:
     return TypeError(
         f"Cannot export {where}: {type(estimator).__name__} has no ONNX form here. Replace it with "
-        "one of committee's estimators or a linear model, or keep the model with committee.save."
+        f"{instead}, or keep the model with committee.save."
     )
 
 
@@ -74,7 +76,7 @@ def _pipeline(pipeline: Pipeline, X: Any, where: str) -> Answers:
         if step not in (None, "passthrough"):
             X = foreign.prepared(step, X) if isinstance(X, Columns) else None
             if X is None:
-                raise _refusal(step, f"step {name!r} of {where}")
+                raise _refusal(step, f"step {name!r} of {where}", "StandardScaler")
     return convert(pipeline[-1], X, where)
 
 
