@@ -16,7 +16,6 @@ from sklearn.callback import with_callbacks
 from committee.data.targets import Target
 from committee.engine.reweighting import AdaptiveWeights
 from committee.engine.team import Team
-from committee.ensembles.bagging import MAX_BINS
 from committee.ensembles.draws import weighted_draw
 from committee.ensembles.homogeneous import HomogeneousEnsemble
 from committee.members.base import BoostedClassifier, BoostedRegressor
@@ -29,6 +28,7 @@ from committee.members.stump import DecisionStumpClassifier
 from committee.members.tree import DecisionTreeRegressor
 
 _SLACK = 1e-6  # an error of exactly one half often rounds downwards
+_R2_BINS = 1024  # Fewer cannot set apart the few rows that late rounds dwell on.
 _R2_LOSSES: dict[str, Callable[[Floats], Floats]] = {
     "linear": lambda relative: relative,
     "square": np.square,
@@ -268,7 +268,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
     ----------
     estimator : regressor, default=None
         The member: any scikit-learn regressor. None is
-        `DecisionTreeRegressor(max_depth=3, max_bins=256)`.
+        `DecisionTreeRegressor(max_depth=3, max_bins=1024)`.
     n_estimators : int, default=50
         The most rounds to run.
     learning_rate : float, default=1.0
@@ -331,7 +331,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
         self._keep_parameters(locals())
 
     def _default_member(self) -> Any:
-        return DecisionTreeRegressor(max_depth=3, max_bins=MAX_BINS)
+        return DecisionTreeRegressor(max_depth=3, max_bins=_R2_BINS)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
