@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import committee
+from committee.engine.team import Team
 
 NAMES = ["GradientBoostingRegressor", "RandomForestRegressor", "ExtraTreesRegressor"]
 NAMES += ["BaggingRegressor", "AdaBoostRegressor", "LogitBoostClassifier"]
@@ -40,6 +41,20 @@ def test_a_forked_child_works_after_threads_in_the_parent(expected):
     fit_and_predict()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_array_equal(pool.apply_async(fit_and_predict).get(timeout=300), expected)
+
+
+def fit_a_stump():
+    return committee.DecisionStumpRegressor().fit([[1], [2], [4]], [10, 20, 60]).predict([[0], [5]])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks safely.")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_inside_a_team_does_not_wait_for_its_helpers():
+    with Team() as team:
+        team.enlist(2)
+        fit_a_stump()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert_array_equal(pool.apply_async(fit_a_stump).get(timeout=60), [15, 60])
 
 
 def test_a_second_process_compiles_nothing(expected, tmp_path):

@@ -70,3 +70,12 @@ def test_a_team_changes_no_bit_and_leaves_no_thread():
     assert results[0] == results[1] == results[2]
     assert error == pytest.approx(np.mean(labels != predicted))
     assert active_count() == before
+
+
+@pytest.mark.parametrize("shape", [(0,), (9,), (500,), (10, 2)])
+def test_outputs_that_are_not_one_a_row_are_refused(shape):
+    labels = np.arange(10, dtype=np.int32) % 2
+    with pytest.raises(ValueError, match="one value a row"):
+        AdaptiveWeights(10, None, labels).error(np.zeros(shape))
+    with pytest.raises(ValueError, match="one value a row"):
+        WorkingResponses(labels, 2, None).advance(0, 1.0, np.zeros(shape))

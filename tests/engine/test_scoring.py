@@ -201,6 +201,17 @@ def test_a_plan_is_made_only_once_it_would_have_paid():
     assert choose_plan(trees, 10_000, may_replay=False)[0] is None
 
 
+@pytest.mark.parametrize(("n_columns", "replayed"), [(6, True), (100_000, False)])
+def test_a_wide_sparse_table_is_walked(n_columns, replayed):
+    split = np.array([(0.5, ~0, ~1, 0, 0.5)], SPLIT)
+    stump = Tree.copy_of(split, np.ones(1), np.array([[0.0], [1.0]]), np.empty(0, np.uint32), 1.0)
+    trees, total = Trees.of([stump] * 200, n_columns), np.zeros((2000, 1))
+    X = sparse.eye_array(2000, n_columns, format="csr")
+    add_values(trees, X, total, np.ones(200), np.zeros(200, np.int32), 1)
+    assert_array_equal(total[:, 0], 200 * (np.arange(2000) == 0))
+    assert (trees.memo["costs"].plan is not None) == replayed
+
+
 def test_a_vast_category_code_gets_no_plan():
     split = np.array([(0.0, ~0, ~1, IS_SET, 0.5)], SPLIT)
     tree = Tree.copy_of(split, np.ones(1), np.zeros((2, 1)), packed([2**31], 64), 1.0)

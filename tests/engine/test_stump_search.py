@@ -103,3 +103,17 @@ def test_threads_change_no_bit(kind):
     models = [kind(n_estimators=3, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 3, 5)]
     for model in models[1:]:
         assert_array_equal(model.decision_function(X), models[0].decision_function(X))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+@pytest.mark.parametrize("seed", range(4))
+def test_coarse_columns_beside_an_exact_one_with_more_bins(seed, n_classes):
+    """Of 2,500 rows, a column of 280 values stays exact while the others get 200 bins."""
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.normal(size=(2500, 2)), rng.integers(280, size=2500)])
+    gaps = rng.random(2500) < 0.5
+    X[gaps, 0] = np.nan
+    kind = DecisionStumpClassifier if n_classes else DecisionStumpRegressor
+    stump = kind().fit(X, gaps * 1)
+    assert_allclose(stump.predict(X), gaps, atol=1e-12)
+    assert_exact(X, 3.0 * gaps + rng.normal(size=2500), n_classes, np.ones(2500))

@@ -121,11 +121,8 @@ def _add_row(shape: _Shape, row: int, pair: Vector, cells: Cells, origin: int) -
         first = row * shape.row_words
         stop, n_more = first + shape.row_entries // per_word, shape.row_entries % per_word
     else:
-        first, stop, n_more = (
-            signed(item(shape.starts, row)),
-            signed(item(shape.starts, row + 1)),
-            0,
-        )
+        first = signed(item(shape.starts, row))
+        stop, n_more = signed(item(shape.starts, row + 1)), 0
     for place in range(first, stop):
         _add_word(item(shape.words, place), per_word, shape.bits, pair, cells, origin)
     if n_more:

@@ -39,28 +39,28 @@ class Matrix(NamedTuple):
 
 
 @inline
-def _copy(source: Any, first: int, stride: int, out: NDArray[np.float64], spacing: int) -> None:
-    if stride == 1 and spacing == 1:  # Known strides let the compiler use vectors.
+def _copy(source: Any, first: int, stride: int, out: NDArray[np.float64]) -> None:
+    if stride == 1:  # A known stride lets the compiler use vectors.
         for index in range(len(out)):
             out[index] = source[unsigned(first + index)]
     else:
-        for index in range((len(out) + spacing - 1) // spacing):
-            out[unsigned(index * spacing)] = source[unsigned(first + index * stride)]
+        for index in range(len(out)):
+            out[index] = source[unsigned(first + index * stride)]
 
 
 @step
-def read_line(matrix: Matrix, first: int, stride: int, out: Any, spacing: int) -> None:
-    """Fill `out[::spacing]` with the items `stride` apart from flat position `first` on."""
+def _read_line(matrix: Matrix, first: int, stride: int, out: NDArray[np.float64]) -> None:
+    """Fill `out` with the items `stride` apart from flat position `first` on."""
     if len(matrix.singles):
-        _copy(matrix.singles, first, stride, out, spacing)
+        _copy(matrix.singles, first, stride, out)
     else:
-        _copy(matrix.doubles, first, stride, out, spacing)
+        _copy(matrix.doubles, first, stride, out)
 
 
 @inline
 def read_column(matrix: Matrix, column: int, first_row: int, out: NDArray[np.float64]) -> None:
     first = column * matrix.column_stride + first_row * matrix.row_stride
-    read_line(matrix, first, matrix.row_stride, out, 1)
+    _read_line(matrix, first, matrix.row_stride, out)
 
 
 @inline

@@ -48,6 +48,16 @@ def _padded_shares(n_rows: int, weight: Floats | None) -> Floats:
     return shares
 
 
+def _one_a_row(outputs: NDArray[Any], n_rows: int) -> Floats:
+    """A member's outputs for a kernel, which would not notice too few or too many."""
+    if outputs.shape != (n_rows,):
+        raise ValueError(
+            f"A member predicted an array of shape {outputs.shape} for {n_rows} rows. "
+            "Its predict must return one value a row."
+        )
+    return frozen(outputs, np.float64)
+
+
 @inline
 def _rescale(weight: Floats, start: int, stop: int, factor: float) -> None:
     for row in range(start, stop, LANES):
@@ -71,9 +81,10 @@ class AdaptiveWeights:
         self._rows = _Rows(n_rows, codes, shares, loss, room_for_sums(n_rows, 1))
         self.weight, self.loss = shares[:n_rows], loss[:n_rows]
 
-    def error(self, predicted: NDArray[Any] = _NO_PREDICTIONS) -> float:
+    def error(self, predicted: NDArray[Any] | None = None) -> float:
         """The weighted mean of the losses, which `predicted` classes first set to 0 or 1."""
-        return _error(team_gate()[0], self._rows, frozen(predicted, np.float64))
+        given = _NO_PREDICTIONS if predicted is None else _one_a_row(predicted, len(self.loss))
+        return _error(team_gate()[0], self._rows, given)
 
     def update(self, alpha: float) -> None:
         """Multiply each weight by exp(alpha * loss), and normalise."""
@@ -157,7 +168,8 @@ class WorkingResponses:
 
     def advance(self, kept_class: int, rate: float, outputs: Floats) -> None:
         """Add a multiple of a member's outputs to a class's scores."""
-        _advance(team_gate()[0], self._state.scores[kept_class], rate, frozen(outputs, np.float64))
+        outputs = _one_a_row(outputs, self._state.n_rows)
+        _advance(team_gate()[0], self._state.scores[kept_class], rate, outputs)
 
     def update(self) -> float:
         """Bring responses and weights up to date with the scores, and return the mean log loss."""

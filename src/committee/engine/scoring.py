@@ -88,7 +88,9 @@ def _score(
     n_rows, n_columns = numbers.shape
     if n_columns != trees.n_columns:
         raise ValueError(f"The trees read {trees.n_columns} columns, not {n_columns}.")
-    plan, cost = choose_plan(trees, n_rows, may_replay=total is not _NO_TOTAL)
+    # Replaying pays on whole blocks only, and a wide sparse table is made dense in shorter ones.
+    whole_blocks = isinstance(numbers, np.ndarray) or BLOCK * n_columns <= _SPARSE_BLOCK_CELLS
+    plan, cost = choose_plan(trees, n_rows, may_replay=whole_blocks and total is not _NO_TOTAL)
     model = trees.starts, trees.values, weights, first_columns
 
     def score(rows: tuple[int, int]) -> None:

@@ -1,6 +1,7 @@
 """Threads that work in step inside kernels, meeting at barriers without returning to Python."""
 
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -20,8 +21,8 @@ from committee.engine.native import aligned, atomic_add, atomic_load, inline, ke
 
 Gate = NDArray[np.int64]
 
-_ARRIVALS, _CALLS, _DISMISSED = 0, 8, 16  # a cache line each
-_WORK, _JOB, _SIZE = 9, 10, 24
+_ARRIVALS, _CALLS, _DISMISSED, _SIZE = 0, 8, 16, 24  # places in a gate, a cache line each
+_WORK, _JOB = _CALLS + 1, _CALLS + 2  # They reach a helper together with the call.
 _SPINS, _IDLE_YIELDS = 4000, 3000
 
 if sys.platform == "win32":
@@ -135,7 +136,7 @@ class Team(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self.gate = make_gate()
+        self.gate, self.process = make_gate(), os.getpid()
 
     def __enter__(self) -> "Team":
         self.callback(setattr, _current, "team", _current.team)
@@ -158,7 +159,8 @@ _current, _ALONE = _Current(), make_gate()
 
 def team_gate(wanted: int = 1) -> tuple[Gate, int]:
     """The gate and size of this thread's team, which gets `wanted` threads if it had no helpers."""
-    if _current.team is None:
+    team = _current.team
+    if team is None or team.process != os.getpid():  # A fork inherits the team but no helper.
         return _ALONE, 1
-    _current.team.enlist(wanted)
-    return _current.team.gate, _current.team.gate.item(_SIZE)
+    team.enlist(wanted)
+    return team.gate, team.gate.item(_SIZE)

@@ -224,11 +224,8 @@ def _draw_line(
     bins: Bins, room: Room, lowest: Vector, highest: Vector, used: Vector, gaps: Vector
 ) -> None:
     node, features = room.node[0], where(used, load(room.batch, 0), 0)
-    low, high, keys = (
-        where(used, lowest, 1),
-        where(used, highest, 1),
-        room.keys[: node.n_rows * LANES],
-    )
+    low, high = where(used, lowest, 1), where(used, highest, 1)
+    keys = room.keys[: node.n_rows * LANES]
     cuts, thresholds = draw_cuts(
         bins.edges, room.ladders, features, low, high, gaps, node.key, keys
     )

@@ -43,10 +43,8 @@ class Plan(NamedTuple):
 def make_plan(trees: Trees) -> Plan | None:
     """None where the sets would take too much room."""
     test, threshold = trees.splits["test"].copy(), trees.splits["threshold"].copy()
-    column, sizes = (
-        (test >> FLAG_BITS).astype(np.min_scalar_type(trees.n_columns)),
-        np.diff(trees.starts[:, 0]),
-    )
+    column = (test >> FLAG_BITS).astype(np.min_scalar_type(trees.n_columns))  # to sort by radix
+    sizes = np.diff(trees.starts[:, 0])
     moves, is_set = np.zeros(len(test), _MOVE), test & IS_SET != 0
 
     by_set = np.flatnonzero(is_set)

@@ -61,9 +61,7 @@ def make_room(n_rows: int, n_columns: int) -> Room:
     n_blocks = -(-n_rows // min(max(_BLOCK_CELLS // n_columns, 512), 1 << _BITS - 1))
     size = -(-n_rows // n_blocks)
     return Room(
-        np.empty(
-            (2, _WALKERS + 136), np.int64
-        ),  # Rows 4 kB apart would seem to the cache to clash.
+        np.empty((2, _WALKERS + 136), np.int64),  # Rows 4 kB apart would clash in the cache.
         np.empty(max(size, _WALKERS), np.int64),
         np.zeros(8 * (size + LANES), np.uint32),
         np.empty((size + 2, 3), np.int64),

@@ -92,21 +92,16 @@ def _sum_block(
     for channel in range(len(sums) // 3):
         left = right = missing = spread(0.0)
         for index in range(0, size, LANES):
-            y, weight = (
-                load_within(sample.y, first + index),
-                load_within(sample.weight, first + index),
-            )
+            y = load_within(sample.y, first + index)
+            weight = load_within(sample.weight, first + index)
             amount = in_channel(sample.classify, channel, y, weight * (y - mean), weight)
             own = load(codes, index)
             left += where((own >= lowest) & (own <= cut), amount, 0.0)
             right += where((own > cut) | (own < lowest) & (own > 0), amount, 0.0)
             missing += where(own == 0, amount, 0.0)
-        own_sums = sums[3 * channel :]
-        own_sums[LEFT], own_sums[RIGHT], own_sums[MISSING] = (
-            total(left),
-            total(right),
-            total(missing),
-        )
+        sums[3 * channel + LEFT] = total(left)
+        sums[3 * channel + RIGHT] = total(right)
+        sums[3 * channel + MISSING] = total(missing)
 
 
 @inline

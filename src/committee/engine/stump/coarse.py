@@ -33,12 +33,14 @@ def coarsen(ranks: Bins, n_threads: int) -> tuple[Bins, Inside]:
     wide = np.flatnonzero(numeric & (columns["n_codes"] > 1.5 * n_codes))
     places = np.full(len(columns), -1)
     places[wide] = np.arange(len(wide))
-    tables = np.zeros((2, len(wide), n_codes + 1), np.int64)
-    inside = Inside(places, np.empty((len(wide), n_rows), np.uint32), *tables)
     codes = np.empty(len(ranks.shorts) + len(wide) * n_rows, np.uint16)
     codes[: len(ranks.shorts)] = ranks.shorts
     columns["width"][wide], columns["n_codes"][wide] = 2, n_codes
     columns["start"][wide] = len(ranks.shorts) + np.arange(len(wide)) * n_rows
+    # A column is searched up to the height of its group, which an exact column may set.
+    height = columns["n_codes"][columns["categorical"] == 0].max(initial=0)
+    tables = np.zeros((2, len(wide), height + 1), np.int64)
+    inside = Inside(places, np.empty((len(wide), n_rows), np.uint32), *tables)
     # A few rows can sway a small side, so bins narrow towards the ends, to be bounded as tightly.
     limits = n_rows * np.sin(np.linspace(0, np.pi / 2, n_codes)) ** 2
 

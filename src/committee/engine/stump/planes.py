@@ -70,11 +70,8 @@ def in_channel(classify: bool, channel: int, y: Vector, amount: Vector, weight: 
 @step
 def fill_planes(gate: Gate, thread: int, job: Job, sample: Sample, units: Units) -> None:
     """Sum this thread's rows into its own planes."""
-    planes, pairs, chosen = (
-        job.desks.planes[thread],
-        job.desks.pairs[thread],
-        job.desks.codes[thread],
-    )
+    desks = job.desks
+    planes, pairs, chosen = desks.planes[thread], desks.pairs[thread], desks.codes[thread]
     start, stop = own_rows(gate, thread, len(sample.y))
     for panel in job.layout.panels:
         for plane in range(len(planes)):

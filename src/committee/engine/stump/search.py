@@ -51,11 +51,8 @@ def _score(classify: bool, lefts: Floats, wholes: Floats) -> tuple[Vector, Vecto
     """The score of the two sides, and their weights."""
     if not classify:
         weight, whole = load(lefts, LANES), load(wholes, LANES)
-        return (
-            _variance_term(load(lefts, 0), weight, load(wholes, 0), whole),
-            weight,
-            whole - weight,
-        )
+        score = _variance_term(load(lefts, 0), weight, load(wholes, 0), whole)
+        return score, weight, whole - weight
     score = weight = whole = spread(0.0)
     for channel in range(0, lefts.size, LANES):
         score += _entropy_term(load(lefts, channel), load(wholes, channel))
@@ -173,17 +170,10 @@ def _score_missing(
 
 @step
 def _scan_group(classify: bool, job: Job, thread: int, number: int) -> None:
-    search, inside, planes, best = (
-        job.search,
-        job.inside,
-        job.desks.planes[0],
-        job.desks.bests[thread, 0],
-    )
-    group, features, wholes = (
-        job.layout.groups[number],
-        job.layout.features[number],
-        search.wholes[number],
-    )
+    """Offer each cut between a group's bins, and bound the cuts inside each coarse bin."""
+    search, inside, planes = job.search, job.inside, job.desks.planes[0]
+    group, features = job.layout.groups[number], job.layout.features[number]
+    best, wholes = job.desks.bests[thread, 0], search.wholes[number]
     lefts, before = job.desks.lines[thread, 0], job.desks.lines[thread, 1]
     base, missing = _score_missing(classify, planes, group, lefts, wholes)
     store(search.bases, number * LANES, base)
@@ -241,11 +231,8 @@ def _walk_bin(
     job: Job, thread: int, sample: Sample, units: Units, number: int, lane: int, rows: Codes
 ) -> None:
     """Score the cut after each of a bin's values, eight rows at a time."""
-    lines, chunk, best = (
-        job.desks.lines[thread],
-        job.desks.codes[thread],
-        job.desks.bests[thread, 0],
-    )
+    lines, best = job.desks.lines[thread], job.desks.bests[thread, 0]
+    chunk = job.desks.codes[thread]  # rows; from `_CHUNK` on, with their marks; last, one rank
     lefts, wholes, base = lines[0], lines[2], job.search.bases[number, lane]
     for channel in range(len(lefts)):
         store(lefts[channel], 0, spread(lines[1, channel, lane]))
@@ -277,8 +264,5 @@ def _add_rows(sample: Sample, units: Units, rows: Codes, first: int, lefts: Floa
     amount, scaled = as_integers(sample.classify, units, y, weight)
     for channel in range(len(lefts)):
         added = in_channel(sample.classify, channel, y, to_floats(amount), to_floats(scaled))
-        store(
-            lefts,
-            channel * LANES,
-            running_sum(added) + lane_of(load(lefts, channel * LANES), LANES - 1),
-        )
+        so_far = lane_of(load(lefts, channel * LANES), LANES - 1)
+        store(lefts, channel * LANES, running_sum(added) + so_far)
