@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from threading import Event, Lock, RLock
 from typing import Any, TypeVar
 
-from joblib.parallel import ThreadingBackend, get_active_backend
+from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
@@ -52,7 +52,7 @@ def run_jobs(
         return
     n_workers = 1 if in_turn else max(1, min(n_jobs, n_threads))
     share, n_done, started = n_threads // n_workers, 0, time.perf_counter()
-    if may_use_processes and n_workers > 1 and may_start_processes():
+    if may_use_processes and n_workers > 1 and _has_default_backend() and may_start_processes():
         with limit_blas(share):
             held = partial(_held_to, share, work)
             yield from map_with_processes(held, n_jobs, n_workers, n_threads, may_be_brief)
@@ -108,6 +108,11 @@ def _on_worker(work: Callable[[Any], Result], job: Any) -> Result:
 def _held_to(n_threads: int, work: Callable[[Any], Result], job: Any) -> Result:
     with limit_blas(n_threads):
         return _within(n_threads, work, job, None)
+
+
+def _has_default_backend() -> bool:
+    """Only a backend that the user has not chosen gives way to a preference for threads."""
+    return isinstance(get_active_backend()[0], LokyBackend) and _is_on_threads()
 
 
 def _is_on_threads() -> bool:
