@@ -36,3 +36,22 @@ def test_trees_answer_and_object_as_they_do_alone():
         assert_array_equal(model.predict(X), model[0].predict(X))
     with pytest.raises(ValueError, match="infinity"):
         model.predict(CELLS * np.inf)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "copy"), [(bool, True), (np.int8, True), (np.float32, True), (np.int64, False)]
+)
+def test_members_answer_as_they_do_on_the_frame(dtype, copy):
+    X, member = (FRAME * 9).round().astype(dtype), make_pipeline(StandardScaler(copy=copy), Ridge())
+    model = BaggingRegressor(member, 2, bootstrap=False).fit(X, Y)
+    assert_allclose(model.predict(X), member.fit(X, Y).predict(X), rtol=1e-10)
+
+
+@pytest.mark.skipif(
+    not hasattr(DecisionTreeRegressor(), "categorical_features"), reason="new in scikit-learn 1.10"
+)
+def test_a_tree_keeps_its_categories():
+    ids = 2.0**30 + np.arange(100) % 4  # all one float32
+    for X, chosen in (pd.DataFrame({"id": ids}), ["id"]), (ids[:, None], [0]):
+        model = BaggingRegressor(DecisionTreeRegressor(categorical_features=chosen), 1)
+        assert_array_equal(model.set_params(bootstrap=False).fit(X, ids % 2).predict(X), ids % 2)

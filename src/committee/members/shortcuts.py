@@ -28,7 +28,14 @@ def _is_blind_to_names(estimator: Any) -> bool:
     if kind is sklearn.pipeline.Pipeline:
         return all(_is_blind_to_names(step) for _, step in estimator.steps)
     is_scaler = kind.__module__.startswith("sklearn.") and kind.__name__ in _SCALERS
-    return is_scaler or kind.__module__.startswith(_BLIND_TO_NAMES)
+    return (is_scaler or kind.__module__.startswith(_BLIND_TO_NAMES)) and _is_plain(estimator)
+
+
+def _is_plain(estimator: Any) -> bool:
+    """It has no columns of categories, and does not write to the array that members share."""
+    settings = vars(estimator)
+    copies = all(settings.get(name, True) for name in ("copy", "copy_X"))
+    return copies and settings.get("categorical_features") is None
 
 
 def may_learn_from_numbers(estimator: Any, table: Table) -> bool:
@@ -38,7 +45,13 @@ def may_learn_from_numbers(estimator: Any, table: Table) -> bool:
         and is_frame(table.source)
         and not table.schema.codes
         and not Schema.of(table.source).codes
+        # We hold flags and small integers as float32, in which a member would then compute.
+        and (table.numbers.dtype == np.float64 or _is_all_float32(table.source))
     )
+
+
+def _is_all_float32(frame: Any) -> bool:
+    return all(str(dtype).lower() == "float32" for dtype in frame.dtypes)
 
 
 def learned_from_numbers(member: Any, X: Any) -> bool:
@@ -56,7 +69,7 @@ def checked_for_tree(member: Any, X: Any) -> NDArray[np.float32] | None:
     """X as a scikit-learn tree reads it, if the member is one and would not object to it."""
     if type(X) is not np.ndarray or not type(member).__module__.startswith("sklearn.tree"):
         return None
-    if X.ndim != 2 or X.dtype.kind != "f" or not X.size:
+    if X.ndim != 2 or X.dtype.kind != "f" or not X.size or not _is_plain(member):
         return None
     with np.errstate(all="ignore"):
         singles = X.astype(np.float32, copy=False)
