@@ -262,7 +262,8 @@ class BaggingClassifier(Classifier, _Bagging):
     warm_start : bool, default=False
         Keep the fitted members, and add more up to `n_estimators`.
     n_jobs : int, default=None
-        The number of threads. None is all cores.
+        The number of threads. None is all cores. If it is set and the member is from another
+        installed package, worker processes take over some of the fits.
     random_state : int, RandomState or Generator, default=None
         Seeds the draws and the members.
     verbose : int, default=0
@@ -353,7 +354,8 @@ class BaggingRegressor(Regressor, _Bagging):
     warm_start : bool, default=False
         Keep the fitted members, and add more up to `n_estimators`.
     n_jobs : int, default=None
-        The number of threads. None is all cores.
+        The number of threads. None is all cores. If it is set and the member is from another
+        installed package, worker processes take over some of the fits.
     random_state : int, RandomState or Generator, default=None
         Seeds the draws and the members.
     verbose : int, default=0

@@ -48,7 +48,8 @@ _SHARED_DOCS = """cv : int, float, splitter, list of splits or "prefit", default
     passthrough : bool, default=False
         Whether the combiner also reads the columns of X.
     n_jobs : int, default=None
-        Threads, shared by all members and folds. None means all cores.
+        Threads, shared by all members and folds. None means all cores. If it is set and no member
+        is ours, worker processes take over some of the fits.
     random_state : int, RandomState or None, default=0
         Seeds the folds, and the estimators whose own `random_state` is None.
     verbose : int, default=0
@@ -315,15 +316,7 @@ class StackingClassifier(Classifier, _Stacking):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self.estimators = estimators
-        self.final_estimator = final_estimator
-        self.cv = cv
-        self.stack_method = stack_method
-        self.refit = refit
-        self.passthrough = passthrough
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     @lazy_on_dask
     def predict(self, X: Any, **predict_params: Any) -> NDArray[Any]:
@@ -385,14 +378,7 @@ class StackingRegressor(Regressor, _Stacking):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self.estimators = estimators
-        self.final_estimator = final_estimator
-        self.cv = cv
-        self.refit = refit
-        self.passthrough = passthrough
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     @lazy_on_dask
     def predict(self, X: Any, **predict_params: Any) -> Any:

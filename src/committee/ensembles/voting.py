@@ -26,7 +26,8 @@ _SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None
         The folds for `weights="learn"`, as in stacking. With "prefit" the members are fitted
         already, and any weights are learned on the rows given to `fit`.
     n_jobs : int, default=None
-        Threads, shared by all members and folds. None means all cores.
+        Threads, shared by all members and folds. None means all cores. If it is set and no member
+        is ours, worker processes take over some of the fits.
     random_state : int, RandomState or None, default=0
         Seeds the folds, and the members whose own `random_state` is None.
     verbose : bool, default=False
@@ -148,14 +149,7 @@ class VotingClassifier(Classifier, _Voting):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self.estimators = estimators
-        self.voting = voting
-        self.flatten_transform = flatten_transform
-        self.weights = weights
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
@@ -257,12 +251,7 @@ class VotingRegressor(Regressor, _Voting):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self.estimators = estimators
-        self.weights = weights
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep_parameters(locals())
 
     def transform(self, X: Any) -> Floats:
         """Each member's values, side by side."""
