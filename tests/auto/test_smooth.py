@@ -143,3 +143,12 @@ def test_one_neighbour_gives_the_label_of_the_nearest_row():
     X, asked, y = rng.normal(size=(80, 2)), rng.normal(size=(40, 2)), rng.integers(3, size=80)
     nearest = cdist(block_of(X, asked, 0), block_of(X, None, 0)).argmin(axis=1)
     assert_array_equal(NeighboursClassifier(1).fit(X, y).predict(asked), y[nearest])
+
+
+def test_neighbours_that_are_equally_far_all_count():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(2, size=(400, 3)).astype(float), rng.integers(2, size=400)
+    same_cell = (X[:, None] == X).all(axis=2)
+    shares = same_cell @ y / same_cell.sum(axis=1)
+    found = NeighboursClassifier(5).fit(X, y).predict_proba(X)[:, 1]
+    np.testing.assert_allclose(found, (shares + 0.01) / 1.02, atol=1e-3)

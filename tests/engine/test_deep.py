@@ -1,5 +1,7 @@
 """The grower of trees and forests, against brute force on raw rows."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -267,3 +269,13 @@ def test_uneven_weights_do_not_make_many_categories_of_noise_look_useful():
         tree = DecisionTreeClassifier(max_depth=1, categorical_features=[1]).fit(X, y, weight)
         chosen.append(tree.feature_importances_.argmax())
     assert chosen == [0] * 10
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_with_random_cuts_a_weight_acts_as_copies_of_its_row(seed):
+    rng = np.random.default_rng(seed)
+    X, y, copies = rng.random((15, 30)), rng.integers(3, size=15), rng.integers(1, 4, size=15)
+    make = partial(DecisionTreeClassifier, splitter="random", max_features=5, random_state=seed)
+    weighted, repeated = make().fit(X, y, copies), make().fit(X.repeat(copies, 0), y.repeat(copies))
+    new = rng.random((200, 30))
+    assert_array_equal(weighted.predict(new), repeated.predict(new))

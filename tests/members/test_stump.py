@@ -55,3 +55,10 @@ def test_in_an_ensemble_it_keeps_to_its_rows_and_columns():
     ):
         alone = DecisionStumpRegressor().fit(X[rows][:, columns], y[rows])
         assert_allclose(member.predict(X[:, columns]), alone.predict(X[:, columns]))
+
+
+@pytest.mark.parametrize(("heavy", "scale"), [(1e200, 1e200), (1e-200, 1e-200), (1e-310, 1.0)])
+def test_weights_and_targets_may_be_of_any_size_together(heavy, scale):
+    X, y = np.arange(6.0)[:, None], np.array([1, 1, 1, 1, 3, 3]) * scale
+    stump = DecisionStumpRegressor().fit(X, y, np.full(6, heavy))
+    np.testing.assert_allclose(stump.predict(X), y, rtol=1e-12)

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from committee.auto.inputs import Block, Positions, some_rows
@@ -19,6 +20,7 @@ _PROBES = 600  # rows at which the slopes are measured
 _REACHES = {"laplace": (0.3, 1.5), "gauss": (0.25, 1.0, 3.0)}  # over the mean (squared) distance
 _PENALTIES = (0.003, 0.03, 0.3, 2.0)
 _SHARPNESS = 7.0  # turns fitted class flags into rough log probabilities
+TIE = 1e-4  # Squared distances that differ by less, in proportion or outright, are the same.
 _PAIRS_AT_ONCE = 500_000
 
 
@@ -201,10 +203,12 @@ class Neighbourhood:
 
     def _means(self, block: Block) -> Block:
         distances = squared_distances(block, self.points)
-        nearest = np.argpartition(distances, self.size - 1, axis=1)[:, : self.size]
-        distances = np.take_along_axis(distances, nearest, axis=1)
-        say = self.weight[nearest] / (distances + 0.05 * distances.max(axis=1)[:, None] + 1e-3)
-        return np.einsum("rn,rno->ro", say / say.sum(axis=1)[:, None], self.targets[nearest])
+        reach = np.partition(distances, self.size - 1, axis=1)[:, self.size - 1, None]
+        # Rows as far as the last count too, so that neither their order nor rounding decides.
+        rows, near = np.nonzero(distances <= reach * (1 + TIE) + TIE)
+        say = self.weight[near] / (distances[rows, near] + 0.05 * reach[rows, 0] + 1e-3)
+        shares = sparse.csr_array((say, (rows, near)), distances.shape)
+        return shares @ self.targets / shares.sum(axis=1)[:, None]
 
 
 class _Neighbours(SmoothModel):

@@ -363,7 +363,7 @@ class StackingRegressor(Regressor, _Stacking):
     >>> members = [("line", LinearRegression()), ("near", KNeighborsRegressor())]
     >>> stack = StackingRegressor(members).fit(X, y)
     >>> stack.final_estimator_.weights_.round(1).tolist()
-    [0.8, 0.2]
+    [0.7, 0.3]
     """
 
     def __init__(

@@ -102,8 +102,8 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
     >>> X = pd.DataFrame(dict(soil=["clay", "sand", "loam", "sand", "clay"]))
     >>> y = ["oak", "pine", "oak", "pine", "oak"]
     >>> print(DecisionTreeClassifier(random_state=0).fit(X, y).to_text())
-    soil not in {{'sand'}}: 'oak' (100%)
     soil in {{'sand'}}: 'pine' (100%)
+    soil not in {{'sand'}}: 'oak' (100%)
     """
 
     _criteria = ("gini", "entropy", "log_loss")

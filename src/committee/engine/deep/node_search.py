@@ -25,7 +25,9 @@ def search_node(bins: Bins, sample: Sample, rules: Rules, room: Room, rows: Code
     node, n_features = room.node[0], len(sample.features)
     score_unsplit(node, room.planes)
     # Whichever column parts two rows is as good as any other.
-    n_tried = 1 if len(rows) == 2 else rules.n_tried
+    # Where cuts are random, a weight must still act as that many copies of its row would.
+    is_pair = len(rows) == 2 and (node.weight == 2 or not rules.random_cuts)
+    n_tried = 1 if is_pair else rules.n_tried
     # In a forest's small nodes a set would mostly fit by chance: there, codes serve as numbers.
     is_small = len(rows) <= min(BATCH_ROWS, len(sample.rows) >> 4) and rules.max_bins
     with_sets = node.has_categories != 0 and not is_small

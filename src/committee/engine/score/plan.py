@@ -14,7 +14,8 @@ from committee.engine.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, Trees
 BLOCK = 512  # rows: a *line* has a bit for each, and fills a vector
 MOST_SPLITS = (1 << 16) - 1  # of a tree
 FEW_CUTS = 48  # in a column; so few are compared with every row
-_MOST_LEVELS = 1 << 13
+_MOST_LEVELS, _MOST_WORDS = 1 << 13, 1 << 20  # of one set, and of all
+_SPARE_LINES = 6  # for missing values, and for what is written past the last threshold
 _MOVE = np.dtype([("test", "u4"), ("gap_line", "u4"), ("leaf", "u4")])
 _SOURCE = np.dtype(
     [(name, "i8") for name in ("column", "first_test", "n_tests", "first_line", "n_levels")]
@@ -43,57 +44,51 @@ class Plan(NamedTuple):
 def make_plan(trees: Trees) -> Plan | None:
     """None where the sets would take too much room."""
     test, threshold = trees.splits["test"].copy(), trees.splits["threshold"].copy()
-    column = (test >> FLAG_BITS).astype(np.min_scalar_type(trees.n_columns))  # to sort by radix
-    sizes = np.diff(trees.starts[:, 0])
-    moves, is_set = np.zeros(len(test), _MOVE), test & IS_SET != 0
+    column = (test >> FLAG_BITS).astype(np.min_scalar_type(trees.n_columns))
+    sizes, is_set = np.diff(trees.starts[:, 0]), test & IS_SET != 0
+    by_set, by_cut = np.flatnonzero(is_set), np.flatnonzero(~is_set)
+    by_cut = by_cut[np.argsort(threshold[by_cut])]
+    by_set, by_cut = (each[np.argsort(column[each], kind="stable")] for each in (by_set, by_cut))
 
-    by_set = np.flatnonzero(is_set)
-    by_set = by_set[np.argsort(column[by_set], kind="stable")]
     places = trees.starts[:-1, 2].repeat(sizes)[by_set] + threshold[by_set].astype(np.int64)
-    if (trees.sets[places] >> 1).sum() > len(trees.sets):  # Splits share them.
+    if (listed := _set_sources(column[by_set], trees.sets, places)) is None:
         return None
-    set_starts, levels = list_sets(trees.sets, places)
+    sets, set_starts, levels = listed
+    cuts, rulers, tests, owners = _cut_sources(column[by_cut], threshold[by_cut], len(by_set))
+    n_lines = _give_lines(sets, 1 + sets["n_levels"] + sets["n_tests"], 1)
+    # Only thresholds that part a block's rows differently need lines of their own.
+    n_lines = _give_lines(cuts, np.minimum(cuts["n_tests"], BLOCK) + _SPARE_LINES, n_lines)
+
+    moves, leaf_values = np.zeros(len(test), _MOVE), np.zeros(len(test) + len(trees), np.int32)
+    moves["test"][by_set], moves["test"][by_cut] = np.arange(len(by_set)), tests
+    moves["gap_line"][by_cut] = cuts["first_line"][owners] * (test[by_cut] & MISSING_RIGHT)
+    _number_leaves(trees.splits, trees.starts, moves, leaf_values)
+    counts = len(by_set) + len(rulers.edges) + len(cuts), n_lines, int(sizes.max()) + 1
+    return Plan(moves, leaf_values, cuts, rulers, sets, set_starts, levels, *counts)
+
+
+def _set_sources(columns: Any, words: Codes, places: Any) -> tuple[Any, Any, Codes] | None:
+    """For sets in order of column: their sources, and their categories as `list_sets` has them."""
+    n_words = int((words[places] >> 1).sum())
+    if n_words > min(len(words), _MOST_WORDS):  # More than there are, if splits share them.
+        return None
+    starts, levels = list_sets(words, places)
     if levels.max(initial=0) > _MOST_LEVELS:
         return None
-    sets = _sources(column[by_set], 0, 0)
-    spans = zip(
-        set_starts[sets["first_test"]],
-        set_starts[sets["first_test"] + sets["n_tests"]],
-        strict=True,
-    )
-    sets["n_levels"] = [int(levels[start:stop].max(initial=0)) + 1 for start, stop in spans]
-    n_lines = _give_lines(sets, 1 + sets["n_levels"] + sets["n_tests"], 1)
-    moves["test"][by_set] = np.arange(len(by_set))
+    sources = _sources(columns, 0, 0)
+    parts = np.split(levels, starts[sources["first_test"]])[1:]
+    sources["n_levels"] = [int(part.max(initial=0)) + 1 for part in parts]
+    return sources, starts, levels
 
-    by_cut = np.flatnonzero(~is_set)
-    by_cut = by_cut[np.argsort(threshold[by_cut])]
-    by_cut = by_cut[np.argsort(column[by_cut], kind="stable")]
-    column, threshold = column[by_cut], threshold[by_cut]
-    opens = _changes(column)
-    novel, owner = opens | _changes(threshold), opens.cumsum() - 1
-    cuts = _sources(column[novel], len(by_set), 2)
-    # Only thresholds that part a block's rows differently need lines of their own.
-    n_lines = _give_lines(cuts, np.minimum(cuts["n_tests"], BLOCK) + 6, n_lines)
-    moves["test"][by_cut] = len(by_set) + novel.cumsum() + 2 * owner + 1
-    moves["gap_line"][by_cut] = cuts["first_line"][owner] * (test[by_cut] & MISSING_RIGHT)
-    edges = np.insert(threshold[novel], cuts["n_tests"].cumsum(), np.inf)
 
-    leaf_values = np.zeros(len(moves) + len(trees), np.int32)
-    _number_leaves(trees.splits, trees.starts, moves, leaf_values)
-    n_tests = len(by_set) + len(edges) + len(cuts)
-    rulers = Rulers.of(edges, cuts["n_tests"] + 1)
-    return Plan(
-        moves,
-        leaf_values,
-        cuts,
-        rulers,
-        sets,
-        set_starts,
-        levels,
-        n_tests,
-        n_lines,
-        int(sizes.max()) + 1,
-    )
+def _cut_sources(columns: Any, thresholds: Any, first_test: int) -> tuple[Any, Rulers, Any, Any]:
+    """For cuts in order: their sources and rulers, and each one's test and source."""
+    opens = _changes(columns)
+    novel, owners = opens | _changes(thresholds), opens.cumsum() - 1
+    sources = _sources(columns[novel], first_test, 2)
+    edges = np.insert(thresholds[novel], sources["n_tests"].cumsum(), np.inf)
+    tests = first_test + novel.cumsum() + 2 * owners + 1
+    return sources, Rulers.of(edges, sources["n_tests"] + 1), tests, owners
 
 
 def _changes(items: NDArray[Any]) -> NDArray[np.bool_]:

@@ -11,7 +11,16 @@ from committee.engine.edges import midpoint
 from committee.engine.native import inline, step
 from committee.engine.rows import NO_CODE
 from committee.engine.stump.planes import N_UNIT_SUMS, in_channel
-from committee.engine.stump.records import LEFT, MISSING, RIGHT, Job, Sample
+from committee.engine.stump.records import (
+    AFTER_ROWS,
+    LEFT,
+    MISSING,
+    OWN,
+    RIGHT,
+    VALUES,
+    Job,
+    Sample,
+)
 from committee.engine.team import Gate, meet, size_of
 from committee.engine.vectors import (
     LANES,
@@ -34,8 +43,8 @@ ALL, WEIGHTS = 3, 4  # lanes of `values`, after one for each branch
 @step
 def branch_out(gate: Gate, thread: int, job: Job, sample: Sample, mean: float) -> None:
     """Write the threshold to the thread's best split, the values to its desk, and the output."""
-    bests, codes, values = job.desks.bests, job.desks.codes[thread], job.desks.lines[thread, 2]
-    best, sums = bests[thread, 0], job.search.block_sums
+    bests, codes, values = job.desks.bests, job.desks.codes[thread], job.desks.lines[thread, VALUES]
+    best, sums = bests[thread, OWN], job.search.block_sums
     start, stop = own_rows(gate, thread, len(sample.y))
     best.last_left, best.first_right = 0, NO_CODE
     for first in range(start, stop, BLOCK):
@@ -44,11 +53,11 @@ def branch_out(gate: Gate, thread: int, job: Job, sample: Sample, mean: float) -
         _sum_block(
             sample, mean, first, size, codes, lowest, best, sums[first // BLOCK, N_UNIT_SUMS:]
         )
-    bests[thread, 3] = best
+    bests[thread, AFTER_ROWS] = best
     meet(gate, size_of(gate))
     for other in range(size_of(gate)):
-        best.last_left = max(best.last_left, bests[other, 3].last_left)
-        best.first_right = min(best.first_right, bests[other, 3].first_right)
+        best.last_left = max(best.last_left, bests[other, AFTER_ROWS].last_left)
+        best.first_right = min(best.first_right, bests[other, AFTER_ROWS].first_right)
     _place_threshold(job.ranks, best)
     left, right, missing = _settle_values(sample.classify, mean, sums, values)
     for first in range(start, stop, BLOCK):

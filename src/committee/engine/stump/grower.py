@@ -1,5 +1,6 @@
 """The stump as Python sees it."""
 
+import math
 import threading
 from typing import Any
 
@@ -17,13 +18,24 @@ from committee.engine.sets import room_for_set, store_set
 from committee.engine.stump.branches import WEIGHTS, branch_out
 from committee.engine.stump.coarse import coarsen
 from committee.engine.stump.planes import N_UNIT_SUMS, choose_units, fill_planes
-from committee.engine.stump.records import BEST, LEFT, MISSING, RIGHT, Desks, Job, Sample, Search
+from committee.engine.stump.records import (
+    BEST,
+    LEFT,
+    MISSING,
+    RIGHT,
+    VALUES,
+    Desks,
+    Job,
+    Sample,
+    Search,
+)
 from committee.engine.stump.search import find_split
 from committee.engine.team import Gate, meet, share, size_of, team_gate
 from committee.engine.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, SPLIT, Tree
 from committee.engine.vectors import LANES, padded
 
 _WORDS_PER_THREAD = 8000  # of row lists; fewer do not repay the barriers
+_TAME_WEIGHTS = 1e-6, 1e9  # in all
 _NO_SETS = np.empty(0, np.uint32)
 _GAIN_SHARES = frozen(np.array([0, 1], np.float32))
 
@@ -69,8 +81,14 @@ class StumpGrower:
         job = self._job(n_outputs if classify else 2, size, columns)
         self._grow_stump(gate, job, classify, self._as_floats(target), weight)
         _, feature, cut, threshold, *_ = job.desks.bests.item(0)
-        values = job.desks.lines[0, 2, :n_outputs]
+        values = job.desks.lines[0, VALUES, :n_outputs]
         weights = values[0, WEIGHTS:].tolist()[:3]
+        if not _TAME_WEIGHTS[0] < sum(weights) < _TAME_WEIGHTS[1]:
+            # Multiplied by the target, they may have left the range of floats.
+            tame = np.ldexp(weight, -math.frexp(weight.max())[1])
+            if not np.array_equal(tame, weight):
+                stump, output = self.grow(target, n_outputs, tame, columns, n_threads)
+                return stump._replace(weight=sum(weights)), output
         splits, sets = self._splits(feature, cut, threshold, weights)
         shares, gain = _GAIN_SHARES[: len(splits)], float(feature >= 0)
         stump = Tree(splits, shares, values[:, :3].T.copy(), sets, gain, sum(weights))

@@ -17,6 +17,9 @@ from committee.engine.row_lists import RowLists
 from committee.engine.stump.coarse import Inside
 
 LEFT, RIGHT, MISSING = range(3)
+OWN, AFTER_SCAN, AFTER_BINS, AFTER_ROWS = range(4)  # a best split, and its copies for the others
+LEFTS, BEFORE, WHOLES = range(3)  # lines: left sums, those before the current bin, and of all rows
+VALUES = WHOLES  # once the search is over
 # The cut is the last rank on the left, or the category's code. A record fills a cache line.
 BEST = np.dtype(
     {
@@ -58,8 +61,8 @@ class Desks(NamedTuple):
     """Each array has a row a thread."""
 
     planes: Cells  # by histogram; the first thread's end up with the sums of all
-    bests: NDArray[Any]  # BEST: its own, then those that it shows to the others in three turns
-    lines: Floats  # by channels by lanes: left sums, those before the current bin, and branches
+    bests: NDArray[Any]  # BEST, from OWN to AFTER_ROWS
+    lines: Floats  # from LEFTS to WHOLES, by channels by lanes
     pairs: Cells  # for a block of rows
     codes: Codes  # likewise
 

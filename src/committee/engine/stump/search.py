@@ -11,7 +11,17 @@ from committee.engine.layout import LINE
 from committee.engine.native import inline, item, prefetch, signed, step, trailing_zeros
 from committee.engine.stump.coarse import LAST_OF_RANK
 from committee.engine.stump.planes import as_integers, in_channel
-from committee.engine.stump.records import Job, Sample, Units
+from committee.engine.stump.records import (
+    AFTER_BINS,
+    AFTER_SCAN,
+    BEFORE,
+    LEFTS,
+    OWN,
+    WHOLES,
+    Job,
+    Sample,
+    Units,
+)
 from committee.engine.team import Gate, meet, size_of
 from committee.engine.vector_math import blur, log, to_floats
 from committee.engine.vectors import (
@@ -115,27 +125,27 @@ def _offer(best: Any, score: float, feature: int, cut: int) -> None:
 @inline
 def _agree(gate: Gate, thread: int, bests: Any, turn: int) -> None:
     """Give every thread the best split that any has found."""
-    bests[thread, turn] = bests[thread, 0]
+    bests[thread, turn] = bests[thread, OWN]
     meet(gate, size_of(gate))
     for other in range(size_of(gate)):
         shown = bests[other, turn]
-        _offer(bests[thread, 0], shown.score, shown.feature, shown.cut)
+        _offer(bests[thread, OWN], shown.score, shown.feature, shown.cut)
 
 
 @inline
 def find_split(gate: Gate, thread: int, job: Job, sample: Sample, units: Units) -> None:
     """Score the cuts between bins, then look inside each bin that might hold a better one."""
-    layout, planes, best = job.layout, job.desks.planes, job.desks.bests[thread, 0]
+    layout, planes, best = job.layout, job.desks.planes, job.desks.bests[thread, OWN]
     best.score, best.feature, best.cut = -np.inf, -1, 1
     for number in range(thread, len(layout.groups), size_of(gate)):
         for other in range(1, size_of(gate)):
             for plane in range(planes.shape[1]):
                 add_group(layout.groups[number], planes[other, plane], planes[0, plane])
         _scan_group(sample.classify, job, thread, number)
-    _agree(gate, thread, job.desks.bests, 1)
+    _agree(gate, thread, job.desks.bests, AFTER_SCAN)
     for number in range(len(layout.groups)):
         _refine_group(gate, thread, job, sample, units, number)
-    _agree(gate, thread, job.desks.bests, 2)
+    _agree(gate, thread, job.desks.bests, AFTER_BINS)
 
 
 @inline
@@ -173,8 +183,8 @@ def _scan_group(classify: bool, job: Job, thread: int, number: int) -> None:
     """Offer each cut between a group's bins, and bound the cuts inside each coarse bin."""
     search, inside, planes = job.search, job.inside, job.desks.planes[0]
     group, features = job.layout.groups[number], job.layout.features[number]
-    best, wholes = job.desks.bests[thread, 0], search.wholes[number]
-    lefts, before = job.desks.lines[thread, 0], job.desks.lines[thread, 1]
+    best, wholes = job.desks.bests[thread, OWN], search.wholes[number]
+    lefts, before = job.desks.lines[thread, LEFTS], job.desks.lines[thread, BEFORE]
     base, missing = _score_missing(classify, planes, group, lefts, wholes)
     store(search.bases, number * LANES, base)
     usable, coarse = _lanes_in_use(job, number)
@@ -204,9 +214,9 @@ def _refine_group(
     gate: Gate, thread: int, job: Job, sample: Sample, units: Units, number: int
 ) -> None:
     """Threads take turns at the bins, since those that might win lie side by side."""
-    group, inside, best = job.layout.groups[number], job.inside, job.desks.bests[thread, 0]
+    group, inside, best = job.layout.groups[number], job.inside, job.desks.bests[thread, OWN]
     _, coarse = _lanes_in_use(job, number)
-    before, summed = job.desks.lines[thread, 1], 0
+    before, summed = job.desks.lines[thread, BEFORE], 0
     _scale(before, 0.0, before)
     for code in range(1 + thread, group.height if coarse else 0, size_of(gate)):
         bounds = load(job.search.bounds, (group.first + code * LINE) // 2)
@@ -231,11 +241,11 @@ def _walk_bin(
     job: Job, thread: int, sample: Sample, units: Units, number: int, lane: int, rows: Codes
 ) -> None:
     """Score the cut after each of a bin's values, eight rows at a time."""
-    lines, best = job.desks.lines[thread], job.desks.bests[thread, 0]
+    lines, best = job.desks.lines[thread], job.desks.bests[thread, OWN]
     chunk = job.desks.codes[thread]  # rows; from `_CHUNK` on, with their marks; last, one rank
-    lefts, wholes, base = lines[0], lines[2], job.search.bases[number, lane]
+    lefts, wholes, base = lines[LEFTS], lines[WHOLES], job.search.bases[number, lane]
     for channel in range(len(lefts)):
-        store(lefts[channel], 0, spread(lines[1, channel, lane]))
+        store(lefts[channel], 0, spread(lines[BEFORE, channel, lane]))
         store(wholes[channel], 0, spread(job.search.wholes[number, channel, lane]))
     for start in range(0, len(rows), _CHUNK):
         size = min(_CHUNK, len(rows) - start)

@@ -145,9 +145,11 @@ def write(graph: GraphProto, inputs: Mapping[str, Value], outputs: Mapping[str, 
         if value.operator == "Constant":
             graph.initializer.append(numpy_helper.from_array(value.attributes["value"], name))
         elif value.operator == "SecondOutput":
-            nodes[value.inputs[0]].output.append(name)
+            nodes[value.inputs[0]].output[1] = name
         elif value.operator != "Input":
             nodes[value] = _add_node(graph, value, names)
+            if value.operator == "TopK":  # It must have a second output, even if none reads it.
+                nodes[value].output.append(next(free_names))
 
 
 def _needed(outputs: Iterable[Value]) -> Sequence[Value]:

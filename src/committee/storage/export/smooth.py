@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from committee.auto.inputs import FARTHEST, Inputs
-from committee.auto.kernels import LocalRidges, Neighbourhood
+from committee.auto.kernels import TIE, LocalRidges, Neighbourhood
 from committee.auto.network import Layers
 from committee.auto.oblique import Diagonals
 from committee.auto.smooth import SmoothRule
@@ -104,11 +104,11 @@ def _ridges(ridges: LocalRidges, block: Value) -> Value:
 
 
 def _neighbours(near: Neighbourhood, block: Value) -> Value:
-    distances, nearest = smallest(_squared_distances(block, near.points), near.size)
-    damped = distances + distances.reduce("Max") * single(0.05) + single(1e-3)
-    say = look_up(near.weight, nearest) / damped
-    votes = (say / say.reduce("Sum")).with_axis(2) * look_up(near.targets, nearest)
-    means = votes.reduce("Sum", keep=False)
+    distances = _squared_distances(block, near.points)
+    reach = smallest(distances, near.size)[0].reduce("Max")
+    is_near = apply("LessOrEqual", distances, reach * single(1 + TIE) + single(TIE)).cast(single)
+    say = is_near * near.weight / (distances + reach * single(0.05) + single(1e-3))
+    means = say @ near.targets / say.reduce("Sum")
     return apply("Log", means + single(0.02 / near.targets.shape[1])) if near.classifies else means
 
 
