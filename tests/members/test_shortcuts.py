@@ -38,13 +38,22 @@ def test_trees_answer_and_object_as_they_do_alone():
         model.predict(CELLS * np.inf)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "copy"), [(bool, True), (np.int8, True), (np.float32, True), (np.int64, False)]
-)
-def test_members_answer_as_they_do_on_the_frame(dtype, copy):
-    X, member = (FRAME * 9).round().astype(dtype), make_pipeline(StandardScaler(copy=copy), Ridge())
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float32])
+def test_members_compute_as_they_do_on_the_frame(dtype):
+    X, member = (FRAME * 9).round().astype(dtype), make_pipeline(StandardScaler(), Ridge())
     model = BaggingRegressor(member, 2, bootstrap=False).fit(X, Y)
     assert_allclose(model.predict(X), member.fit(X, Y).predict(X), rtol=1e-10)
+
+
+def test_a_member_that_scales_in_place_does_not_reach_the_others():
+    X = (FRAME * 9).astype(np.int64)
+    found, expected = (
+        BaggingRegressor(make_pipeline(StandardScaler(copy=copy), Ridge()), random_state=0)
+        .fit(X, Y)
+        .predict(X)
+        for copy in (False, True)
+    )
+    assert_allclose(found, expected)
 
 
 @pytest.mark.skipif(
