@@ -39,6 +39,7 @@ def run(entrant, case, seconds):
     first, _ = best_time(lambda: predict(test), seconds, 1)
     batch, predicted = best_time(lambda: predict(test), seconds / 4, 50)
     row = test[:1]
+    predict(row)  # Its scorer may not be loaded yet.
     one_row, _ = best_time(lambda: predict(row), seconds / 10, 200)
     times = {"fit": fit if entrant.fits else None, "predict": batch, "one row": one_row}
     times["first predict"] = first

@@ -100,8 +100,8 @@ def test_scores_have_the_bits_of_a_plain_walk(
 @pytest.mark.parametrize("arrange", [np.asarray, sparse.csr_array])
 def test_threads_change_no_bit(most_splits, arrange):
     rng = np.random.default_rng(0)
-    trees, X = made_up_trees(rng, 30, most_splits), arrange(made_up_rows(rng, 41_001))
-    totals = np.zeros((4, 41_001, 1))
+    trees, X = made_up_trees(rng, 30, most_splits), arrange(made_up_rows(rng, 70_001))
+    totals = np.zeros((4, 70_001, 1))
     for total, n_threads in zip(totals, (1, 2, 3, 5), strict=True):
         add_values(trees, X, total, np.ones(30), np.zeros(30, np.int32), n_threads)
         assert_array_equal(total, totals[0])

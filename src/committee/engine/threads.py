@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _STEPS_PER_THREAD = 200_000  # Starting one takes a tenth of a millisecond.
-_STEPS_PER_TASK = 100_000_000
+_STEPS_PER_TASK = 400_000_000  # The more rows share a walk, the less each costs.
 _AHEAD = 4  # results a thread that may wait to be taken
 
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)

@@ -37,7 +37,7 @@ _WALKERS = 1024  # under way at once
 _CROWD = 48  # rows that are worth sending down a tree as a list
 _BITS = 16  # for a row, and for a place
 _MASK = (1 << _BITS) - 1
-_BLOCK_CELLS = 1 << 21
+_BLOCK_CELLS = 1 << 22
 
 
 class Block(NamedTuple):
@@ -58,7 +58,7 @@ class Room(NamedTuple):
 
 
 def make_room(n_rows: int, n_columns: int) -> Room:
-    n_blocks = -(-n_rows // min(max(_BLOCK_CELLS // n_columns, 512), 1 << _BITS - 1))
+    n_blocks = -(-n_rows // min(max(_BLOCK_CELLS // n_columns, 512), _MASK))
     size = -(-n_rows // n_blocks)
     return Room(
         np.empty((2, _WALKERS + 136), np.int64),  # Rows 4 kB apart would clash in the cache.
