@@ -18,10 +18,17 @@ def room_for_sums(n_rows: int, n_sums: int) -> Floats:
 
 
 @inline
+def part_of_rows(n_rows: int, part: int, n_parts: int) -> tuple[int, int]:
+    """Where one of several even parts starts and stops. Python calls it as `.py_func`."""
+    n_blocks = -(-n_rows // BLOCK)
+    start, stop = n_blocks * part // n_parts, n_blocks * (part + 1) // n_parts
+    return start * BLOCK, min(stop * BLOCK, n_rows)
+
+
+@inline
 def own_rows(gate: Gate, thread: int, n_rows: int) -> tuple[int, int]:
     """Where a thread's rows start and stop."""
-    n_blocks, size = -(-n_rows // BLOCK), size_of(gate)
-    return n_blocks * thread // size * BLOCK, min(n_blocks * (thread + 1) // size * BLOCK, n_rows)
+    return part_of_rows(n_rows, thread, size_of(gate))
 
 
 @inline

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.bins import Bins
-from committee.engine.blocks import BLOCK, room_for_sums
+from committee.engine.blocks import BLOCK, part_of_rows, room_for_sums
 from committee.engine.boost.losses import Objective
 from committee.engine.boost.records import (
     LEAF,
@@ -211,10 +212,7 @@ def _divide_work(bins: Bins, n_outputs: int, n_threads: int) -> tuple[int, int, 
 def _make_seat(
     n_rows: int, crew: int, n_crews: int, rank: int, crew_size: int, by_rows: bool
 ) -> NDArray[Any]:
-    def share(part: int, n_parts: int) -> tuple[int, ...]:
-        n_blocks = -(-n_rows // BLOCK)
-        return tuple(min(n_blocks * edge // n_parts * BLOCK, n_rows) for edge in (part, part + 1))
-
+    share = partial(cast(Any, part_of_rows).py_func, n_rows)
     thread, n_threads = crew * crew_size + rank, n_crews * crew_size
     seat = aligned(1, SEAT)
     place = thread, n_threads, rank, crew_size, crew, n_crews, by_rows
