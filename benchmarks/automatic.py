@@ -24,10 +24,11 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import committee
-from committee.auto import kernels, network
-from committee.auto.inputs import Inputs
 from committee.data.schema import Schema
 from committee.data.table import Table
+from committee.learners.dense import kernel_ridge as kernels
+from committee.learners.dense import network
+from committee.learners.dense.inputs import DenseEncoder
 
 TIE = 0.002  # in log loss
 
@@ -96,13 +97,13 @@ def rivals(is_regression):
                 network.NetworkClassifier((), learning_rate=0.02),
                 linear_model.LogisticRegression,
             ),
-            "kernel": (kernels.KernelClassifier(n_passes=2), svm.SVC),
+            "kernel": (kernels.KernelRidgeClassifier(n_passes=2), svm.SVC),
             "neighbours": (kernels.NeighboursClassifier(), neighbors.KNeighborsClassifier),
         }
     return {
         "network": (network.NetworkRegressor(n_cycles=4), neural_network.MLPRegressor),
         "linear": (network.NetworkRegressor((), learning_rate=0.02), linear_model.Ridge),
-        "kernel": (kernels.KernelRegressor(n_passes=2), svm.SVR),
+        "kernel": (kernels.KernelRidgeRegressor(n_passes=2), svm.SVR),
         "neighbours": (kernels.NeighboursRegressor(), neighbors.KNeighborsRegressor),
     }
 
@@ -118,7 +119,7 @@ def members(options):
         X, y, _, _ = protocol["split"](name)
         is_regression, cut = protocol["tasks"]()[name] == "regression", 3 * len(X) // 4
         table, y = Table(Schema.of(X), X), y.to_numpy()
-        X = Inputs.of(table.take(np.arange(cut)), 0, np.random.default_rng(0)).block(table)
+        X = DenseEncoder.of(table.take(np.arange(cut)), 0, np.random.default_rng(0)).block(table)
         for member, (ours, kind) in rivals(is_regression).items():
             theirs, line = kind(**settings.get(member, {})), f"{name:12} {member:11}"
             if is_regression:

@@ -71,7 +71,9 @@ def show_start_up(bytecode):
     """With bytecode on disk, as pip leaves it, whatever this environment holds."""
     os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=bytecode)
     seconds(
-        "-c", "import sklearn.ensemble, numba.np.arraymath, committee.ensembles.stacking", runs=1
+        "-c",
+        "import sklearn.ensemble, numba.np.arraymath, committee.ensembles.stacking.stacking",
+        runs=1,
     )
     print(f"--help {seconds('-m', 'committee', '--help'):.2f} s")
     for family in "GradientBoosting", "RandomForest", "AdaBoost":

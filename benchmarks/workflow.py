@@ -18,7 +18,7 @@ import pandas as pd
 
 import committee
 from committee import analysis
-from committee.analysis.methods import Methods
+from committee.cli.methods import Methods
 
 EXPLAINED_ROWS = 20
 

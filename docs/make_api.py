@@ -7,9 +7,9 @@ from pathlib import Path
 
 import committee
 from committee import analysis
-from committee.analysis.contributions import Contributions
-from committee.analysis.resampling import BiasVariance, BootstrapError
-from committee.analysis.uncertainty import Conformal
+from committee.analysis.conformal_prediction import Conformal
+from committee.analysis.diagnostics.resampling import BiasVariance, BootstrapError
+from committee.analysis.explain.contributions import Contributions
 from committee.reporting import plots
 
 PAGE = Path(__file__).with_name("api.md")

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from committee import DecisionTreeClassifier, StackingClassifier
-from committee.analysis.linear import LinearInput
+from committee.learners.dense.linear import LinearInput
 from committee.reporting.plots import BLUE, GREEN, GREY, ORANGE, framed, legend
 
 given = options(__doc__, "+", folds=5, repeats=3)

@@ -7,7 +7,7 @@ from pathlib import Path
 import joblib
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from committee.members.base import Model
+from committee.core.base import Model
 
 _received = []
 

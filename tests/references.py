@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 from scipy.special import expit, logsumexp, softmax, xlogy
 
-from committee.engine.sets import read_set
-from committee.engine.trees import FLAG_BITS, IS_SET, MISSING_RIGHT
+from committee.engine.tree.category_sets import read_set
+from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),

@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import committee
-from committee.analysis import feature_contributions, member_contributions, shapley
+from committee.analysis import feature_contributions, member_contributions
+from committee.core import shapley
 
 ESTIMATED = {
     *("foreign bag", "median", "hard vote", "soft vote"),

@@ -7,7 +7,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVC, SVR
 
 import committee
-from committee.analysis import by_member, member_contributions, member_disagreement
+from committee.analysis import member_contributions, member_disagreement
+from committee.analysis.explain import by_member
 
 
 @pytest.mark.parametrize("name", MODELS)

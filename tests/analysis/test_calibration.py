@@ -6,7 +6,7 @@ import pytest
 from ensemble_zoo import rows
 
 from committee import RandomForestClassifier, analysis
-from committee.analysis.calibration import Calibrated, Tempering
+from committee.analysis.calibration import Calibrated, TemperatureScaling
 
 X, y = rows("binary", 1)
 
@@ -14,7 +14,7 @@ X, y = rows("binary", 1)
 @pytest.fixture(scope="module")
 def model():
     forest = RandomForestClassifier(30, random_state=0).fit(*rows("binary", 0))
-    return Calibrated(forest, Tempering(2.0, 0.1))
+    return Calibrated(forest, TemperatureScaling(2.0, 0.1))
 
 
 @pytest.mark.parametrize("explain", [analysis.feature_contributions, analysis.member_contributions])

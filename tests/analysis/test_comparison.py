@@ -7,10 +7,10 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from committee import VotingRegressor
 from committee.analysis.calibration import calibrate
-from committee.analysis.comparison import Trial, cross_validate, is_too_close
-from committee.analysis.leaks import giveaways
+from committee.analysis.comparison import CrossValidation, cross_validate, is_too_close
+from committee.analysis.diagnostics.target_leakage import leaking_columns
 from committee.analysis.problem import Problem
-from committee.analysis.scores import log_loss
+from committee.core.metrics import log_loss
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(300, 2)), columns=["a", "b"])
@@ -40,7 +40,7 @@ def test_folds_are_shuffled_and_keep_groups_and_moments_apart():
 
 def test_too_close_to_call_is_the_corrected_paired_test():
     def trial(losses):
-        return Trial("", [{"rmse": loss} for loss in losses])
+        return CrossValidation("", [{"rmse": loss} for loss in losses])
 
     folds, base = Problem(X, Y).folds(5, 0), np.array([1.0, 5, 9, 2, 7])
     noise = np.array([-1.0, -1, 0, 1, 1])  # of variance 1: the margin is 2.776 * 0.45 ** 0.5
@@ -50,9 +50,9 @@ def test_too_close_to_call_is_the_corrected_paired_test():
 
 def test_only_columns_that_give_the_target_away_are_named():
     table = X.assign(copy=np.exp(3 * Y), serial=pd.Categorical(range(300)))
-    assert list(giveaways(Problem(table, Y))) == ["copy"]
+    assert list(leaking_columns(Problem(table, Y))) == ["copy"]
     table = X.assign(boat=np.where(Y > 0, RNG.random(300), np.nan))
-    assert list(giveaways(Problem(table, 1 * (Y > 0), np.arange(2)))) == ["boat"]
+    assert list(leaking_columns(Problem(table, 1 * (Y > 0), np.arange(2)))) == ["boat"]
 
 
 def test_calibration_undoes_overconfidence():
@@ -61,6 +61,8 @@ def test_calibration_undoes_overconfidence():
     bold = truth**2 / (truth**2).sum(axis=1, keepdims=True)
     problem = Problem(pd.DataFrame(truth), y, np.arange(3))
     folds = problem.folds(3, 0)
-    tempering, after = calibrate(Trial("", predicted=[bold[t] for _, t in folds]), problem, folds)
+    tempering, after = calibrate(
+        CrossValidation("", predicted=[bold[t] for _, t in folds]), problem, folds
+    )
     assert tempering.power == pytest.approx(0.5, abs=0.05)
     assert after.losses.mean() == pytest.approx(log_loss(y, truth), abs=0.005)

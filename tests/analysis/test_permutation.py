@@ -14,7 +14,7 @@ from committee import (
     RandomForestRegressor,
 )
 from committee.analysis import permutation_importance
-from committee.members.parameters import draw_seeds
+from committee.core.parameters import draw_seeds
 
 
 @pytest.mark.parametrize(("task", "name"), EVERY)

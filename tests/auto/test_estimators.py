@@ -18,10 +18,10 @@ from sklearn.model_selection import KFold
 import committee
 from committee import CommitteeClassifier, CommitteeRegressor, analysis
 from committee.auto import schedule
-from committee.auto.portfolio import Shape, portfolio
-from committee.auto.trials import Bench, Trial
+from committee.auto.portfolio import TableShape, portfolio
+from committee.auto.trials import SearchContext, Trial
 
-ALL = {"stages": {entry.name: 1 for entry in portfolio(Shape(100, 4, 4, 0, 2))}}
+ALL = {"stages": {entry.name: 1 for entry in portfolio(TableShape(100, 4, 4, 0, 2))}}
 FEW = {"stages": {"boosting": 2, "extra trees": 1, "linear": 2, "kernel": 1}}
 
 
@@ -186,14 +186,14 @@ def test_a_budget_too_short_for_the_table_gives_one_member_on_fewer_rows():
 
 
 def test_an_interrupt_leaves_the_committee_so_far(monkeypatch):
-    calls, fit, (X, y) = count(), Bench._fit, table(200, 0)
+    calls, fit, (X, y) = count(), SearchContext._fit, table(200, 0)
 
     def interrupted(bench, job):
         if next(calls) == 10:
             raise KeyboardInterrupt
         return fit(bench, job)
 
-    monkeypatch.setattr(Bench, "_fit", interrupted)
+    monkeypatch.setattr(SearchContext, "_fit", interrupted)
     model = CommitteeRegressor(cv=3)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)

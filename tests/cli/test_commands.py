@@ -13,7 +13,7 @@ from sklearn import metrics
 import committee
 from committee.cli import main
 from committee.cli.options import Method
-from committee.data.files import delimited
+from committee.io import delimited
 
 FIT = "fit train.csv --target sold --ignore price"
 SMALL = "--method forest --set n_estimators=10"

@@ -9,7 +9,7 @@ import pytest
 
 import committee
 from committee.cli import main
-from committee.data.files import delimited
+from committee.io import delimited
 
 FOREST = "--method forest --set n_estimators=30"
 BOOSTING = "--method boosting --set n_estimators=20"

@@ -9,9 +9,9 @@ from sklearn.naive_bayes import GaussianNB
 
 import committee
 from committee.cli import main
-from committee.data.files.roles import PARTS
-from committee.storage.export.graph import apply, write
-from committee.storage.export.inputs import _parts
+from committee.interop.onnx.graph import apply, write
+from committee.interop.onnx.inputs import _parts
+from committee.io.roles import PARTS
 
 FEW = "--set n_estimators=5"
 FEW_EACH = "--set forest__n_estimators=5 --set boosting__n_estimators=5"

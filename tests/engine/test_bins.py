@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from references import COLUMNS, make_table
 from scipy import sparse
 
-from committee.engine.bins import bin_table
+from committee.engine.binning.bins import bin_table
 
 
 def binned(numbers, n_levels=0, n_threads=1, **options):

@@ -14,7 +14,7 @@ import committee
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows has no read-only folders.")
 
 KERNEL = """
-from committee.engine.native import kernel
+from committee.engine.runtime.jit import kernel
 
 @kernel
 def triple(number):

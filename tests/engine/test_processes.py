@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import committee
-from committee.engine.team import Team
+from committee.engine.runtime.team import Team
 
 NAMES = ["GradientBoostingRegressor", "RandomForestRegressor", "ExtraTreesRegressor"]
 NAMES += ["BaggingRegressor", "AdaBoostRegressor", "LogitBoostClassifier"]

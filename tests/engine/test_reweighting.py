@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from committee.engine.reweighting import AdaptiveWeights, WorkingResponses
-from committee.engine.team import Team
+from committee.engine.grow.reweighting import AdaptiveWeights, WorkingResponses
+from committee.engine.runtime.team import Team
 
 
 @pytest.mark.parametrize("n_rows", [1, 7, 8, 9, 100])

@@ -3,16 +3,21 @@ from threading import Event, active_count
 
 import pytest
 
-from committee.engine.threads import abandoned_with, count_threads, map_in_order, stop_if_abandoned
+from committee.engine.runtime.threads import (
+    cancelled_by,
+    count_threads,
+    map_in_order,
+    stop_if_cancelled,
+)
 
 
 def test_a_pool_inside_abandoned_work_stops_too():
     def work(item):
-        stop_if_abandoned()
+        stop_if_cancelled()
         return item
 
     signal = Event()
-    with abandoned_with(signal):
+    with cancelled_by(signal):
         assert list(map_in_order(work, range(4), 2)) == [0, 1, 2, 3]
         signal.set()
         with pytest.raises(CancelledError):

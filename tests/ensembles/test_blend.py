@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.metrics import log_loss
 
-from committee.ensembles.blend import BlendClassifier, BlendRegressor
+from committee.ensembles.stacking.blend import BlendClassifier, BlendRegressor
 
 
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(100, 2), (100, 10), (2000, 60)])

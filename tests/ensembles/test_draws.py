@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from committee.data.targets import Target
-from committee.ensembles.draws import Sampling, plan_draws
+from committee.ensembles.bagging.draws import Sampling, plan_draws
 
 LABELS = np.repeat([0, 1, 2], [80, 30, 10])
 WEIGHT = np.arange(120) % 4.0

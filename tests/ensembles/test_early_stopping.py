@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from committee.data.dataset import Dataset
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.ensembles.early_stopping import Patience, Rows, hold_out, split_rows
+from committee.ensembles.boosting.early_stopping import EarlyStopping, hold_out, split_rows
 
 
 def rows_of(labels, weight=None):
     X = pd.DataFrame({"row": np.arange(len(labels)), "other": 0.5})
-    return Rows(Table(Schema.of(X), X), Target.of_labels(labels), weight)
+    return Dataset(Table(Schema.of(X), X), Target.of_labels(labels), weight)
 
 
 def model(**settings):
@@ -85,7 +86,7 @@ def test_bad_arguments_are_named(arguments, message):
 
 
 def test_small_gains_count_once_they_add_up_to_tol():
-    steady, stalled = Patience(3, tol=0.25), Patience(3, tol=0.35)
+    steady, stalled = EarlyStopping(3, tol=0.25), EarlyStopping(3, tol=0.35)
     losses = [1.0, 0.9, 0.8, 0.7]
     assert not any(steady.runs_out(loss) for loss in losses)
     assert [stalled.runs_out(loss) for loss in losses] == [False, False, False, True]
@@ -93,6 +94,6 @@ def test_small_gains_count_once_they_add_up_to_tol():
 
 
 def test_without_a_limit_every_round_is_kept():
-    patience = Patience(None, tol=0.0)
+    patience = EarlyStopping(None, tol=0.0)
     assert not any(patience.runs_out(loss) for loss in range(50))
     assert patience.n_rounds_to_keep == 50

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from committee.ensembles import pooling
+from committee.ensembles.stacking import pooling
 
 N = 40_000
 ONES = np.ones(N)

@@ -11,7 +11,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.dummy import DummyRegressor
 
 from committee import analysis
-from committee.analysis.resampling import BiasVariance
+from committee.analysis.diagnostics.resampling import BiasVariance
 from committee.reporting import plots
 
 NAMES = ["$5 to $10", r"$\broken{$", r"a\$b", "<b>&", "_hidden", "bell\a"]

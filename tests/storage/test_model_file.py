@@ -128,9 +128,9 @@ def test_a_newer_file_says_so(path):
         "pathlib.Path",
         "sklearn.svm.SVC",
         "committee.__main__.main",
-        "committee.data.files.reader.Path",
-        "committee.data.files.reader.Reader",
-        "committee.data.files.reader.read_table",
+        "committee.io.reader.Path",
+        "committee.io.reader.Reader",
+        "committee.io.reader.read_table",
     ],
 )
 def test_only_listed_classes_are_built(path, name):

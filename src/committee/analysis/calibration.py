@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from committee.analysis.comparison import Trial
+from committee.analysis.comparison import CrossValidation
 from committee.analysis.problem import Fold, Problem
-from committee.analysis.scores import Floats, log_loss, score
-from committee.cluster.lazy import lazy_on_dask
-from committee.members.rules import softmax
+from committee.core.lazy_prediction import lazy_on_dask
+from committee.core.metrics import log_loss, score
+from committee.core.rules import softmax
+from committee.engine.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Tempering:
+class TemperatureScaling:
     """Probabilities in proportion to (p + floor) ** power. The likeliest class stays so."""
 
     power: float = 1.0
@@ -37,7 +38,7 @@ class Tempering:
 class Calibrated(ClassifierMixin, BaseEstimator):
     """A classifier whose probabilities are tempered in a way that was found beforehand."""
 
-    def __init__(self, estimator: Any, tempering: Tempering) -> None:
+    def __init__(self, estimator: Any, tempering: TemperatureScaling) -> None:
         self.estimator = estimator
         self.tempering = tempering
 
@@ -53,14 +54,16 @@ class Calibrated(ClassifierMixin, BaseEstimator):
         return self.tempering.apply(self.estimator.predict_proba(X))
 
 
-def calibrate(trial: Trial, problem: Problem, folds: list[Fold]) -> tuple[Tempering, Trial]:
+def calibrate(
+    trial: CrossValidation, problem: Problem, folds: list[Fold]
+) -> tuple[TemperatureScaling, CrossValidation]:
     """The tempering for all held-out rows, and scores of rows that their tempering did not see."""
     rows = np.concatenate([test for _, test in folds])
     held_out, predicted = problem.take(rows), np.vstack(trial.predicted)
 
-    def fit_on(chosen: NDArray[np.bool_]) -> Tempering:
+    def fit_on(chosen: NDArray[np.bool_]) -> TemperatureScaling:
         weight = None if held_out.weight is None else held_out.weight[chosen]
-        return Tempering.fit(held_out.y[chosen], predicted[chosen], weight)
+        return TemperatureScaling.fit(held_out.y[chosen], predicted[chosen], weight)
 
     units = rows if held_out.groups is None else held_out.groups
     half = np.unique(units, return_inverse=True)[1] % 2 == 1
@@ -72,4 +75,4 @@ def calibrate(trial: Trial, problem: Problem, folds: list[Fold]) -> tuple[Temper
     parts = np.split(tempered, np.cumsum([len(test) for _, test in folds])[:-1])
     tests = (problem.take(test) for _, test in folds)
     scores = [score(test.y, part, test.weight) for test, part in zip(tests, parts, strict=True)]
-    return fit_on(half | ~half), Trial(f"{trial.name}, calibrated", scores)
+    return fit_on(half | ~half), CrossValidation(f"{trial.name}, calibrated", scores)

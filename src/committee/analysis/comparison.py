@@ -13,14 +13,15 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 
 from committee.analysis.problem import Fold, Problem
-from committee.analysis.scores import Floats, predictions, score
-from committee.ensembles.voting import VotingClassifier, VotingRegressor
+from committee.core.metrics import predictions, score
+from committee.engine.runtime.arrays import Floats
+from committee.ensembles.stacking.voting import VotingClassifier, VotingRegressor
 
 Fit = Callable[[str, Problem, Any], Any]  # from a name, rows and an estimator to the fitted one
 
 
 @dataclass
-class Trial:
+class CrossValidation:
     """One estimator's held-out results, an entry a fold."""
 
     name: str
@@ -46,12 +47,12 @@ def cross_validate(
     folds: Sequence[Fold],
     fit: Fit = lambda _, rows, estimator: rows.fit(estimator),
     inspect: str | None = None,
-) -> dict[str, Trial]:
+) -> dict[str, CrossValidation]:
     """A trial of each estimator.
 
     The one named by `inspect` keeps its predictions, and its named members get trials too.
     """
-    trials = {name: Trial(name, seconds=0.0) for name in estimators}
+    trials = {name: CrossValidation(name, seconds=0.0) for name in estimators}
     for train_rows, test_rows in folds:
         train, test = problem.take(train_rows), problem.take(test_rows)
         done: dict[str, tuple[Any, float]] = {}
@@ -91,16 +92,16 @@ def _reusing_members(
     return estimator, seconds
 
 
-def _try_members(model: Any, test: Problem, trials: dict[str, Trial]) -> None:
+def _try_members(model: Any, test: Problem, trials: dict[str, CrossValidation]) -> None:
     for name, member in getattr(model, "named_estimators_", {}).items():
         if hasattr(member, "predict"):
-            trial = trials.setdefault(f"member {name}", Trial(f"member {name}"))
+            trial = trials.setdefault(f"member {name}", CrossValidation(f"member {name}"))
             trial.scores.append(
                 score(test.y, predictions(member, test.X, test.classes), test.weight)
             )
 
 
-def is_too_close(trial: Trial, best: Trial, folds: Sequence[Fold]) -> bool:
+def is_too_close(trial: CrossValidation, best: CrossValidation, folds: Sequence[Fold]) -> bool:
     """Whether a paired t-test at the 5% level cannot tell their losses apart.
 
     Folds share training rows, so their losses vary too little; Nadeau and Bengio's correction

@@ -6,17 +6,21 @@ import numpy as np
 from sklearn.base import clone
 
 from committee.analysis.out_of_bag import out_of_bag_predictor, unseen_rows
-from committee.analysis.parts import Parts
+from committee.analysis.parts import EnsembleView
 from committee.analysis.truth import Truth
+from committee.core.base import Model
+from committee.core.splitters import Fold, make_folds
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.engine.threads import thread_budget
-from committee.ensembles.folds import Fold, Rows, make_folds
-from committee.ensembles.named import row_arguments
-from committee.members.base import Model
-from committee.members.foreign import by_class, fit_member, member_output
-from committee.members.protocol import Floats
-from committee.members.stacked import FittedCombiner
+from committee.engine.runtime.arrays import Floats, Indices
+from committee.engine.runtime.threads import thread_budget
+from committee.ensembles.stacking.combiner import FittedCombiner
+from committee.learners.external.estimators import (
+    align_classes,
+    fit_member,
+    member_output,
+    row_arguments,
+)
 
 # Fewer members out of bag, like fewer folds, predict worse than the model and widen its intervals.
 _LEAST_OUT_OF_BAG = 25
@@ -24,13 +28,19 @@ _FOLDS = 10
 
 
 class HeldOut(NamedTuple):
-    rows: Rows  # of the table; a splitter may leave some out, or repeat them
+    rows: Indices  # of the table; a splitter may leave some out, or repeat them
     predicted: Floats
     source: str
 
 
 def held_out(
-    parts: Parts, table: Table, truth: Truth, weight: Any, codes: Rows | None, cv: Any, seed: int
+    parts: EnsembleView,
+    table: Table,
+    truth: Truth,
+    weight: Any,
+    codes: Indices | None,
+    cv: Any,
+    seed: int,
 ) -> HeldOut:
     """With no `cv`, a model's own bags or folds, if they are of these rows and group `codes`."""
     model = parts.model
@@ -61,14 +71,14 @@ def held_out(
         rows, asked = (table.take(fold.train), target.take(fold.train)), table.take(fold.test)
         other = fit_member(clone(model), *rows, **row_arguments(model, *given))
         if parts.classes is not None and isinstance(other, Model):  # a hard vote has shares too
-            return by_class(other, other._combine(asked), parts.classes)
+            return align_classes(other, other._combine(asked), parts.classes)
         return member_output(other, asked, parts.classes)
 
     predicted = np.vstack(list(map(predict, folds)))
     return HeldOut(np.concatenate([fold.test for fold in folds]), predicted, "out of fold")
 
 
-def _kept_folds(parts: Parts, table: Table) -> list[tuple[Rows, Floats]]:
+def _kept_folds(parts: EnsembleView, table: Table) -> list[tuple[Indices, Floats]]:
     """The members' kept answers, through a combiner that is fitted again without each fold."""
     stack, record, kept = parts.model, parts.model.out_of_fold_, []
     if hasattr(stack, "held_out_"):  # the automatic committee has done so already

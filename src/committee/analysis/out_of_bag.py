@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.analysis.parts import Parts
+from committee.analysis.parts import EnsembleView
 from committee.data.table import Table
-from committee.engine.sampling import add_undrawn
-from committee.engine.scoring import tree_output
-from committee.engine.threads import map_in_order
-from committee.members.protocol import Floats
-from committee.members.tree_members import TreeMembers
+from committee.engine.predict.predictor import tree_output
+from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.sampling import add_out_of_bag
+from committee.engine.runtime.threads import map_in_order
+from committee.learners.trees.members import TreeMembers
 
 Flags = NDArray[np.bool_]
 
 _NARROW = 128  # columns, up to which copying a tree's rows costs less than walking the others
 
 
-def unseen_rows(parts: Parts) -> Flags | None:
+def unseen_rows(parts: EnsembleView) -> Flags | None:
     """Members by rows: whether the member never met the row, nor its group."""
     unseen = []
     for draws, index in parts.model._each_draw():
@@ -31,19 +31,19 @@ def unseen_rows(parts: Parts) -> Flags | None:
 
 
 def out_of_bag_predictor(
-    parts: Parts, unseen: Flags, is_scored: Flags
+    parts: EnsembleView, unseen: Flags, is_scored: Flags
 ) -> Callable[[Table], Floats]:
     def predict(table: Table) -> Floats:
         total = np.zeros((table.n_rows, len(parts.rule.base)))
         n_members = np.zeros(table.n_rows, np.int32)
         for rows, output in zip(unseen, _outputs(parts, table, unseen), strict=True):
-            add_undrawn((~rows).astype(np.int32), output, total, n_members)
+            add_out_of_bag((~rows).astype(np.int32), output, total, n_members)
         return total[is_scored] / n_members[is_scored, None]
 
     return predict
 
 
-def _outputs(parts: Parts, table: Table, unseen: Flags) -> Iterator[Floats]:
+def _outputs(parts: EnsembleView, table: Table, unseen: Flags) -> Iterator[Floats]:
     """What each member says of its own unseen rows."""
     numbers: Any = table.numbers if isinstance(parts.members, TreeMembers) else None
     if not isinstance(numbers, np.ndarray) or numbers.shape[1] > _NARROW:

@@ -10,12 +10,13 @@ from sklearn.base import is_regressor
 from sklearn.frozen import FrozenEstimator
 
 from committee.analysis.calibration import Calibrated
+from committee.core.base import Model
+from committee.core.rules import LINKS, WeightedSum
 from committee.data.table import Table
-from committee.members.base import Model
-from committee.members.foreign import member_output, one_hot
-from committee.members.protocol import Floats
-from committee.members.rules import LINKS, WeightedSum
-from committee.members.stacked import FittedCombiner
+from committee.data.targets import one_hot
+from committee.engine.runtime.arrays import Floats
+from committee.ensembles.stacking.combiner import FittedCombiner
+from committee.learners.external.estimators import member_output
 
 
 def unwrapped(model: Any) -> Any:
@@ -24,12 +25,12 @@ def unwrapped(model: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
+class EnsembleView:
     """A model's members and rule. A member that is an ensemble can be opened in its turn.
 
     >>> from committee import GradientBoostingClassifier
     >>> X, y = [[0], [1], [2]] * 30, ["ash", "elm", "oak"] * 30
-    >>> parts = Parts.of(GradientBoostingClassifier(n_estimators=2).fit(X, y))
+    >>> parts = EnsembleView.of(GradientBoostingClassifier(n_estimators=2).fit(X, y))
     >>> len(parts), parts.n_rounds, parts.members_predict, parts.names[4]
     (6, 2, False, '1 elm')
     """

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
 from sklearn.utils.validation import has_fit_parameter
 
-from committee.ensembles.named import row_arguments
+from committee.learners.external.estimators import row_arguments
 
 MAX_CLASSES = 1000
 _MAX_NUMBERED_CLASSES = 12

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from committee.analysis.parts import Parts
-from committee.analysis.scores import SMALLEST_PROBABILITY
+from committee.analysis.parts import EnsembleView
+from committee.core.metrics import SMALLEST_PROBABILITY
+from committee.core.parameters import check_choice
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.weights import check_weights
-from committee.ensembles.draws import checksum_of
-from committee.members.parameters import check_choice
-from committee.members.protocol import Floats
+from committee.engine.runtime.arrays import Floats
+from committee.ensembles.bagging.draws import checksum_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +94,11 @@ def likeliest(shares: Floats) -> NDArray[np.intp]:
     return shares.round(14).argmax(axis=1)
 
 
-def read(model: Any, X: Any, y: Any, sample_weight: Any = None) -> tuple[Parts, Table, Truth]:
+def read(
+    model: Any, X: Any, y: Any, sample_weight: Any = None
+) -> tuple[EnsembleView, Table, Truth]:
     """The usual arguments of a diagnostic, checked against each other."""
-    parts = Parts.of(model)
+    parts = EnsembleView.of(model)
     table = parts.table(X)
     truth = Truth.of(y, parts.classes, table.n_rows, sample_weight)
     if parts.classes is None and truth.values.shape[1] != parts.model.n_outputs_:

@@ -10,20 +10,20 @@ import pandas as pd
 from sklearn.callback import with_callbacks
 
 from committee.auto import metrics
-from committee.auto.portfolio import Entry, Shape, portfolio
+from committee.auto.portfolio import Entry, TableShape, portfolio
 from committee.auto.recipe import Recipe, usual_seconds
-from committee.auto.schedule import Allowance, Deadline, search
-from committee.auto.selection import as_frame, conclude
-from committee.auto.trials import Bench, Trial
-from committee.cluster.backend import dask_backend
+from committee.auto.schedule import ComputeBudget, Deadline, search
+from committee.auto.selection import as_frame, select_ensemble
+from committee.auto.trials import SearchContext, Trial
+from committee.core.base import Classifier, Model, Regressor
+from committee.core.callbacks import Progress, ProgressMixin
+from committee.core.parameters import ParameterError, check_choice, check_number, draw_seeds
+from committee.data.dataset import Dataset
+from committee.data.groups import group_codes
 from committee.data.weights import weigh_classes
-from committee.ensembles.early_stopping import Rows
-from committee.ensembles.groups import group_codes
-from committee.members.base import Classifier, Model, Regressor
-from committee.members.jobs import limit_blas
-from committee.members.parameters import ParameterError, check_choice, check_number, draw_seeds
-from committee.members.progress import Progress, ProgressMixin
-from committee.members.protocol import Floats
+from committee.engine.runtime.arrays import Floats
+from committee.parallel.budget import dask_backend
+from committee.parallel.native_threads import limit_blas
 
 _SHARED_DOCS = """time_budget : float, optional
         Seconds for `fit`, which ends sooner if more work would not help. Without it the work
@@ -81,7 +81,7 @@ class _Committee(ProgressMixin, Model):
         started = time.perf_counter()
         self._check_parameters()
         rows = self._read(X, y, sample_weight)
-        shape = Shape.of(rows.table, rows.target)
+        shape = TableShape.of(rows.table, rows.target)
         entries = {each.name: each for each in portfolio(shape, self.metric == "mae")}
         recipe, seconds = self._plan(shape, entries)
         bench = self._bench(rows, recipe, groups, times)
@@ -89,7 +89,7 @@ class _Committee(ProgressMixin, Model):
         if self.recipe is not None:
             steps = _replay(trials, recipe)
         elif self.time_budget is None:
-            steps = search(trials, bench, Allowance(seconds))
+            steps = search(trials, bench, ComputeBudget(seconds))
         else:
             steps = search(trials, bench, Deadline(started + self.time_budget, bench))
 
@@ -121,15 +121,15 @@ class _Committee(ProgressMixin, Model):
         if self.time_budget is not None and self.recipe is not None:
             raise ParameterError("A recipe fixes the work to be done. Set time_budget=None.")
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         table, target, weight = self._start_fit(X, y, sample_weight)
         if target.classes is not None and target.n_outputs == 1:
             raise ValueError("A committee needs two classes or more, and y has only one class.")
         if self.metric == "balanced_accuracy":
             weight = weigh_classes("balanced", target, weight)
-        return Rows(table, target, weight)
+        return Dataset(table, target, weight)
 
-    def _plan(self, shape: Shape, entries: dict[str, Entry]) -> tuple[Recipe, float]:
+    def _plan(self, shape: TableShape, entries: dict[str, Entry]) -> tuple[Recipe, float]:
         """The recipe to begin with, and the nominal seconds at hand."""
         first = next(iter(entries.values()))
         if self.time_budget is None:
@@ -141,10 +141,10 @@ class _Committee(ProgressMixin, Model):
         recipe = Recipe.within(seconds, shape, first, int(draw_seeds(self.random_state, 1)[0]))
         return recipe if self.recipe is None else recipe.following(self.recipe, entries), seconds
 
-    def _bench(self, rows: Rows, recipe: Recipe, groups: Any, times: Any) -> Bench:
+    def _bench(self, rows: Dataset, recipe: Recipe, groups: Any, times: Any) -> SearchContext:
         codes, ranks = group_codes(groups, rows.table.n_rows), _ranks(times, rows.table.n_rows)
         is_shuffled = times is None and (self.cv is None or isinstance(self.cv, Real))
-        return Bench(
+        return SearchContext(
             rows,
             recipe.folds(self.cv, rows, codes, ranks),
             codes,
@@ -156,11 +156,11 @@ class _Committee(ProgressMixin, Model):
         )
 
     def _attributes(
-        self, begun: list[Trial], bench: Bench, recipe: Recipe
+        self, begun: list[Trial], bench: SearchContext, recipe: Recipe
     ) -> dict[str, Any] | None:
         if not begun:
             return None
-        stack, board, held_out = conclude(begun, bench, self.metric)
+        stack, board, held_out = select_ensemble(begun, bench, self.metric)
         stages = {trial.entry.name: len(trial.stages) for trial in begun}
         shared = ("members_", "member_names_", "out_of_fold_", "rule_")
         return {
@@ -227,7 +227,13 @@ class CommitteeClassifier(Classifier, _Committee):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self._keep_parameters(locals())
+        self.time_budget = time_budget
+        self.metric = metric
+        self.cv = cv
+        self.recipe = recipe
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
 
 class CommitteeRegressor(Regressor, _Committee):
@@ -260,4 +266,10 @@ class CommitteeRegressor(Regressor, _Committee):
         random_state: Any = 0,
         verbose: int = 0,
     ) -> None:
-        self._keep_parameters(locals())
+        self.time_budget = time_budget
+        self.metric = metric
+        self.cv = cv
+        self.recipe = recipe
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

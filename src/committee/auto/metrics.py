@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from committee.analysis import scores
+from committee.core import metrics as scores
 from committee.data.targets import Target
-from committee.members.protocol import Floats
+from committee.engine.runtime.arrays import Floats
 
 FOR_CLASSES = ("log_loss", "accuracy", "balanced_accuracy", "roc_auc")
 FOR_VALUES = ("rmse", "mae")

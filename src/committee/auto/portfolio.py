@@ -12,17 +12,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from committee.auto import inputs, kernels, network, oblique
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.ensembles import forest, gradient
+from committee.ensembles.bagging import forest
+from committee.ensembles.boosting import gradient
+from committee.learners.dense import inputs, kernel_ridge, neighbours, network, oblique
 
 _SECONDS_A_FIT = 0.002
 _SECONDS_A_PRODUCT = 2.2e-11  # one multiplication and addition in a matrix product
 _WIDE = 200  # columns
 
 
-class Shape(NamedTuple):
+class TableShape(NamedTuple):
     """All that the portfolio knows of a table."""
 
     n_rows: int
@@ -45,7 +46,7 @@ class Shape(NamedTuple):
         return self.n_classes if self.n_classes > 2 else 1
 
     def n_inputs(self, n_pieces: int = 0) -> int:
-        """About how wide the block of `Inputs` is."""
+        """About how wide the block of `DenseEncoder` is."""
         plain = self.n_columns + min(self.n_flags, inputs.MOST_FLAGS)
         if plain > inputs.MOST_INPUTS:
             return inputs.N_COMPONENTS
@@ -72,7 +73,7 @@ class Entry(NamedTuple):
         return repeated + self.work(n_rows, self.values[stage]) - done
 
 
-def portfolio(shape: Shape, absolute_error: bool = False) -> list[Entry]:
+def portfolio(shape: TableShape, absolute_error: bool = False) -> list[Entry]:
     """The first is the one to have if there is time for no other."""
     booster = partial(_booster, shape, absolute_error)
     net = partial(_network, shape, absolute_error)
@@ -102,12 +103,12 @@ def portfolio(shape: Shape, absolute_error: bool = False) -> list[Entry]:
     ]
 
 
-def _kind(module: Any, family: str, shape: Shape) -> Any:
+def _kind(module: Any, family: str, shape: TableShape) -> Any:
     return getattr(module, family + ("Classifier" if shape.n_classes else "Regressor"))
 
 
 def _booster(
-    shape: Shape,
+    shape: TableShape,
     absolute_error: bool,
     name: str,
     rate: float,
@@ -147,7 +148,7 @@ def _booster(
     return Entry(name, "boosting", estimator, "n_estimators", rounds, work, shape.row_cells * 1e-8)
 
 
-def _forests(shape: Shape) -> Iterator[Entry]:
+def _forests(shape: TableShape) -> Iterator[Entry]:
     """Few trees a fold, since the folds' forests add up, and full trees take room."""
     root = shape.n_columns**0.5
     n_tried = min(shape.n_columns, round(1.5 * root if shape.n_classes else 2.5 * root))
@@ -168,12 +169,12 @@ def _forests(shape: Shape) -> Iterator[Entry]:
         yield Entry(name, "forest", estimator, "n_estimators", counts, work, shape.row_cells * 2e-8)
 
 
-def _seconds_to_read_a_row(shape: Shape, n_pieces: int = 0) -> float:
+def _seconds_to_read_a_row(shape: TableShape, n_pieces: int = 0) -> float:
     return (min(shape.n_columns, inputs.MOST_COLUMNS) + shape.n_inputs(n_pieces)) * 1.2e-8
 
 
 def _network(
-    shape: Shape,
+    shape: TableShape,
     absolute_error: bool,
     name: str,
     hidden: tuple[int, ...],
@@ -202,30 +203,34 @@ def _network(
     return Entry(name, family, estimator, "n_cycles", tuple(cycles), work, seconds, most_rows)
 
 
-def _pair_cost(shape: Shape, n_pieces: int = 0) -> float:
+def _pair_cost(shape: TableShape, n_pieces: int = 0) -> float:
     return 3e-9 + (shape.n_inputs(n_pieces) + shape.n_classes) * _SECONDS_A_PRODUCT
 
 
-def _kernel(shape: Shape, name: str, form: str, rotates: bool = False, n_pieces: int = 0) -> Entry:
+def _kernel(
+    shape: TableShape, name: str, form: str, rotates: bool = False, n_pieces: int = 0
+) -> Entry:
     def work(n_rows: int, n_passes: int) -> float:
-        size = min(n_rows, kernels.CELL_ROWS)
+        size = min(n_rows, kernel_ridge.CELL_ROWS)
         cell = size**2 * (_pair_cost(shape, n_pieces) + size / 6 * _SECONDS_A_PRODUCT)
-        return n_passes * (kernels.count_cells(n_rows) * cell + min(n_rows, 400) ** 2 * 8e-8)
+        return n_passes * (kernel_ridge.count_cells(n_rows) * cell + min(n_rows, 400) ** 2 * 8e-8)
 
-    estimator = _kind(kernels, "Kernel", shape)(form, rotates=rotates, n_pieces=n_pieces)
+    estimator = _kind(kernel_ridge, "KernelRidge", shape)(form, rotates=rotates, n_pieces=n_pieces)
     seconds = _seconds_to_read_a_row(shape, n_pieces)
     return Entry(name, "kernel", estimator, "n_passes", (1, 2, 3, 4), work, seconds, 50_000)
 
 
-def _neighbours(shape: Shape) -> Entry:
+def _neighbours(shape: TableShape) -> Entry:
     def work(n_rows: int, _: int) -> float:
         return n_rows * min(shape.n_rows / 4, 50_000) * _pair_cost(shape)
 
-    estimator, seconds = _kind(kernels, "Neighbours", shape)(), _seconds_to_read_a_row(shape)
+    estimator, seconds = _kind(neighbours, "Neighbours", shape)(), _seconds_to_read_a_row(shape)
     return Entry("neighbours", "neighbours", estimator, "n_neighbors", (10,), work, seconds, 20_000)
 
 
-def _oblique(shape: Shape, absolute_error: bool, name: str, *settings: Any, **more: Any) -> Entry:
+def _oblique(
+    shape: TableShape, absolute_error: bool, name: str, *settings: Any, **more: Any
+) -> Entry:
     width = shape.n_inputs() + min(2 * oblique.MOST_PAIRS, shape.n_columns * (shape.n_columns - 1))
     widened = shape._replace(n_columns=width, row_cells=width)
     entry = _booster(widened, absolute_error, name, *settings, **more)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from committee.analysis.problem import Problem
-from committee.auto.portfolio import Entry, Shape
-from committee.ensembles.early_stopping import Rows
-from committee.ensembles.folds import Fold, make_folds
-from committee.members.parameters import ParameterError, check_number
+from committee.auto.portfolio import Entry, TableShape
+from committee.core.parameters import ParameterError, check_number
+from committee.core.splitters import Fold, make_folds
+from committee.data.dataset import Dataset
 
 _FOLDS_UP_TO_ROWS = {10: 2000, 8: 20_000, 6: 50_000, 4: 100_000}
 _MOST_FORWARD_FOLDS = 5
@@ -23,7 +23,7 @@ class Recipe(NamedTuple):
     most_rows: int  # that one fit learns from
 
     @classmethod
-    def within(cls, seconds: float, shape: Shape, first: Entry, seed: int) -> "Recipe":
+    def within(cls, seconds: float, shape: TableShape, first: Entry, seed: int) -> "Recipe":
         """As many folds and rows as leave most of the nominal seconds for other members."""
         one_fit = sum(first.cost(stage, shape.n_rows) for stage in range(2))
         fitting = (n for n, most in _FOLDS_UP_TO_ROWS.items() if shape.n_rows <= most)
@@ -51,7 +51,7 @@ class Recipe(NamedTuple):
             check_number(f"recipe's {field}", getattr(recipe, field), least, integer=True)
         return recipe
 
-    def folds(self, cv: Any, rows: Rows, groups: Any, times: Any) -> list[Fold]:
+    def folds(self, cv: Any, rows: Dataset, groups: Any, times: Any) -> list[Fold]:
         """`cv` is the user's, and overrules the number of folds."""
         table, target, _ = rows
         most_held = min(_MOST_HELD_ROWS, _MOST_HELD_CELLS // target.n_outputs, self.most_rows)
@@ -67,7 +67,7 @@ class Recipe(NamedTuple):
         return [Fold(train, test[:: 1 + len(test) // most_held])]
 
 
-def usual_seconds(shape: Shape, first: Entry) -> float:
+def usual_seconds(shape: TableShape, first: Entry) -> float:
     """The nominal seconds of a fit with no budget. They grow with the root of the table's size."""
     size = shape.n_rows * (10 + shape.row_cells) * shape.trees_a_round**0.5
     return max(min(0.05 * np.sqrt(size), 600), 3, 8 * first.cost(0, shape.n_rows))

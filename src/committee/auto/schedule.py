@@ -8,7 +8,7 @@ import numpy as np
 from numba.core import event
 
 from committee.auto.selection import closing_cost, shares
-from committee.auto.trials import Bench, Trial
+from committee.auto.trials import SearchContext, Trial
 
 _LEAST_GAIN = 5e-5  # of the loss, below which a stage is not worth its time
 _NEW_FAMILY_GAIN = 0.06  # guessed high: which family suits a table cannot be told beforehand
@@ -20,7 +20,7 @@ class _OutOfTime(Exception):
     pass
 
 
-class Allowance:
+class ComputeBudget:
     """Nominal seconds to spend. No clock is read, so a fit is the same on any machine."""
 
     def __init__(self, seconds: float) -> None:
@@ -37,7 +37,7 @@ class Allowance:
 class Deadline:
     """A moment by which the stages, and the blending that follows them, must be over."""
 
-    def __init__(self, moment: float, bench: Bench) -> None:
+    def __init__(self, moment: float, bench: SearchContext) -> None:
         self._moment, self._bench = moment, bench
         self._paces: dict[str, float] = {}  # the clock's seconds for a nominal one, by member
         self._nominal, self._taken = 0.02, 0.02
@@ -77,7 +77,9 @@ class Deadline:
         return self._moment - time.perf_counter() - reserve
 
 
-def search(trials: Sequence[Trial], bench: Bench, limit: Allowance | Deadline) -> Iterator[Trial]:
+def search(
+    trials: Sequence[Trial], bench: SearchContext, limit: ComputeBudget | Deadline
+) -> Iterator[Trial]:
     """Advance a trial at a time, and yield it, until no stage that pays is left or affordable."""
     trial, begun = trials[0], list[Trial]()
     while True:

@@ -9,35 +9,35 @@ import numpy as np
 import pandas as pd
 
 from committee.auto.metrics import HIGHER_IS_BETTER, as_outputs, measure
-from committee.auto.trials import Bench, Stage, Trial
-from committee.engine.threads import map_in_order
-from committee.ensembles import pooling
-from committee.ensembles.blend import BlendClassifier, BlendRegressor
-from committee.ensembles.folds import Fold, Rows
-from committee.ensembles.stacking import StackingClassifier, StackingRegressor
-from committee.members.protocol import Floats
-from committee.members.stacked import answer
+from committee.auto.trials import SearchContext, Stage, Trial
+from committee.core.splitters import Fold
+from committee.engine.runtime.arrays import Floats, Indices
+from committee.engine.runtime.threads import map_in_order
+from committee.ensembles.stacking import pooling
+from committee.ensembles.stacking.blend import BlendClassifier, BlendRegressor
+from committee.ensembles.stacking.meta_features import meta_features
+from committee.ensembles.stacking.stacking import StackingClassifier, StackingRegressor
 
 COMMITTEE = "(committee)"
 _MANY_CELLS = 10_000
 _LEAST_SHARE = 0.02  # of the blend; below one over the size of the portfolio
 
 
-class HeldOut(NamedTuple):
+class HeldOutFold(NamedTuple):
     """What a committee that was chosen without one fold's test rows says of them."""
 
-    train: Rows
-    test: Rows
+    train: Indices
+    test: Indices
     predicted: Floats  # probabilities by class, or one column of values
 
 
 class Outcome(NamedTuple):
     stack: Any
     board: dict[str, list[Any]]  # by column
-    held_out: tuple[HeldOut, ...]
+    held_out: tuple[HeldOutFold, ...]
 
 
-def shares(stages: Sequence[Stage], bench: Bench) -> Floats:
+def shares(stages: Sequence[Stage], bench: SearchContext) -> Floats:
     """Each member's weight in a plain mean: a quick stand-in for the blend."""
     target, counts = bench.record.target, bench.counts
     if target.classes is not None:
@@ -55,20 +55,20 @@ def _towards_median(errors: Floats) -> Floats:
     return weights / weights.mean()
 
 
-def closing_cost(bench: Bench, n_members: int) -> float:
-    """The nominal seconds that `conclude` takes."""
+def closing_cost(bench: SearchContext, n_members: int) -> float:
+    """The nominal seconds that `select_ensemble` takes."""
     n_parts = 2 if _cells(bench) > _MANY_CELLS else 1 + len(bench.splits)
     one_blend = (n_members + 4) * (5e-4 + _cells(bench) * 1.3e-7)
     return 0.01 + one_blend * n_parts / min(bench.n_threads, 1.3)
 
 
-def _cells(bench: Bench) -> float:
+def _cells(bench: SearchContext) -> float:
     target = bench.record.target
     by_row = 0.2 + bench.absolute_error if target.classes is None else 1 + target.n_outputs
     return len(target.values) * by_row
 
 
-def _teachers(bench: Bench) -> list[tuple[Rows, list[Fold]]]:
+def _selection_folds(bench: SearchContext) -> list[tuple[Indices, list[Fold]]]:
     """Entries to choose a committee on, each with the folds whose tests they leave out.
 
     Where rows are many, half of them choose as well as all, so two choices serve all the folds.
@@ -82,7 +82,7 @@ def _teachers(bench: Bench) -> list[tuple[Rows, list[Fold]]]:
     return [(split.train, [split]) for split in splits]
 
 
-class _Team(NamedTuple):
+class _Candidate(NamedTuple):
     """Some of the members, and their blend."""
 
     stages: Sequence[Stage]  # of all members
@@ -90,7 +90,9 @@ class _Team(NamedTuple):
     blend: Any
 
     @classmethod
-    def of(cls, stages: Sequence[Stage], kept: list[int], bench: Bench, entries: Rows) -> "_Team":
+    def of(
+        cls, stages: Sequence[Stage], kept: list[int], bench: SearchContext, entries: Indices
+    ) -> "_Candidate":
         target, counts = bench.record.target.take(entries), bench.counts[entries]
         kind = BlendRegressor if target.classes is None else BlendClassifier
         team = cls(stages, kept, kind((bench.method,) * len(kept)))
@@ -101,20 +103,24 @@ class _Team(NamedTuple):
             team.blend.fit(features, target, counts * _towards_median(errors))
         return team
 
-    def features(self, entries: Rows) -> Floats:
+    def features(self, entries: Indices) -> Floats:
         return np.hstack([self.stages[index].answers[entries] for index in self.kept])
 
-    def answers(self, bench: Bench, entries: Rows) -> Floats:
-        return answer(self.blend, bench.method, self.features(entries), bench.record.target.classes)
+    def answers(self, bench: SearchContext, entries: Indices) -> Floats:
+        return meta_features(
+            self.blend, bench.method, self.features(entries), bench.record.target.classes
+        )
 
 
-def _choose(trials: Sequence[Trial], bench: Bench, metric: str, entries: Rows | None) -> _Team:
+def _choose(
+    trials: Sequence[Trial], bench: SearchContext, metric: str, entries: Indices | None
+) -> _Candidate:
     """The stages, members and blend that these entries speak for. None means all."""
     stages = [each.best if entries is None else each.best_for(entries) for each in trials]
     entries = np.flatnonzero(bench.record.counted()) if entries is None else entries
-    team = _Team.of(stages, list(range(len(stages))), bench, entries)
+    team = _Candidate.of(stages, list(range(len(stages))), bench, entries)
     if len(kept := np.flatnonzero(team.blend.weights_ >= _LEAST_SHARE)) < len(stages):
-        team = _Team.of(stages, kept.tolist(), bench, entries)
+        team = _Candidate.of(stages, kept.tolist(), bench, entries)
     if metric not in HIGHER_IS_BETTER:  # the blend itself minimises a loss
         return team
 
@@ -122,17 +128,17 @@ def _choose(trials: Sequence[Trial], bench: Bench, metric: str, entries: Rows | 
         return _score(metric, answers, bench, entries)
 
     best = np.argsort([-merit(stage.answers[entries]) for stage in stages], kind="stable")
-    rival = _Team.of(stages, sorted(best[:3].tolist()), bench, entries)
+    rival = _Candidate.of(stages, sorted(best[:3].tolist()), bench, entries)
     return max(team, rival, key=lambda each: merit(each.answers(bench, entries)))
 
 
-def _score(metric: str, answers: Floats, bench: Bench, entries: Rows) -> float:
+def _score(metric: str, answers: Floats, bench: SearchContext, entries: Indices) -> float:
     return measure(metric, bench.record.target.take(entries), answers, bench.counts[entries])
 
 
-def conclude(trials: Sequence[Trial], bench: Bench, metric: str) -> Outcome:
+def select_ensemble(trials: Sequence[Trial], bench: SearchContext, metric: str) -> Outcome:
     """The stack of the members worth keeping, and every member's scores beside the stack's."""
-    teachers = _teachers(bench)
+    teachers = _selection_folds(bench)
     parts = [None, *(entries for entries, _ in teachers)]
     team, *others = map_in_order(partial(_choose, trials, bench, metric), parts, bench.n_threads)
     tests = [split.test for split in bench.splits]
@@ -157,7 +163,7 @@ def conclude(trials: Sequence[Trial], bench: Bench, metric: str) -> Outcome:
     return Outcome(stack, board, _held_out([each[-1] for each in said], bench))
 
 
-def _stack(kept: list[Trial], blend: Any, bench: Bench) -> Any:
+def _stack(kept: list[Trial], blend: Any, bench: SearchContext) -> Any:
     answers, seconds = tuple(each.best.answers for each in kept), [each.seconds for each in kept]
     record = replace(bench.record, answers=answers, seconds=np.array(seconds))
     kind = StackingRegressor if record.target.classes is None else StackingClassifier
@@ -165,14 +171,14 @@ def _stack(kept: list[Trial], blend: Any, bench: Bench) -> Any:
     return stack._adopt([each.model() for each in kept], blend, record, bench.rows.table)
 
 
-def _held_out(said: list[Floats], bench: Bench) -> tuple[HeldOut, ...]:
+def _held_out(said: list[Floats], bench: SearchContext) -> tuple[HeldOutFold, ...]:
     record, pairs = bench.record, [*zip(bench.splits, said, strict=True)]
     if len(bench.folds) == 1 and pairs:  # the blend's folds divide the holdout
         tested = np.concatenate([split.test for split in bench.splits])
         pairs = [(Fold(tested, tested), np.vstack(said))]
     folds = (bench.folds[record.fold_of[split.test[0]] % len(bench.folds)] for split, _ in pairs)
     return tuple(
-        HeldOut(fold.train, record.rows[split.test], as_outputs(record.target, answers))
+        HeldOutFold(fold.train, record.rows[split.test], as_outputs(record.target, answers))
         for fold, (split, answers) in zip(folds, pairs, strict=True)
     )
 

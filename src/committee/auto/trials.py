@@ -10,18 +10,19 @@ from zlib import crc32
 import numpy as np
 from sklearn.base import clone
 
-from committee.auto.inputs import some_rows
 from committee.auto.portfolio import Entry
-from committee.cluster.backend import dask_backend
-from committee.engine.threads import map_in_order, thread_budget
-from committee.ensembles import pooling
-from committee.ensembles.early_stopping import Rows
-from committee.ensembles.folds import Fold, check_folds_have_weight
-from committee.ensembles.out_of_fold import OutOfFold, Result
-from committee.members.foreign import fit_member
-from committee.members.jobs import hire_crew
-from committee.members.protocol import Floats
-from committee.members.stacked import FoldAverageClassifier, FoldAverageRegressor, answer
+from committee.core.splitters import Fold, check_folds_have_weight
+from committee.data.dataset import Dataset
+from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.threads import map_in_order, thread_budget
+from committee.ensembles.stacking import pooling
+from committee.ensembles.stacking.fold_average import FoldAverageClassifier, FoldAverageRegressor
+from committee.ensembles.stacking.meta_features import meta_features
+from committee.ensembles.stacking.out_of_fold import OutOfFold, Result
+from committee.learners.dense.inputs import sample_rows
+from committee.learners.external.estimators import fit_member
+from committee.parallel.budget import dask_backend
+from committee.parallel.executor import hire_crew
 
 
 class _Job(NamedTuple):
@@ -33,12 +34,12 @@ class _Job(NamedTuple):
 _Fit = tuple[Any, Result]  # the learner, to be continued
 
 
-class Bench:
+class SearchContext:
     """The folds that all members share. With `refits`, a last fit has all the rows and no test."""
 
     def __init__(
         self,
-        rows: Rows,
+        rows: Dataset,
         folds: Sequence[Fold],
         groups: Any,
         *,
@@ -101,16 +102,16 @@ class Bench:
         table, target, weight = self.fewer(self.trains[index], most_rows)
         model, answers = fit_member(learner, table, target, sample_weight=weight), np.empty((0, 0))
         if index < len(self.tests):
-            answers = answer(model, self.method, self.tests[index], target.classes)
+            answers = meta_features(model, self.method, self.tests[index], target.classes)
         return learner, Result(model, answers, time.perf_counter() - started)
 
-    def fewer(self, rows: Rows, most: int, among: Any = None) -> Rows:
+    def fewer(self, rows: Dataset, most: int, among: Any = None) -> Dataset:
         """At most so many of the rows, or of those at the positions `among`."""
         if among is None and rows.table.n_rows <= most:
             return rows
         among = np.arange(rows.table.n_rows) if among is None else among
         rng = np.random.default_rng([self.seed, len(among), among[0]])
-        return rows.take(among[some_rows(len(among), most, rng)])
+        return rows.take(among[sample_rows(len(among), most, rng)])
 
     def as_entries(self, answers: Sequence[Floats]) -> Floats:
         """The folds' answers, in the order of the record's entries."""
@@ -143,7 +144,7 @@ class Stage(NamedTuple):
 class Trial:
     """One member's stages so far. Only the models of the best and of the last are kept."""
 
-    def __init__(self, entry: Entry, bench: Bench) -> None:
+    def __init__(self, entry: Entry, bench: SearchContext) -> None:
         self.entry, self._bench = entry, bench
         seeds = np.random.default_rng([bench.seed, crc32(entry.name.encode())])
         self._seeds = seeds.integers(2**31 - 1, size=len(bench.trains)).tolist()

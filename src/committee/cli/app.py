@@ -15,7 +15,7 @@ from committee.cli.options import (
     Reading,
     Running,
     Saved,
-    Training,
+    TrainingOptions,
     with_groups,
 )
 from committee.cli.paths import check_output
@@ -48,7 +48,7 @@ def _threads(running: Running) -> Iterator[None]:
     import pyarrow
     from threadpoolctl import threadpool_limits
 
-    from committee.engine.threads import thread_budget
+    from committee.engine.runtime.threads import thread_budget
 
     pyarrow.set_cpu_count(running.jobs)
     with thread_budget(running.jobs), threadpool_limits(running.jobs):
@@ -63,7 +63,7 @@ def fit(
     method: Annotated[Method, Option(help="The kind of ensemble.")] = "auto",
     output: Annotated[Path | None, Option(metavar="MODEL", help="Save the model here.")] = None,
     calibrate: Annotated[bool, Option("--calibrate", help="Calibrate probabilities.")] = False,
-    training: Training,
+    training: TrainingOptions,
     reading: Reading,
     running: Running,
 ) -> None:
@@ -184,7 +184,7 @@ def compare(
     method: Annotated[
         list[str] | None, Option(metavar="NAME", help="Only this method. Repeatable.")
     ] = None,
-    training: Training,
+    training: TrainingOptions,
     reading: Reading,
     running: Running,
 ) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 
 import joblib
 
-from committee.analysis.comparison import Trial, cross_validate
+from committee.analysis.comparison import CrossValidation, cross_validate
 from committee.analysis.problem import Fold, Problem
-from committee.cli.options import Training
+from committee.cli.options import TrainingOptions
 from committee.cli.progress import counting, fitting
-from committee.cluster.backend import dask_backend
-from committee.members.jobs import hire_crew
+from committee.parallel.budget import dask_backend
+from committee.parallel.executor import hire_crew
 
 _MOST_SECONDS_TO_CONNECT = 10
 
@@ -21,7 +21,7 @@ def on_any_cluster(command: Callable[..., None]) -> Callable[..., None]:
     """Connect before the file is read, which may take long."""
 
     @wraps(command)
-    def connected(reader: Any, training: Training, *others: Any) -> None:
+    def connected(reader: Any, training: TrainingOptions, *others: Any) -> None:
         with nullcontext() if training.cluster is None else _cluster(training.cluster):
             command(reader, training, *others)
 
@@ -51,13 +51,13 @@ def _cluster(address: str) -> Iterator[None]:
 
 def cross_validate_anywhere(
     estimators: Mapping[str, Any], problem: Problem, folds: Sequence[Fold]
-) -> dict[str, Trial]:
+) -> dict[str, CrossValidation]:
     """On a cluster each method's fold is one job, so that the boosters run side by side too."""
     if (backend := dask_backend()) is None:
         with fitting(len(estimators) * len(folds)) as fit:
             return cross_validate(estimators, problem, folds, fit)
     jobs = [(name, fold) for name in estimators for fold in range(len(folds))]
-    trials = {name: Trial(name) for name in estimators}
+    trials = {name: CrossValidation(name) for name in estimators}
     crew = hire_crew(backend, partial(_try_one, estimators, problem, folds))
     with crew, counting(len(jobs), "Fits on the cluster") as advance:
         for done in crew.map(jobs):
@@ -70,6 +70,6 @@ def cross_validate_anywhere(
 
 def _try_one(
     estimators: Mapping[str, Any], problem: Problem, folds: Sequence[Fold], job: tuple[str, int]
-) -> Trial:
+) -> CrossValidation:
     name, fold = job
     return cross_validate({name: estimators[name]}, problem, [folds[fold]])[name]

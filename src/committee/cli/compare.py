@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from committee.analysis.comparison import is_too_close
-from committee.analysis.methods import OF_SEVERAL
 from committee.analysis.problem import Fold, Problem
 from committee.cli.cluster import cross_validate_anywhere, on_any_cluster
 from committee.cli.fit import record
-from committee.cli.options import Method, Training
-from committee.cli.study import prepare, split_commas
+from committee.cli.methods import OF_SEVERAL
+from committee.cli.options import Method, TrainingOptions
 from committee.cli.terminal import say, show_json, show_records
-from committee.data.files.reader import Reader
+from committee.cli.training_job import prepare, split_commas
+from committee.io.reader import Reader
 
 _BASELINES = ("linear", "tree", "constant")
 
 
 @on_any_cluster
-def run(reader: Reader, training: Training, chosen: Sequence[str], as_json: bool) -> None:
+def run(reader: Reader, training: TrainingOptions, chosen: Sequence[str], as_json: bool) -> None:
     study = prepare(reader, training)
     classifies = study.problem.classes is not None
     on_request = ("auto",) if classifies else ("auto", "logitboost")

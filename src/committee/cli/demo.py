@@ -2,9 +2,9 @@
 
 from sklearn.datasets import load_breast_cancer
 
-from committee.analysis.methods import Methods
 from committee.analysis.problem import Problem
 from committee.cli.compare import ranking
+from committee.cli.methods import Methods
 from committee.cli.terminal import say, show_json, show_records
 
 

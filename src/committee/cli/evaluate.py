@@ -9,16 +9,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from committee.analysis.scores import balanced_accuracy, class_scores, confusion, predictions, score
-from committee.cli.answers import read_weights, usable_rows
 from committee.cli.progress import waiting
-from committee.cli.study import file_digest
+from committee.cli.targets import read_weights, usable_rows
 from committee.cli.terminal import say, show_json, show_records, show_table, tell
-from committee.data.files.categories import match_levels
-from committee.data.files.reader import Reader
-from committee.data.files.recipe import Recipe
-from committee.data.files.records import Column, Notes, quoted
-from committee.data.files.words import MARKERS
+from committee.cli.training_job import file_digest
+from committee.core.metrics import balanced_accuracy, class_scores, confusion, predictions, score
+from committee.io.categories import match_levels
+from committee.io.file_schema import FileSchema
+from committee.io.reader import Reader
+from committee.io.records import FileColumn, Notes, quoted
+from committee.io.words import MARKERS
 
 _CLASSES_IN_A_MATRIX = 30
 
@@ -48,8 +48,8 @@ def read_answered(
     convert: Callable[[pd.DataFrame], Any],
 ) -> tuple[list[Any], NDArray[np.intp], pd.Series, Any]:
     """Each block's converted features, the rows that count, and their answers and weights."""
-    recipe, classes = Recipe.of(model), getattr(model, "classes_", None)
-    column = Column(target, "number") if target else recipe.target
+    recipe, classes = FileSchema.of(model), getattr(model, "classes_", None)
+    column = FileColumn(target, "number") if target else recipe.target
     if column is None:
         raise ValueError("This model does not know its target's name. Give it with --target.")
     if classes is not None:  # a class called NA is no gap, whatever the model was fitted from
@@ -58,7 +58,7 @@ def read_answered(
         options = replace(recipe.options, not_missing=(*recipe.options.not_missing, *words))
         recipe = replace(recipe, options=options)
     also = [column if classes is None else replace(column, kind="text")]
-    also += [Column(weigh_by, "number")] if weigh_by else []
+    also += [FileColumn(weigh_by, "number")] if weigh_by else []
     answers, outputs = [], []
     with waiting("Reading") as show:
         for frame in reader.stream(recipe, also):
@@ -78,7 +78,7 @@ def read_answered(
 
 def label_codes(truth: pd.Series, model: Any, notes: Notes) -> tuple[NDArray[Any], list[Any]]:
     """Labels that the model does not know become further classes, which it always misses."""
-    classes = Recipe.of(model).labels_of(model)
+    classes = FileSchema.of(model).labels_of(model)
     positions, words = pd.factorize(truth)
     codes = match_levels(pa.array(list(words), pa.string()), classes.tolist())
     new = list(words[codes < 0])

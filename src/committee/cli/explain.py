@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from committee.analysis.by_feature import feature_contributions, usual_samples
-from committee.analysis.by_member import member_contributions
-from committee.analysis.contributions import Contributions
-from committee.analysis.parts import Parts
-from committee.analysis.scores import predictions
-from committee.analysis.tree_sums import is_sum_of_trees
+from committee.analysis.explain.by_feature import feature_contributions, usual_samples
+from committee.analysis.explain.by_member import member_contributions
+from committee.analysis.explain.contributions import Contributions
+from committee.analysis.explain.tree_sums import is_sum_of_trees
+from committee.analysis.parts import EnsembleView
 from committee.cli.progress import waiting
 from committee.cli.terminal import say, show_json, show_records, tell
-from committee.data.files.reader import Reader
-from committee.data.files.recipe import Recipe
+from committee.core.metrics import predictions
+from committee.io.file_schema import FileSchema
+from committee.io.reader import Reader
 
 Records = list[dict[str, Any]]
 _BACKGROUND_ROWS = 128
@@ -23,8 +23,8 @@ _BACKGROUND_ROWS = 128
 def run(
     model: Any, reader: Reader, row: int, others: Reader | None, top: int, as_json: bool
 ) -> None:
-    recipe = Recipe.of(model)
-    parts = Parts.of(model)
+    recipe = FileSchema.of(model)
+    parts = EnsembleView.of(model)
     with waiting("Explaining"):
         cells, sample = _read(reader, recipe, row)
         if others is not None:
@@ -62,7 +62,7 @@ def run(
         _show(row, result, top)
 
 
-def _read(reader: Reader, recipe: Recipe, row: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _read(reader: Reader, recipe: FileSchema, row: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The row, counted from 1, and an even sample of all: those that draw the lowest numbers."""
     rng, n_rows, chosen = np.random.default_rng(0), 0, None
     sample = pd.DataFrame()
@@ -87,7 +87,7 @@ def _prediction(model: Any, X: pd.DataFrame, classes: Any) -> tuple[dict[str, An
         return {"prediction": float(predicted)}, 0
     code = int(predicted.argmax())
     chance = {"probability": float(predicted[code])} if hasattr(model, "predict_proba") else {}
-    return {"prediction": Recipe.of(model).labels_of(model).tolist()[code], **chance}, code
+    return {"prediction": FileSchema.of(model).labels_of(model).tolist()[code], **chance}, code
 
 
 def _members(labels: Any, found: Contributions, code: int) -> Records:
@@ -100,7 +100,7 @@ def _members(labels: Any, found: Contributions, code: int) -> Records:
     return records.assign(weight=found.weights, contribution=found.values[0]).to_dict("records")
 
 
-def _columns(recipe: Recipe, cells: pd.DataFrame, found: Contributions) -> Records:
+def _columns(recipe: FileSchema, cells: pd.DataFrame, found: Contributions) -> Records:
     """By the file's columns: the parts of a date are put together again."""
     origins = {feature.name: feature.column for feature in recipe.features}
     summed = pd.Series(found.values[0], found.names).groupby(origins, sort=False).sum()

@@ -6,8 +6,8 @@ from typing import Any
 
 from committee.cli.progress import waiting
 from committee.cli.terminal import say, show_json
-from committee.storage.atomic import replacing
-from committee.storage.export import to_onnx
+from committee.interop.onnx import to_onnx
+from committee.io.atomic import replacing
 
 
 def run(model: Any, output: Path, as_json: bool) -> None:

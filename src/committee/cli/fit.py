@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from committee.analysis.calibration import Calibrated, calibrate
-from committee.analysis.comparison import Trial, cross_validate
-from committee.analysis.methods import Methods
+from committee.analysis.comparison import CrossValidation, cross_validate
+from committee.analysis.conformal_prediction import HeldOutErrors
 from committee.analysis.problem import Fold
-from committee.analysis.scores import score
-from committee.analysis.uncertainty import HeldOutErrors
 from committee.cli.cluster import on_any_cluster
-from committee.cli.options import Training
+from committee.cli.methods import Methods
+from committee.cli.options import TrainingOptions
 from committee.cli.progress import fitting
-from committee.cli.study import Study, prepare
 from committee.cli.terminal import say, show_json, show_records, tell
-from committee.data.files.reader import Reader
-from committee.members.base import flatten
+from committee.cli.training_job import TrainingJob, prepare
+from committee.core.base import flatten
+from committee.core.metrics import score
+from committee.io.reader import Reader
 from committee.storage import save
 
 _ROWS_FOR_ONE_FOLD = 10_000  # a fifth of these scores precisely enough
@@ -27,7 +27,7 @@ _SEQUENTIAL = ("boosting", "adaboost", "logitboost")
 @on_any_cluster
 def run(
     reader: Reader,
-    training: Training,
+    training: TrainingOptions,
     method: str,
     calibrates: bool,
     output: Path | None,
@@ -81,8 +81,8 @@ def run(
 
 
 def _score_then_fit(
-    method: str, estimator: Any, baselines: dict[str, Any], study: Study, is_kept: bool
-) -> tuple[Any, list[Trial], list[Fold]]:
+    method: str, estimator: Any, baselines: dict[str, Any], study: TrainingJob, is_kept: bool
+) -> tuple[Any, list[CrossValidation], list[Fold]]:
     problem, training, estimators = study.problem, study.training, {method: estimator, **baselines}
     folds = problem.folds(training.folds or 5, training.seed)
     if training.folds is None and len(problem.y) > _ROWS_FOR_ONE_FOLD:
@@ -94,8 +94,8 @@ def _score_then_fit(
 
 
 def _fit_committee(
-    model: Any, baselines: dict[str, Any], study: Study
-) -> tuple[Any, list[Trial], list[Fold]]:
+    model: Any, baselines: dict[str, Any], study: TrainingJob
+) -> tuple[Any, list[CrossValidation], list[Fold]]:
     """One fit gives both the model and its held-out score; the baselines get the same folds."""
     problem, started = study.problem, time.perf_counter()
     try:
@@ -107,7 +107,7 @@ def _fit_committee(
         tell("Note", "Interrupted. This is the best committee so far.")
     if not model.held_out_:
         raise ValueError("Too few rows are held out to score a committee. Use --method boosting.")
-    own, folds = Trial("auto", seconds=time.perf_counter() - started), []
+    own, folds = CrossValidation("auto", seconds=time.perf_counter() - started), []
     for train, test, predicted in model.held_out_:
         rows, said = problem.take(test), flatten(predicted)
         own.predicted.append(said)
@@ -124,7 +124,7 @@ def _members(committee: Any) -> list[dict[str, Any]]:
     return kept.sort_values("weight", ascending=False).reset_index().to_dict("records")
 
 
-def record(trial: Trial) -> dict[str, Any]:
+def record(trial: CrossValidation) -> dict[str, Any]:
     """A row of a table of scores, with the loss's spread beside the loss."""
     (loss, value), *others = trial.means().items()
     scores = {loss: value, "spread": trial.spread(), **dict(others)}

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from committee.analysis.calibration import Calibrated
-from committee.analysis.scores import predictions
-from committee.analysis.uncertainty import classes_within, sure_first
+from committee.analysis.conformal_prediction import classes_within, sure_first
 from committee.cli.options import Interval
-from committee.data.files.recipe import Recipe
+from committee.core.metrics import predictions
+from committee.io.file_schema import FileSchema
 
 
 class Intervals:
@@ -49,6 +49,6 @@ class Intervals:
             predicted = predictions(self._model, X, self._classes)
         chosen = classes_within(sure_first(predicted), self._limit)
         distinct, places = np.unique(chosen, axis=0, return_inverse=True)
-        labels = Recipe.of(self._model).labels_of(self._model)
+        labels = FileSchema.of(self._model).labels_of(self._model)
         texts = np.array(["|".join(map(str, labels[each])) for each in distinct], object)
         return {"prediction_set": texts[places.ravel()]}

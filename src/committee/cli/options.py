@@ -30,7 +30,7 @@ def _text(metavar: str, help: str, *names: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingOptions:
     target: Annotated[str, _text("COL", "The column to predict.")]
     task: Annotated[
         Literal["classification", "regression"] | None, Option(help="Default: by the target.")
@@ -72,14 +72,14 @@ class Reading:
     sheet: Annotated[str | None, _text("NAME", "The workbook's sheet.")] = None
 
     def reader(self, path: Path) -> Any:
-        from committee.data.files.reader import Reader
-        from committee.data.files.records import Options
+        from committee.io.reader import Reader
+        from committee.io.records import ReadOptions
 
         given: dict[str, Any] = vars(self) | {"missing": tuple(self.missing or ())}
         given["not_missing"] = tuple(self.not_missing or ())
         if self.sep in ("tab", r"\t"):
             given["sep"] = "\t"
-        return Reader(path, Options(**given))
+        return Reader(path, ReadOptions(**given))
 
 
 @dataclass(frozen=True)

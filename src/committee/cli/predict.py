@@ -13,10 +13,10 @@ from committee.cli.options import Interval
 from committee.cli.progress import waiting
 from committee.cli.terminal import say, show_json, tell
 from committee.cli.writers import writer_for
-from committee.data.files.reader import Reader, id_key
-from committee.data.files.recipe import Recipe
-from committee.data.files.records import quoted
-from committee.storage.atomic import replacing
+from committee.io.atomic import replacing
+from committee.io.file_schema import FileSchema
+from committee.io.reader import Reader, id_key
+from committee.io.records import quoted
 
 
 def run(
@@ -28,7 +28,7 @@ def run(
     as_json: bool,
 ) -> None:
     write = writer_for(output.suffix if output else ".jsonl" if as_json else ".csv")
-    recipe, n_rows = Recipe.of(model), 0
+    recipe, n_rows = FileSchema.of(model), 0
     recipe = replace(recipe, ids=tuple(dict.fromkeys([*ids, *recipe.ids])))
     intervals = _intervals(model, asked)
     if intervals:
@@ -73,7 +73,7 @@ def _intervals(model: Any, asked: Interval) -> Any:
     return None
 
 
-def _predictions(model: Any, recipe: Recipe, frame: pd.DataFrame, intervals: Any) -> pa.Table:
+def _predictions(model: Any, recipe: FileSchema, frame: pd.DataFrame, intervals: Any) -> pa.Table:
     X, labels = recipe.apply(frame), recipe.labels_of(model)
     if hasattr(model, "predict_proba"):
         values = chances = model.predict_proba(X)

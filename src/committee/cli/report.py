@@ -9,8 +9,8 @@ import pandas as pd
 from committee.cli.evaluate import label_codes, read_answered
 from committee.cli.progress import waiting
 from committee.cli.terminal import say, show_json, tell
-from committee.data.files.reader import Reader
-from committee.data.files.records import Notes
+from committee.io.reader import Reader
+from committee.io.records import Notes
 from committee.reporting.page import report
 
 

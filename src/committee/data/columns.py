@@ -89,7 +89,7 @@ def _plain(values: Iterable[Any]) -> tuple[Level, ...]:
     return tuple(dict.fromkeys(v if isinstance(v, Level) else str(v) for v in values))
 
 
-class Codes(dict[Level, int]):
+class CategoryCodes(dict[Level, int]):
     """The code of each level of one column."""
 
     def __init__(self, levels: Iterable[Level]) -> None:

@@ -152,3 +152,11 @@ def cut_to_rows(arguments: Mapping[str, Any], rows: Any, n_rows: int) -> dict[st
         return take(as_container(value), rows) if is_by_row else value
 
     return {name: cut(value) for name, value in arguments.items()}
+
+
+def as_dask_frame(collection: Any) -> Any:
+    """A Dask DataFrame or Series; a Dask array becomes one."""
+    import dask.dataframe as dd
+
+    is_frame = isinstance(collection, dd.DataFrame | dd.Series)
+    return collection if is_frame else dd.from_dask_array(collection)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,15 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.data.columns import Codes, Level, columns_at, kind_of, levels_of
+from committee.data.columns import CategoryCodes, Level, columns_at, kind_of, levels_of
 from committee.data.containers import as_container, check_shape, column_names, distinct_names
-
-
-class FieldsOnly:
-    """For dataclasses with cached properties: pickles and copies hold the fields alone."""
-
-    def __getstate__(self: Any) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+from committee.data.records import FieldsOnly
 
 
 @dataclass(frozen=True)
@@ -79,9 +73,11 @@ class Schema(FieldsOnly):
         return counts
 
     @cached_property
-    def codes(self) -> dict[int, Codes]:
+    def codes(self) -> dict[int, CategoryCodes]:
         """For the position of each column of categories, its levels' codes."""
-        return {at: Codes(levels) for at, levels in enumerate(self.levels) if levels is not None}
+        return {
+            at: CategoryCodes(levels) for at, levels in enumerate(self.levels) if levels is not None
+        }
 
     @cached_property
     def numeric(self) -> list[int]:

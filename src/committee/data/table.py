@@ -29,6 +29,10 @@ class Table:
         self._numbers: Any = None
         self.n_rows: int = X.shape[0]
 
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle leaves the numbers out, since they would be the same values a second time."""
+        return vars(self) | {"_numbers": None}
+
     @property
     def source(self) -> Any:
         """The user's own kind of container, which foreign members receive."""
@@ -110,3 +114,11 @@ def _find(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
         raise ValueError(f"X has more than one column named {repeated[0]!r}. Keep one.")
     positions = {name: position for position, name in enumerate(names)}
     return [positions[name] for name in wanted]
+
+
+_FEW_CELLS = 50_000
+
+
+def is_small(table: Table) -> bool:
+    """Whether fitting to it may well be too brief for threads."""
+    return table.n_rows * table.schema.n_columns < _FEW_CELLS

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, column_or_1d
 
 from committee.data.columns import to_numbers
+from committee.engine.runtime.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,3 +121,7 @@ def _check_classes(classes: NDArray[Any]) -> NDArray[Any]:
                 "for a continuous y, use a regressor."
             )
     return classes
+
+
+def one_hot(codes: NDArray[Any], n_classes: int) -> Floats:
+    return (codes[:, None] == np.arange(n_classes)).astype(np.float64)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from committee.members.base import Model
-from committee.members.parameters import ParameterError, check_number
-from committee.members.progress import ProgressMixin
-from committee.members.protocol import Floats
+from committee.core.base import Model
+from committee.core.callbacks import ProgressMixin
+from committee.core.parameters import ParameterError, check_number
+from committee.engine.runtime.arrays import Floats
 
 
 class HomogeneousEnsemble(ProgressMixin, Model):

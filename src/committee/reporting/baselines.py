@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import KFold
 
-from committee.analysis.methods import Methods
+from committee.analysis.linear import linear_model
 from committee.analysis.truth import Truth
 from committee.data.table import Table
-from committee.data.targets import Target
-from committee.ensembles.named import row_arguments
-from committee.members.foreign import fit_member, member_output, one_hot
-from committee.members.protocol import Floats
+from committee.data.targets import Target, one_hot
+from committee.engine.runtime.arrays import Floats
+from committee.learners.external.estimators import fit_member, member_output, row_arguments
+from committee.learners.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-_NAMES = {"linear": "A linear model", "tree": "One tree"}
 N_FOLDS = 5
 
 
@@ -23,9 +22,13 @@ def baseline_predictions(table: Table, truth: Truth) -> dict[str, Floats]:
     constant = {"A constant guess": np.tile(truth.weight @ said, (table.n_rows, 1))}
     if table.n_rows < 2 * N_FOLDS or not table.schema.n_columns:
         return constant
-    settings = {"tree__min_samples_leaf": int(np.sqrt(table.n_rows) / 2)}
-    estimators = Methods(truth.classes is not None, settings=settings).build(list(_NAMES))
-    found = {_NAMES[name]: _held_out(each, table, truth) for name, each in estimators.items()}
+    classifies = truth.classes is not None
+    tree = DecisionTreeClassifier if classifies else DecisionTreeRegressor
+    estimators = {
+        "A linear model": linear_model(classifies),
+        "One tree": tree(min_samples_leaf=int(np.sqrt(table.n_rows) / 2), random_state=0),
+    }
+    found = {name: _held_out(each, table, truth) for name, each in estimators.items()}
     return found | constant
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from committee.analysis.by_feature import feature_contributions
-from committee.analysis.by_member import member_contributions
-from committee.analysis.contributions import Contributions
-from committee.analysis.tree_sums import is_sum_of_trees
+from committee.analysis.explain.by_feature import feature_contributions
+from committee.analysis.explain.by_member import member_contributions
+from committee.analysis.explain.contributions import Contributions
+from committee.analysis.explain.tree_sums import is_sum_of_trees
 from committee.analysis.truth import likeliest
-from committee.members.protocol import Floats
+from committee.engine.runtime.arrays import Floats
 from committee.reporting.findings import Findings
 from committee.reporting.text import number
 

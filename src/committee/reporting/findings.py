@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from committee import analysis
-from committee.analysis.parts import Parts
-from committee.analysis.scores import class_scores, confusion, score
-from committee.analysis.subsets import alone, round_names
+from committee.analysis.diagnostics.subsets import alone, round_names
+from committee.analysis.parts import EnsembleView
 from committee.analysis.truth import Truth, likeliest
+from committee.core.metrics import class_scores, confusion, score
 from committee.data.table import Table
-from committee.members.protocol import Floats
+from committee.engine.runtime.arrays import Floats
 from committee.reporting import plots
 from committee.reporting.baselines import baseline_predictions
 from committee.reporting.charts import chart
@@ -28,7 +28,7 @@ _SHUFFLED_ROWS, _FEWEST_ROWS = 750_000, 500  # and very wide ones fewer rows in 
 class Findings:
     """A model and some rows. Each section is a property, and None where it does not apply."""
 
-    parts: Parts
+    parts: EnsembleView
     table: Table
     y: NDArray[Any]
     truth: Truth

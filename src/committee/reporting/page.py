@@ -13,12 +13,12 @@ from markupsafe import Markup
 
 from committee import __version__
 from committee.analysis.truth import read
-from committee.members.parameters import check_number
+from committee.core.parameters import check_number
+from committee.io.atomic import replacing
 from committee.reporting.baselines import N_FOLDS
 from committee.reporting.explained import explained_rows
 from committee.reporting.findings import Findings
 from committee.reporting.text import inert, number, percent, title_of
-from committee.storage.atomic import replacing
 
 
 def report(

@@ -11,9 +11,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from committee.analysis.resampling import BiasVariance, BootstrapError
+from committee.analysis.diagnostics.resampling import BiasVariance, BootstrapError
 from committee.analysis.truth import Truth
-from committee.members.protocol import Floats
+from committee.engine.runtime.arrays import Floats
 from committee.reporting.text import inert, title_of
 
 BLUE, ORANGE, GREEN, GREY = "#2563b0", "#c8561b", "#2b8a6e", "#7b8494"

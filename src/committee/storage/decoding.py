@@ -7,9 +7,10 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from committee.storage import foreign
+from committee.data.records import is_record
+from committee.storage import external, format_1
 from committee.storage.archive import read_array
-from committee.storage.classes import class_named, is_record
+from committee.storage.registry import State, entry_tagged
 
 MAX_PARTS = 10_000_000
 MAX_DEPTH = 100
@@ -65,15 +66,19 @@ class Decoder:
             case {"array": name} if name == f"{len(self._built)}.npy":
                 return read_array(self._archive, name)
             case {"foreign": name} if name == f"{len(self._built)}.skops":
-                return foreign.unpack(self._packed[name], self._trusted)
+                return external.unpack(self._packed[name], self._trusted)
             case {"items": list(items), "shape": list(shape)}:
                 return np.fromiter(self.decode(items), object, len(items)).reshape(shape)
             case {"random_state": state}:
                 return _random_state(*self.decode(state))
+            case {"tag": str(tag), "version": int(version), "state": dict(state)} if version > 0:
+                return _instance(tag, self._decode_state(state), version)
             case {"class": str(name), "state": dict(state)}:
-                state = {key: self.decode(value) for key, value in state.items()}
-                return _instance(class_named(name), state)
+                return format_1.migrate(name, self._decode_state(state), _instance)
         raise ValueError("an object is of no known kind")
+
+    def _decode_state(self, state: State) -> State:
+        return {key: self.decode(value) for key, value in state.items()}
 
 
 def _random_state(*state: Any) -> np.random.RandomState:
@@ -91,7 +96,9 @@ def _record_fields(kind: type) -> dict[str, type]:
     return {key: hint for key, hint in hints if isinstance(hint, type) and is_record(hint)}
 
 
-def _instance(kind: Any, state: dict[str, Any]) -> Any:
+def _instance(tag: str, state: State, version: int = 1) -> object:
+    entry = entry_tagged(tag)
+    kind, state = entry.resolve(), entry.upgrade(state, version)
     if is_record(kind):
         for key, wanted in _record_fields(kind).items():
             if key in state and not isinstance(state[key], wanted):
@@ -100,8 +107,8 @@ def _instance(kind: Any, state: dict[str, Any]) -> Any:
     for key in state:
         if key.startswith("__") or callable(getattr(kind, key, None)):
             raise ValueError(f"{key!r} would replace a method")
-    instance = kind.__new__(kind)
-    if hasattr(kind, "__setstate__"):
+    instance: object = object.__new__(kind)
+    if hasattr(instance, "__setstate__"):
         instance.__setstate__(state)
     else:
         vars(instance).update(state)

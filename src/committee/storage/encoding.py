@@ -7,9 +7,10 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from committee.storage import foreign
+from committee.data.records import is_record
+from committee.storage import external
 from committee.storage.archive import write_array
-from committee.storage.classes import is_record, name_of
+from committee.storage.registry import entry_of
 
 # Callbacks belong to the process that fitted.
 _NOT_SAVED = ("_skl_callbacks", "_parent_callback_ctx")
@@ -52,12 +53,12 @@ class Encoder:
             return {"array": name}
         if kind is np.random.RandomState and isinstance(state := value.get_state(), tuple):
             return {"random_state": self.encode(state)}
-        if (class_name := name_of(kind)) is None:
-            self._archive.writestr(name := f"{len(self.objects)}.skops", foreign.pack(value))
+        if (entry := entry_of(kind)) is None:
+            self._archive.writestr(name := f"{len(self.objects)}.skops", external.pack(value))
             return {"foreign": name}
         state = _fields(value) if is_record(kind) else value.__getstate__() or {}
         kept = {key: self.encode(each) for key, each in state.items() if key not in _NOT_SAVED}
-        return {"class": class_name, "state": kept}
+        return {"tag": entry.tag, "version": entry.version, "state": kept}
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from typing import Any
 from zipfile import ZipFile
 
 from committee import __version__
-from committee.storage import foreign
+from committee.io.atomic import replacing
+from committee.storage import external
 from committee.storage.archive import (
     TooLarge,
     read_bytes,
@@ -19,17 +20,13 @@ from committee.storage.archive import (
     write_checksums,
     writing,
 )
-from committee.storage.atomic import replacing
 from committee.storage.decoding import Decoder
 from committee.storage.encoding import Encoder
+from committee.storage.registry import OtherVersion
 
-FORMAT, FORMAT_VERSION = "committee model", 1
+FORMAT, FORMAT_VERSION = "committee model", 2
 MAX_BYTES = 4 * 2**30
 _MANIFEST = "model.json"
-
-
-class _Newer(ValueError):
-    """The file is of a later format."""
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
@@ -84,7 +81,12 @@ def load(
         try:
             with ZipFile(file) as archive:
                 return _read(archive, names, max_bytes)
-        except (_Newer, TooLarge, foreign.Untrusted) as error:
+        except OtherVersion as error:
+            raise ValueError(
+                f"Cannot load {path}: it was written by another version of committee, and {error}. "
+                "Upgrade committee."
+            ) from None
+        except (TooLarge, external.Untrusted) as error:
             raise ValueError(f"Cannot load {path}: {error}") from None
         except MemoryError:
             raise
@@ -107,9 +109,9 @@ def _read(archive: ZipFile, trusted: set[str], max_bytes: int) -> Any:
     verify_checksums(archive)
     names = {name for name in archive.namelist() if name.endswith(".skops")}
     packed = {name: read_bytes(archive, name) for name in names}
-    _check_size(size + sum(map(foreign.size_of, packed.values())), max_bytes)
-    if untrusted := sorted(set().union(*map(foreign.types_to_trust, packed.values())) - trusted):
-        raise foreign.Untrusted(
+    _check_size(size + sum(map(external.size_of, packed.values())), max_bytes)
+    if untrusted := sorted(set().union(*map(external.types_to_trust, packed.values())) - trusted):
+        raise external.Untrusted(
             "it holds foreign types, which a crafted file could abuse. If you trust its source, "
             f"pass trusted={untrusted}, or each of those with --trust."
         )
@@ -134,7 +136,7 @@ def _check_format(manifest: dict[str, Any]) -> None:
     if manifest["format"] != FORMAT or not manifest["format_version"] >= 1:
         raise ValueError("its format is unknown")
     if manifest["format_version"] > FORMAT_VERSION:
-        raise _Newer(
+        raise OtherVersion(
             f"it has format {manifest['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade committee."
+            f"{FORMAT_VERSION}"
         )

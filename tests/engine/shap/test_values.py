@@ -5,10 +5,10 @@ import pytest
 from scipy import sparse
 from shapley_references import brute_force, expected_by_cover
 
-from committee.engine.scoring import add_values
+from committee.engine.predict.predictor import add_values
 from committee.engine.shap import values as module
-from committee.engine.shap.values import add_shap_values, outline
-from committee.engine.trees import FLAG_BITS, IS_SET, SPLIT, Tree, Trees
+from committee.engine.shap.values import add_shap_values, tree_statistics
+from committee.engine.tree.trees import FLAG_BITS, IS_SET, SPLIT, Tree, Trees
 
 
 def make_tree(rng, columns, width, is_chain=False):
@@ -71,7 +71,7 @@ def test_values_by_cover_equal_brute_force(seed):
         expected = brute_force(lambda known, row=row: by_cover(trees, row, known), len(row))
         np.testing.assert_allclose(found, expected, atol=1e-12)
     means = [expected_by_cover(trees[tree], X[0], ()) for tree in range(len(trees))]
-    np.testing.assert_allclose(outline(trees).means, means, atol=1e-14)
+    np.testing.assert_allclose(tree_statistics(trees).means, means, atol=1e-14)
 
 
 @pytest.mark.parametrize(("seed", "n_background"), [*enumerate([1, 7, 63, 64, 65, 150])])
@@ -117,7 +117,7 @@ def test_trees_of_over_a_thousand_levels(n_columns, monkeypatch):
     trees = Trees.of([chain], n_columns + 1)
     X = (rng.random((12, n_columns + 1)) > np.geomspace(1e-4, 0.9, 12)[:, None]).astype(float)
     found, predicted = explain(trees, X), predict(trees, X)
-    mean = outline(trees).means[0, 0]
+    mean = tree_statistics(trees).means[0, 0]
     np.testing.assert_allclose(found.sum(axis=1)[:, 0] + mean, predicted[:, 0], atol=1e-10)
     against = explain(trees, X, X).sum(axis=1)
     np.testing.assert_allclose(against, predicted - predicted.mean(axis=0), atol=1e-10)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.arrays import Floats
-from committee.engine.native import kernel
-from committee.engine.threads import map_in_order, row_ranges
+from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.jit import kernel
+from committee.engine.runtime.threads import map_in_order, row_ranges
 
 
 def median_effects(

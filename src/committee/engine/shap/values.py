@@ -6,34 +6,34 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.engine.arrays import Floats
-from committee.engine.matrix import frozen
-from committee.engine.native import aligned
-from committee.engine.shap.by_background import WORD, Pairs, add_by_background
-from committee.engine.shap.by_cover import Paths, add_by_cover, points_needed
-from committee.engine.shap.tour import Block, Forest, Tour, survey
-from committee.engine.threads import map_in_order, row_ranges, stop_if_abandoned
-from committee.engine.trees import Trees
-from committee.engine.vectors import LANES
+from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.jit import aligned
+from committee.engine.runtime.matrix import frozen
+from committee.engine.runtime.simd import LANES
+from committee.engine.runtime.threads import map_in_order, row_ranges, stop_if_cancelled
+from committee.engine.shap.edge_list import Block, Forest, Tour, survey
+from committee.engine.shap.interventional import WORD, Pairs, add_by_background
+from committee.engine.shap.path_dependent import Paths, add_by_cover, points_needed
+from committee.engine.tree.trees import Trees
 
 _LINE_CELLS = 512  # rows times points: a few such lines fit the fastest cache
 _BACKGROUND_BLOCK = 256
 _SHARE_CELLS = 1 << 20
 
 
-class Outline(NamedTuple):
+class TreeStatistics(NamedTuple):
     depth: int
     n_players: NDArray[np.int64]  # for each tree, the most distinct columns on one path
     means: Floats  # trees by outputs, over the training rows
 
 
-def outline(trees: Trees) -> Outline:
+def tree_statistics(trees: Trees) -> TreeStatistics:
     if "outline" not in trees.memo:
         depths, n_players = np.zeros((2, len(trees)), np.int64)
         means = np.zeros((len(trees), trees.values.shape[1]))
         forest = _forest(trees, trees.weights, depths, np.arange(trees.n_columns), 0)
         survey(forest, Tour.with_room(trees.starts, trees.n_columns), depths, n_players, means)
-        trees.memo["outline"] = Outline(int(depths.max()), n_players, means)
+        trees.memo["outline"] = TreeStatistics(int(depths.max()), n_players, means)
     return trees.memo["outline"]
 
 
@@ -57,7 +57,7 @@ def add_shap_values(
     _check(forest, trees.n_columns, total, numbers)
     numbers, background = _by_row(numbers), _by_row(background)
     n_rows, n_players, n_outputs = total.shape
-    shape = outline(trees)
+    shape = tree_statistics(trees)
     if shape.depth == 0:
         return
     n_points = points_needed(shape.n_players)
@@ -80,7 +80,7 @@ def add_shap_values(
                 add_by_cover(forest, tour, block, count, paths, shares)
             else:
                 for first in range(0, background.shape[0], WORD):
-                    stop_if_abandoned()
+                    stop_if_cancelled()
                     n_filled = _fill(pairs.background, background, first)
                     add_by_background(forest, tour, block, count, pairs, n_filled, shares)
                 shares /= background.shape[0]

@@ -1,0 +1,1 @@
+"""How well an ensemble works, and which members it needs."""

@@ -1,0 +1,1 @@
+"""Which members and which columns decided a prediction."""

@@ -1,0 +1,90 @@
+"""The target and the weights of a file's rows, checked."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from committee.analysis.problem import MAX_CLASSES, holds_labels
+from committee.data.targets import Target
+from committee.io.reader import Reader
+from committee.io.records import Notes, quoted
+from committee.io.roles import reason_to_drop
+
+_FEW_CLASSES = 50
+
+
+def read_weights(frame: pd.DataFrame, name: str | None, reader: Reader) -> Any:
+    """The named column's, times any that an ARFF file gives; None where there are neither."""
+    if name is None:
+        return reader.weights
+    values = frame[name]
+    if values.dtype.kind not in "if" or not values.between(0, np.inf, inclusive="left").all():
+        raise ValueError(f"--weight {quoted(name)} needs a number, 0 or more, in every row.")
+    return values.to_numpy(float) * (1 if reader.weights is None else reader.weights)
+
+
+def usable_rows(target: pd.Series, weight: Any, notes: Notes) -> NDArray[np.intp]:
+    """The rows that have an answer, and some weight."""
+    usable = (np.isfinite(target) if target.dtype.kind == "f" else target.notna()).to_numpy()
+    if not usable.all():
+        remark = f"Left out {(~usable).sum():,} row(s) with no value in {quoted(target.name)}"
+        way_out = ". If a word such as NA is a label, fit with --not-missing NA"
+        notes.add(remark + (way_out if target.dtype.kind == "O" else ""))
+    rows = np.flatnonzero(usable if weight is None else usable & (weight > 0))
+    if not len(rows):
+        raise ValueError(f"No row has both a value in {quoted(target.name)} and a weight above 0.")
+    return rows
+
+
+def read_target(
+    target: pd.Series, task: str | None, reader: Reader
+) -> tuple[NDArray[Any], Any, tuple[str, ...]]:
+    """Values and None, or codes and the classes; then any spelling that numbered classes lose.
+
+    The target's index counts the file's rows.
+    """
+    if task == "classification" and not _holds_whole_numbers(target):  # 1.1 is not 1.10
+        target = pd.Series(reader.target_as_written(target.index), name=target.name)
+    name, is_numeric = quoted(target.name), target.dtype.kind in "if"
+    if target.dtype.kind in "mM":
+        raise ValueError(
+            f"The target {name} holds dates or times. For labels, add --task classification."
+        )
+    reason = reason_to_drop(target)
+    if reason == "constant":
+        raise ValueError(f"The target {name} has only one value, so there is nothing to learn.")
+    if reason and not (is_numeric and task == "regression"):
+        way_out = "If it is an amount, add --task regression" if is_numeric else "Check --target"
+        looks = "an id" if reason == "id" else reason
+        raise ValueError(
+            f"The target {name} looks like {looks}: nearly all rows differ. {way_out}."
+        )
+    if task == "regression" and not is_numeric:
+        raise ValueError(f"Regression needs numbers, but {name} holds text. See --missing.")
+    if task == "regression" or (task is None and not holds_labels(target)):
+        return target.to_numpy(float), None, ()
+    if (n_classes := target.nunique()) > MAX_CLASSES:
+        raise ValueError(
+            f"The target {name} has {n_classes:,} classes; the limit is {MAX_CLASSES:,}."
+        )
+    if task is None and n_classes > max(_FEW_CLASSES, len(target) / 2):
+        raise ValueError(
+            f"The target {name} looks like an id: it has {n_classes:,} values in {len(target):,} "
+            "rows. Check --target, or add --task classification."
+        )
+    if is_numeric and task is None and n_classes > 2:
+        reader.notes.add(
+            f"{name} is read as {n_classes} classes; for an amount, add --task regression"
+        )
+    labels: Any = Target.of_labels(target.astype(np.int64) if is_numeric else target)
+    if not is_numeric:
+        return labels.values, labels.classes, ()
+    first_rows = target.index[np.unique(labels.values, return_index=True)[1]]
+    written = tuple(reader.target_as_written(first_rows))
+    return labels.values, labels.classes, written if written != (*map(str, labels.classes),) else ()
+
+
+def _holds_whole_numbers(values: pd.Series) -> bool:
+    return values.dtype.kind in "if" and bool((values == values.round()).all())

@@ -1,1 +1,0 @@
-"""Work on a Dask cluster. Only `backend` and `lazy` may be imported where Dask is not installed."""

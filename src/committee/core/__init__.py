@@ -1,0 +1,1 @@
+"""Base classes, contracts, rules, parameters, callbacks, metrics and splitters."""

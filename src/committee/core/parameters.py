@@ -1,0 +1,61 @@
+"""Checks of estimators' parameters, and seeds."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter has the wrong type or value. Like scikit-learn's, it is both kinds of error."""
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float = -np.inf,
+    high: float = np.inf,
+    *,
+    integer: bool = False,
+    closed: Literal["both", "left", "right", "neither"] = "both",
+    optional: bool = False,
+) -> None:
+    """Require a finite number in a range, or None if it is `optional`.
+
+    >>> check_number("subsample", 0, 0, 1, closed="right")
+    Traceback (most recent call last):
+    committee.core.parameters.ParameterError: subsample must be a number in (0, 1], not 0.
+    """
+    if optional and value is None:
+        return
+    has_low = closed in ("both", "left") and low > -np.inf
+    has_high = closed in ("both", "right") and high < np.inf
+    if isinstance(value, Integral if integer else Real) and not isinstance(value, bool):
+        number = float(value)
+        if low < number < high or (has_low and number == low) or (has_high and number == high):
+            return
+    span = f"{'[' if has_low else '('}{low}, {high}{']' if has_high else ')'}"
+    kind = f"{'None or ' if optional else ''}{'an integer' if integer else 'a number'}"
+    raise ParameterError(f"{name} must be {kind} in {span}, not {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Require one of a few values: text, None or booleans."""
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
+        raise ParameterError(f"{name} must be one of {list(choices)}, not {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    check_choice(name, value, (True, False))
+
+
+def draw_seeds(random_state: Any, count: int) -> NDArray[np.int64]:
+    """Seeds below 2 ** 31. For an integer `random_state`, more seeds begin with the fewer."""
+    if isinstance(
+        random_state, np.random.Generator | int | np.integer
+    ):  # A RandomState is slow to make.
+        return np.random.default_rng(random_state).integers(2**31 - 1, size=count)
+    return check_random_state(random_state).randint(2**31 - 1, size=count).astype(np.int64)

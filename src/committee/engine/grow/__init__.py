@@ -1,0 +1,1 @@
+"""The growers: leaf-wise for gradient boosting, depth-wise for forests, and one for stumps."""

@@ -1,0 +1,1 @@
+"""Sums of gradients or weights by bin."""

@@ -1,0 +1,1 @@
+"""What every kernel is built on: compilation, SIMD vectors, threads and random numbers."""

@@ -1,1 +1,0 @@
-"""The two scorers, which add trees in order and give the same bits."""

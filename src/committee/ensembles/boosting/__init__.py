@@ -1,0 +1,1 @@
+"""AdaBoost, LogitBoost and gradient boosting."""

@@ -1,0 +1,369 @@
+"""AdaBoost: each member concentrates on the rows that those before it got wrong.
+
+M1, SAMME and R2 are one loop. They differ in a row's loss, in the error at which a member is no
+better than chance, and in the rule that combines the members.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.callback import with_callbacks
+
+from committee.core.base import BoostedClassifier, BoostedRegressor
+from committee.core.callbacks import Progress
+from committee.core.contracts import Learner
+from committee.core.parameters import ParameterError, check_choice, check_number, draw_seeds
+from committee.core.rules import WeightedMedian, WeightedSum
+from committee.data.targets import Target
+from committee.engine.grow.reweighting import AdaptiveWeights
+from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.team import Team
+from committee.ensembles.boosting.resampling import weighted_draw
+from committee.ensembles.homogeneous import HomogeneousEnsemble
+from committee.learners.dispatch import make_learner
+from committee.learners.trees.decision_tree import DecisionTreeRegressor
+from committee.learners.trees.stump import DecisionStumpClassifier
+
+_SLACK = 1e-6  # an error of exactly one half often rounds downwards
+_R2_BINS = 1024  # Fewer cannot set apart the few rows that late rounds dwell on.
+_R2_LOSSES: dict[str, Callable[[Floats], Floats]] = {
+    "linear": lambda relative: relative,
+    "square": np.square,
+    "exponential": lambda relative: -np.expm1(-relative),
+}
+
+
+class _AdaBoost(HomogeneousEnsemble):
+    learning_rate: float
+    resample: bool | str
+    max_redraws: int
+    staged_predict: Callable[[Any], Iterator[NDArray[Any]]]
+
+    @with_callbacks
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit members in turn, until `n_estimators` or a member that is perfect or too weak.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), default=None
+            The rows' weights in the first round.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        table, target, weight = self._start_fit(X, y, sample_weight)
+        learner = make_learner(self._template(), table, weight, self._n_threads())
+        resample = self._resamples(learner)
+        rows = AdaptiveWeights(
+            table.n_rows, weight, None if target.classes is None else target.values
+        )
+        seeds = draw_seeds(self.random_state, self.n_estimators)
+        chance = self._chance_error()
+        # On millions of rows, an error below the slack can still be a whole rare class.
+        perfect = min(_SLACK, 0.5 / table.n_rows)
+        members: list[Any] = []
+        alphas: list[float] = []
+        errors: list[float] = []
+
+        def fitted() -> dict[str, Any] | None:
+            if not members:
+                return None
+            return {
+                "members_": learner.collect(members),
+                "rule_": self._rule(np.array(alphas)),
+                "estimator_weights_": np.array(alphas),
+                "estimator_errors_": np.array(errors),
+            }
+
+        reason = None
+        progress = Progress(self, len(seeds), X, y, fitted, sample_weight=sample_weight)
+        with progress, Team():
+            for index in progress:
+                member, error = self._fit_member(learner, target, rows, seeds[index], resample)
+                progress.note(error=error)
+                if error < perfect:
+                    reason, alpha = "perfect", self._alpha(perfect)
+                elif error > chance - _SLACK:
+                    reason, alpha = "error_too_high", 1.0
+                    if members:
+                        break
+                    self._warn_of_weak_start(error, chance)
+                else:
+                    alpha = self._alpha(error)
+                members.append(member)
+                alphas.append(alpha)
+                errors.append(error)
+                if reason is not None:
+                    break
+                rows.update(alpha)
+        self.__dict__.update(fitted() or {})
+        self.n_estimators_, self.resampled_ = len(members), resample
+        self.stop_reason_ = reason or (None if len(members) == len(seeds) else "callback")
+        self.stop_error_ = None if reason is None else error
+        return self
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """`score` after each round."""
+        from sklearn.metrics import accuracy_score, r2_score  # slow to import
+
+        metric = accuracy_score if isinstance(self, BoostedClassifier) else r2_score
+        return (metric(y, each, sample_weight=sample_weight) for each in self.staged_predict(X))
+
+    def _fit_member(
+        self, learner: Learner, target: Target, rows: AdaptiveWeights, seed: int, resample: bool
+    ) -> tuple[Any, float]:
+        """A member and its error on all rows. One no better than chance is drawn again."""
+        seed = int(seed)
+        for _ in range(1 + (self.max_redraws if resample else 0)):
+            member, predicted = learner.fit_one(target, weighted_draw(seed, rows.weight, resample))
+            if (error := self._error(target, predicted, rows)) <= self._chance_error() - _SLACK:
+                break
+            seed = int(np.random.default_rng(seed).integers(2**31 - 1))
+        return member, error
+
+    def _alpha(self, error: float) -> float:
+        """The log odds of being right, beyond those of chance: for SAMME that adds ln(K - 1)."""
+        chance = self._chance_error()
+        return self.learning_rate * math.log((1 - error) / error * chance / (1 - chance))
+
+    def _resamples(self, learner: Learner) -> bool:
+        if self.resample == "auto":
+            return not learner.takes_weights
+        if not self.resample and not learner.takes_weights:
+            raise ParameterError(
+                f"resample=False reweights the rows, but {type(self._template()).__name__} takes "
+                "no sample_weight. Use resample='auto'."
+            )
+        return bool(self.resample)
+
+    def _warn_of_weak_start(self, error: float, chance: float) -> None:
+        advice = "Choose a stronger estimator"
+        if getattr(self, "algorithm", None) == "M1" and self.n_classes_ > 2:
+            advice += ", or algorithm='SAMME'"
+        warnings.warn(
+            f"The first member's error, {error:.3g}, is not below {chance:.3g}, so boosting "
+            f"stopped and the model is that member alone. {advice}.",
+            stacklevel=4,
+        )
+
+    def _check_parameters(self) -> None:
+        self._check_shared_parameters(isinstance(self, BoostedClassifier))
+        check_number("learning_rate", self.learning_rate, 0, closed="neither")
+        check_choice("resample", self.resample, ("auto", True, False))
+        check_number("max_redraws", self.max_redraws, 0, integer=True)
+
+    def _chance_error(self) -> float:
+        return 0.5
+
+    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
+        """Write each row's loss, and return their weighted mean."""
+        raise NotImplementedError
+
+    def _rule(self, alphas: Floats) -> Any:
+        raise NotImplementedError
+
+
+class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
+    """AdaBoost.M1 and SAMME, by reweighting or by resampling.
+
+    The probabilities are the softmax of the members' weighted votes. A model of one member gives
+    that member's own.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        The member: any scikit-learn classifier. None is `DecisionStumpClassifier()`.
+    n_estimators : int, default=50
+        The most rounds to run.
+    learning_rate : float, default=1.0
+        Multiplies each member's weight.
+    algorithm : {"SAMME", "M1"}, default="SAMME"
+        M1 needs members with an error below 1/2; SAMME, below 1 - 1/n_classes. For two classes
+        they are the same.
+    resample : bool or "auto", default="auto"
+        Fit each member to rows drawn in proportion to their weights, instead of passing it the
+        weights. "auto" does so only for a member that takes none.
+    max_redraws : int, default=10
+        When resampling, how many times in one round a member that is too weak is discarded and
+        drawn again before boosting stops.
+    n_jobs : int, default=None
+        The number of threads. None is all cores.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the members and the resampling.
+    verbose : int, default=0
+        1 prints progress about every second; 2, after every round.
+
+    Attributes
+    ----------
+    estimators_ : sequence of classifiers
+    estimator_weights_, estimator_errors_ : array of shape (n_estimators_,)
+        Each member's vote, and its weighted error in its round.
+    n_estimators_ : int
+        The number of members kept.
+    stop_reason_ : {"perfect", "error_too_high", "callback"} or None
+        What stopped the boosting; None if all rounds ran.
+    stop_error_ : float or None
+        The error of the member that stopped it.
+    resampled_ : bool
+    classes_ : array of shape (n_classes,)
+    feature_importances_ : array of shape (n_features,)
+        The weighted mean of the members', if they have any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = AdaBoostClassifier(algorithm="M1").fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9, model.n_estimators_, model.stop_reason_
+    (True, 50, None)
+    """
+
+    algorithm: str
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 50,
+        *,
+        learning_rate: float = 1.0,
+        algorithm: str = "SAMME",
+        resample: bool | str = "auto",
+        max_redraws: int = 10,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.algorithm = algorithm
+        self.resample = resample
+        self.max_redraws = max_redraws
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _default_member(self) -> Any:
+        return DecisionStumpClassifier()
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("algorithm", self.algorithm, ("SAMME", "M1"))
+
+    def _chance_error(self) -> float:
+        return 0.5 if self.algorithm == "M1" else 1 - 1 / max(self.n_classes_, 2)
+
+    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
+        return rows.error(predicted)
+
+    def _rule(self, alphas: Floats) -> WeightedSum:
+        if len(alphas) == 1:
+            return WeightedSum(np.ones(1), np.zeros(self.n_classes_))
+        return WeightedSum(alphas, np.zeros(self.n_classes_), "softmax", votes=True)
+
+
+class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
+    """AdaBoost.R2: the weighted median of regressors fitted to ever harder resamples.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        The member: any scikit-learn regressor. None is
+        `DecisionTreeRegressor(max_depth=3, max_bins=1024)`.
+    n_estimators : int, default=50
+        The most rounds to run.
+    learning_rate : float, default=1.0
+        Multiplies each member's weight.
+    loss : {"linear", "square", "exponential"}, default="linear"
+        A row's loss, as r, r² or 1 - exp(-r), where r is its error over the largest error.
+    resample : bool or "auto", default=True
+        Fit each member to rows drawn in proportion to their weights. False passes it the weights
+        instead, and "auto" does that where it takes them.
+    max_redraws : int, default=0
+        When resampling, how many times in one round a member with a mean loss of 1/2 or more is
+        discarded and drawn again before boosting stops.
+    n_jobs : int, default=None
+        The number of threads. None is all cores.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the members and the resampling.
+    verbose : int, default=0
+        1 prints progress about every second; 2, after every round.
+
+    Attributes
+    ----------
+    estimators_ : sequence of regressors
+    estimator_weights_, estimator_errors_ : array of shape (n_estimators_,)
+        Each member's weight in the median, and its weighted mean loss in its round.
+    n_estimators_ : int
+        The number of members kept.
+    stop_reason_ : {"perfect", "error_too_high", "callback"} or None
+        What stopped the boosting; None if all rounds ran.
+    stop_error_ : float or None
+        The mean loss of the member that stopped it.
+    resampled_ : bool
+    feature_importances_ : array of shape (n_features,)
+        The weighted mean of the members', if they have any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(600, random_state=0)
+    >>> model = AdaBoostRegressor(random_state=0).fit(X[:400], y[:400])
+    >>> first, *_, last = model.staged_score(X[400:], y[400:])
+    >>> last > first + 0.1
+    True
+    """
+
+    loss: str
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 50,
+        *,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        resample: bool | str = True,
+        max_redraws: int = 0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.loss = loss
+        self.resample = resample
+        self.max_redraws = max_redraws
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _default_member(self) -> Any:
+        return DecisionTreeRegressor(max_depth=3, max_bins=_R2_BINS)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("loss", self.loss, _R2_LOSSES)
+
+    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
+        distance = np.abs(predicted - target.values[:, 0])
+        distance[rows.weight == 0] = 0
+        largest = distance.max()
+        if not np.isfinite(largest):
+            raise ValueError(f"The member {self._template()!r} predicted NaN or infinity.")
+        # What is left after rounding a perfect fit must not be scaled up to a loss of 1.
+        rounding = 1e-15 * max(predicted.max(), -predicted.min())
+        rows.loss[:] = _R2_LOSSES[self.loss](distance / largest) if largest > rounding else 0
+        return rows.error()
+
+    def _rule(self, alphas: Floats) -> WeightedMedian:
+        return WeightedMedian(alphas)

@@ -1,0 +1,276 @@
+"""Voting: a weighted mean of members of different kinds."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.metaestimators import available_if
+
+from committee.core.base import Classifier, Regressor
+from committee.core.lazy_prediction import lazy_on_dask
+from committee.core.parameters import check_choice, check_flag
+from committee.core.rules import mean_rule
+from committee.data.targets import one_hot
+from committee.data.weights import check_weights
+from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.threads import thread_budget
+from committee.ensembles.stacking import pooling
+from committee.ensembles.stacking.named import NamedEnsemble, Training
+from committee.learners.external.members import ExternalMembers
+from committee.parallel.native_threads import limit_blas
+
+_SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None
+        Each member's say; None gives all the same. "learn" finds the weights with the least
+        out-of-fold loss: log loss for soft votes, otherwise squared error.
+    cv : int, float, splitter, list of splits or "prefit", default=None
+        The folds for `weights="learn"`, as in stacking. With "prefit" the members are fitted
+        already, and any weights are learned on the rows given to `fit`.
+    n_jobs : int, default=None
+        Threads, shared by all members and folds. None means all cores. If it is set and no member
+        is ours, worker processes take over some of the fits.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, and the members whose own `random_state` is None.
+    verbose : bool, default=False
+        Whether to print a line as each fit ends.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The fitted members that are not dropped.
+    named_estimators_ : Bunch
+        The same by name.
+    weights_ : ndarray
+        Their weights, which sum to one.
+    out_of_fold_ : OutOfFold
+        With `weights="learn"`, the members' answers that the weights were learned from.
+    n_features_in_ : int
+        The number of columns in `fit`.
+    feature_names_in_ : ndarray
+        Their names, if they had any."""
+
+
+class _Voting(NamedEnsemble):
+    weights: Any
+
+    @property
+    def weights_(self) -> Floats:
+        """The weights of the members that are not dropped; they sum to one."""
+        self._check_fitted()
+        return self.rule_.weights
+
+    def _check_parameters(self) -> list[str]:
+        self._check_members()
+        return [self._method()] * len(self._active())
+
+    def _fit(self, training: Training) -> None:
+        weights = self._given_weights()
+        if weights is None:
+            results = self._cross_fit(training, refit=True)
+            record = self.out_of_fold_
+            with limit_blas(1):  # so that the number of threads changes no bit
+                weights = self._learn_weights(pooling.as_counts(record.weight, len(record.rows)))
+        else:
+            results = self._train(training, [], refit=True)
+        members = [result.whole.model for result in results if result.whole]
+        self.members_ = ExternalMembers.of(members, training.table, training.target)
+        self.rule_ = mean_rule(weights, training.target, self._is_hard())
+
+    def _is_hard(self) -> bool:
+        return False
+
+    def _method(self) -> str:
+        return "predict"
+
+    def _given_weights(self) -> Floats | None:
+        """None where they are to be learned."""
+        if isinstance(self.weights, str):
+            check_choice("weights", self.weights, ("learn",))
+            return None
+        is_active = [member != "drop" for _, member in self._pairs()]
+        given = np.ones(len(is_active)) if self.weights is None else np.atleast_1d(self.weights)
+        if len(given) != len(is_active):
+            raise ValueError(
+                "Number of `estimators` and weights must be equal; "
+                f"got {len(given)} weights, {len(is_active)} estimators"
+            )
+        weights: Any = check_weights(given[is_active], sum(is_active), "weights")
+        return weights / weights.sum()
+
+    def _learn_weights(self, counts: Floats) -> Floats:
+        errors = np.hstack(self.out_of_fold_.answers) - self.out_of_fold_.target.values
+        return pooling.least_squares_weights(errors, counts)
+
+    def _outputs(self, X: Any) -> list[Floats]:
+        table = self._table(X)
+        with thread_budget(self._n_threads()):
+            return list(self.members_.outputs(table, self._is_hard()))
+
+
+def _is_soft(vote: "VotingClassifier") -> bool:
+    if vote.voting == "hard":
+        raise AttributeError("predict_proba is not available when voting='hard'")
+    return True
+
+
+class VotingClassifier(Classifier, _Voting):
+    __doc__ = f"""A majority vote, or a mean of probabilities, over classifiers of different kinds.
+
+    Parameters
+    ----------
+    estimators : list of (str, estimator)
+        The members. "drop" leaves one out; a `FrozenEstimator` is not fitted again.
+    voting : {{"hard", "soft"}}, default="hard"
+        Whether to count the members' labels or to average their probabilities.
+    flatten_transform : bool, default=True
+        Whether a soft `transform` lays the members side by side, rather than along a first axis.
+    {_SHARED_DOCS}
+    classes_ : ndarray
+        The labels, sorted.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], ["low"] * 3 + ["high"] * 3
+    >>> members = [("line", LogisticRegression()), ("bayes", GaussianNB())]
+    >>> VotingClassifier(members, voting="soft").fit(X, y).predict([[1], [8]]).tolist()
+    ['low', 'high']
+    """
+
+    def __init__(
+        self,
+        estimators: Any,
+        *,
+        voting: str = "hard",
+        flatten_transform: bool = True,
+        weights: Any = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.estimators = estimators
+        self.voting = voting
+        self.flatten_transform = flatten_transform
+        self.weights = weights
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label with the most weight; the first of `classes_` wins a tie."""
+        winners = self._combine(X).round(14).argmax(axis=1)  # or 1/6 + 2/6 might not tie with 3/6
+        return self.classes_[winners]
+
+    @available_if(_is_soft)
+    @lazy_on_dask
+    def predict_proba(self, X: Any) -> Floats:
+        """The weighted mean of the members' probabilities, in the order of `classes_`."""
+        return self._combine(X)
+
+    @available_if(_is_soft)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithms of `predict_proba`."""
+        return super().predict_log_proba(X)
+
+    def transform(self, X: Any) -> NDArray[Any]:
+        """Each member's probabilities or, for hard votes, its label's position in `classes_`."""
+        outputs = self._outputs(X)
+        if self._is_hard():
+            return np.column_stack([output.argmax(axis=1) for output in outputs])
+        return np.hstack(outputs) if self.flatten_transform else np.array(outputs)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names of the columns of `transform`."""
+        self._input_names(input_features)
+        if not self._is_hard() and not self.flatten_transform:
+            raise ValueError(
+                "get_feature_names_out is not supported when `voting='soft'` and "
+                "`flatten_transform=False`"
+            )
+        width = 1 if self._is_hard() else len(self.classes_)
+        return np.array(self._answer_names([width] * len(self.members_)), dtype=object)
+
+    def _is_hard(self) -> bool:
+        return self.voting == "hard"
+
+    def _combine(self, X: Any) -> Floats:
+        """`voting` may be switched on a fitted model, as in scikit-learn."""
+        table, rule = self._table(X), self.rule_
+        if rule.votes != self._is_hard():
+            rule = replace(rule, votes=self._is_hard())
+        return rule.predict(self.members_, table, self._n_threads())
+
+    def _method(self) -> str:
+        check_choice("voting", self.voting, ("hard", "soft"))
+        check_flag("flatten_transform", self.flatten_transform)
+        if self._is_hard():
+            return "predict"
+        for name, member in self._active():
+            if not hasattr(member, "predict_proba"):
+                raise ValueError(
+                    f"voting='soft' needs probabilities, and member {name!r} "
+                    f"({type(member).__name__}) has no predict_proba. Use voting='hard', or "
+                    "StackingClassifier, which calibrates its scores."
+                )
+        return "predict_proba"
+
+    def _learn_weights(self, counts: Floats) -> Floats:
+        answers, target = self.out_of_fold_.answers, self.out_of_fold_.target
+        if self._is_hard():
+            truth = one_hot(target.values, target.n_outputs)
+            errors = [(one_hot(each[:, 0], target.n_outputs) - truth).ravel() for each in answers]
+            by_cell = np.repeat(counts / target.n_outputs, target.n_outputs)
+            return pooling.least_squares_weights(np.column_stack(errors), by_cell)
+        cells = target.values, np.arange(len(counts))
+        likelihoods = [pooling.classes_by_rows(each, target.n_outputs)[cells] for each in answers]
+        return pooling.mixture_weights(np.array(likelihoods), counts)
+
+
+class VotingRegressor(Regressor, _Voting):
+    __doc__ = f"""A weighted mean of regressors of different kinds.
+
+    Parameters
+    ----------
+    estimators : list of (str, estimator)
+        The members. "drop" leaves one out; a `FrozenEstimator` is not fitted again.
+    {_SHARED_DOCS}
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> from sklearn.linear_model import LinearRegression
+    >>> members = [("line", LinearRegression()), ("mean", DummyRegressor())]
+    >>> vote = VotingRegressor(members, weights=[3, 1]).fit([[0], [1], [2]], [0, 4, 8])
+    >>> vote.predict([[3]]).round(6).tolist()
+    [10.0]
+    """
+
+    def __init__(
+        self,
+        estimators: Any,
+        *,
+        weights: Any = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.estimators = estimators
+        self.weights = weights
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def transform(self, X: Any) -> Floats:
+        """Each member's values, side by side."""
+        return np.hstack(self._outputs(X))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names of the columns of `transform`."""
+        self._input_names(input_features)
+        return np.array(self._answer_names([1] * len(self.members_)), dtype=object)

@@ -1,0 +1,1 @@
+"""Reading files as tables, and writing files safely."""

@@ -1,0 +1,1 @@
+"""What an ensemble's members can be, and how each kind is fitted."""

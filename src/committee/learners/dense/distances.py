@@ -1,0 +1,12 @@
+"""Distances between rows of dense matrices."""
+
+import numpy as np
+
+from committee.engine.runtime.arrays import Floats32
+
+
+def squared_distances(these: Floats32, those: Floats32) -> Floats32:
+    distances = these @ (-2 * those.T)
+    distances += np.square(those).sum(axis=1)
+    distances += np.square(these).sum(axis=1)[:, None]
+    return np.maximum(distances, 0, out=distances)

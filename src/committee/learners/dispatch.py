@@ -1,0 +1,19 @@
+"""Choose the learner for a member."""
+
+from typing import Any
+
+from committee.core.contracts import Learner
+from committee.data.table import Table
+from committee.engine.runtime.arrays import Floats
+from committee.learners.external.learner import ExternalLearner
+from committee.learners.trees.base import EngineTree
+
+
+def make_learner(estimator: Any, table: Table, weight: Floats | None, n_threads: int) -> Learner:
+    """Our trees grow in the engine, from one binning; any other estimator is cloned and fitted.
+
+    Rows whose `weight` is zero have no say in the preparation.
+    """
+    if isinstance(estimator, EngineTree):
+        return estimator.make_learner(table, weight, n_threads)
+    return ExternalLearner(estimator, table, n_threads)

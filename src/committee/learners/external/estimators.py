@@ -1,0 +1,172 @@
+"""Any scikit-learn estimator as a member."""
+
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import sklearn  # loads pipeline and model_selection, which take half a second, on first use
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.base import clone, is_regressor
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from committee.core.base import reads_tables
+from committee.data.table import Table
+from committee.data.targets import Target, one_hot
+from committee.engine.runtime.arrays import Floats
+from committee.learners.external.shortcuts import (
+    checked_for_tree,
+    learned_from_numbers,
+)
+from committee.learners.external.threads import comes_from, sharing_threads
+
+
+def last_step(estimator: Any) -> Any:
+    return (
+        last_step(estimator[-1]) if isinstance(estimator, sklearn.pipeline.Pipeline) else estimator
+    )
+
+
+def fit_keyword(estimator: Any, name: str) -> str | None:
+    """The keyword by which `fit` takes "sample_weight" or "groups", if it does."""
+    if has_fit_parameter(estimator, name):
+        return name
+    if get_config()["enable_metadata_routing"]:
+        return name if get_routing_for_object(estimator).consumes("fit", [name]) else None
+    if name == "groups" and isinstance(
+        estimator, sklearn.model_selection.GridSearchCV | sklearn.model_selection.RandomizedSearchCV
+    ):
+        return name
+    if isinstance(estimator, sklearn.pipeline.Pipeline) and (
+        keyword := fit_keyword(estimator[-1], name)
+    ):
+        return f"{estimator.steps[-1][0]}__{keyword}"
+    return None
+
+
+def group_arguments(estimator: Any, groups: Any) -> dict[str, Any]:
+    """Groups for its `fit`, if it takes them: its own inner splits need them."""
+    keyword = None if groups is None else fit_keyword(estimator, "groups")
+    return {keyword: groups} if keyword else {}
+
+
+def check_routing(ensemble: Any, fit_params: Mapping[str, Any]) -> None:
+    if fit_params and not get_config()["enable_metadata_routing"]:
+        raise ValueError(
+            f"Passing extra keyword arguments to {type(ensemble).__name__}.fit is only supported "
+            f"if enable_metadata_routing=True (sklearn.set_config). Got: {set(fit_params)}"
+        )
+
+
+def seeded_clone(estimator: Any, seed: int, keep_seeds: bool = False) -> Any:
+    """A clone with every nested `random_state` set; with `keep_seeds`, only those that are None."""
+    member = clone(estimator)
+    names = [
+        name
+        for name, value in sorted(member.get_params().items())
+        if name.rpartition("__")[2] == "random_state" and not (keep_seeds and value is not None)
+    ]
+    if names:
+        member.set_params(**{name: (int(seed) + n) % 2**31 for n, name in enumerate(names)})
+    return member
+
+
+def _labels_for(member: Any, classes: NDArray[Any]) -> NDArray[Any]:
+    """Members learn the original labels, but for XGBoost, which refuses all but 0, 1, 2..."""
+    return np.arange(len(classes)) if comes_from(last_step(member), "xgboost") else classes
+
+
+def fit_member(member: Any, X: Any, target: Target, **fit_params: Any) -> Any:
+    """The member, fitted. Ours take a `Table` and the target with nothing encoded again."""
+    if isinstance(member, FrozenEstimator):
+        return member
+    if target.classes is not None and is_regressor(member):  # a stack may regress on class codes
+        target = Target(target.values[:, None].astype(np.float64))
+    if target.classes is not None and (target.values == target.values[0]).all():
+        # Many classifiers refuse a single class, which a draw or a fold may well hold.
+        return DummyClassifier().fit(np.zeros((1, 1)), target.take([0]).as_y())
+    if reads_tables(member):
+        return member.fit(X, target.without_absent_classes(), **fit_params)
+    if target.classes is not None:
+        labels = _labels_for(member, target.classes)
+        # Members sort y, which is far quicker for fixed-width text than for objects.
+        target = Target(
+            target.values, np.array(labels.tolist()) if labels.dtype == object else labels
+        )
+    with sharing_threads(member):
+        member.fit(_input_for(member, X), target.as_y(), **fit_params)
+    return member
+
+
+def _input_for(member: Any, X: Any) -> Any:
+    return X.source if isinstance(X, Table) and not reads_tables(member) else X
+
+
+def call_method(member: Any, method: str, X: Any) -> NDArray[Any]:
+    X = X.numbers if learned_from_numbers(member, X) else _input_for(member, X)
+    if (checked := checked_for_tree(member, X)) is not None:
+        return getattr(member, method)(checked, check_input=False)
+    return np.asarray(getattr(member, method)(X))
+
+
+def class_codes(member: Any, labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
+    """The positions in `classes` of a member's labels."""
+    known = _labels_for(member, classes)
+    if (known.dtype.kind in "OUS") == (labels.dtype.kind in "OUS"):
+        codes = np.minimum(np.searchsorted(known, labels), len(known) - 1)
+        if (known[codes] == labels).all():
+            return codes
+    raise ValueError(
+        f"The member {type(member).__name__} gives the labels {np.unique(labels)[:10].tolist()}, "
+        f"but the classes are {classes[:10].tolist()}. Members must predict the same labels."
+    )
+
+
+def align_classes(member: Any, columns: Floats, classes: NDArray[Any], absent: Any = 0.0) -> Floats:
+    """A member's columns in the order of `classes`, with `absent` for those that it never saw."""
+    labels = np.asarray(member.classes_)
+    if len(labels) == len(classes) and (labels == classes).all():
+        return columns.astype(np.float64, copy=False)
+    spread = np.full((len(columns), len(classes)), absent, np.float64)
+    spread[:, class_codes(member, labels, classes)] = columns[:, : len(labels)]
+    return spread
+
+
+def member_output(member: Any, X: Any, classes: Any, votes: bool = False) -> Floats:
+    """Values, probabilities or votes. A member without probabilities votes."""
+    if classes is None:
+        values = call_method(member, "predict", X).astype(np.float64, copy=False)
+        return values.reshape(len(values), -1)
+    if not votes and hasattr(member, "predict_proba"):
+        return align_classes(member, call_method(member, "predict_proba", X), classes)
+    return one_hot(
+        class_codes(member, call_method(member, "predict", X).ravel(), classes), len(classes)
+    )
+
+
+def row_arguments(estimator: Any, weight: Floats | None, groups: Any) -> dict[str, Any]:
+    """Weights, which it must take, and groups, if it takes them: its own inner splits need them."""
+    if isinstance(estimator, FrozenEstimator):
+        return {}
+    arguments = group_arguments(estimator, groups)
+    if weight is not None:
+        keyword = fit_keyword(estimator, "sample_weight")
+        if keyword is None and not _takes_any_keyword(estimator):
+            raise TypeError(
+                f"Underlying estimator {type(estimator).__name__} does not support sample weights. "
+                "Fit without them, or choose an estimator that takes them."
+            )
+        arguments[keyword or "sample_weight"] = weight
+    return arguments
+
+
+def _takes_any_keyword(estimator: Any) -> bool:
+    """As searches do, which hand `**params` on to their estimator."""
+    parameters = signature(estimator.fit).parameters.values()
+    is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    return is_open and not isinstance(estimator, Pipeline)

@@ -1,0 +1,127 @@
+"""The learner for any scikit-learn estimator: clone it, and fit the clone to a draw."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import has_fit_parameter
+
+from committee.core.base import flatten
+from committee.core.contracts import Draw, Fitted
+from committee.data.containers import cut_to_rows
+from committee.data.table import Table, is_small
+from committee.data.targets import Target
+from committee.engine.runtime.arrays import Floats
+from committee.learners.external.estimators import (
+    call_method,
+    class_codes,
+    fit_keyword,
+    fit_member,
+    last_step,
+    member_output,
+    seeded_clone,
+)
+from committee.learners.external.members import ExternalMembers
+from committee.learners.external.shortcuts import (
+    may_learn_from_numbers,
+)
+from committee.parallel.executor import run_jobs
+
+
+class ExternalLearner:
+    """Fits clones of one estimator to draws of one table, each with its part of `fit_params`."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        table: Table,
+        n_threads: int,
+        fit_params: Mapping[str, Any] | None = None,
+        may_use_processes: bool = False,
+    ) -> None:
+        self._fit_params, self._may_use_processes = fit_params or {}, may_use_processes
+        self._gives_numbers = may_learn_from_numbers(estimator, table)
+        self._counts_as_weights = has_fit_parameter(estimator, "sample_weight")
+        self._estimator, self._table, self._n_threads = estimator, table, n_threads
+        self._keyword = fit_keyword(estimator, "sample_weight")
+        self.takes_weights = self._keyword is not None
+
+    def fit_one(self, target: Target, draw: Draw) -> Fitted:
+        # A member may keep what it is given.
+        target = Target(target.values.copy(), target.classes)
+        draw = draw if draw.weight is None else draw._replace(weight=draw.weight.copy())
+        (fitted,) = run_jobs(lambda _: self._fit_and_predict(target, draw), 1, self._n_threads)
+        return fitted
+
+    def fit_many(
+        self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
+    ) -> Iterator[Fitted]:
+        work = partial(self._fit_draw, target, draws, out_of_bag, votes)
+        return run_jobs(
+            work,
+            len(draws),
+            self._n_threads,
+            may_be_brief=is_small(self._table),
+            may_use_processes=self._may_use_processes,
+        )
+
+    def collect(self, members: Sequence[Any]) -> ExternalMembers:
+        estimators, columns, classes = zip(*members, strict=True) if members else ((), (), [None])
+        return ExternalMembers(estimators, columns, self._table.schema.n_columns, classes[0])
+
+    def _fit_and_predict(self, target: Target, draw: Draw) -> Fitted:
+        fraction = getattr(last_step(self._estimator), "max_samples", None)
+        if draw.weight is not None and isinstance(fraction, float | np.floating):
+            # It is one of the total weight, and a booster's weights may sum to one.
+            scale = np.count_nonzero(draw.weight) / draw.weight.sum()
+            draw = draw._replace(weight=draw.weight * scale)
+        member, table = self._fit(target, draw), self._table.take(columns=draw.columns)
+        if target.classes is None:
+            output = flatten(member_output(member, table, None))
+        else:
+            labels = call_method(member, "predict", table).ravel()
+            output = class_codes(member, labels, target.classes).astype(np.int32)
+        return Fitted((member, draw.columns, target.classes), output)
+
+    def _fit_draw(
+        self, target: Target, draws: Sequence[Draw], out_of_bag: bool, votes: bool, index: int
+    ) -> Fitted:
+        draw = draws[index]
+        member, output = self._fit(target, draw), np.empty((0, target.n_outputs))
+        if out_of_bag and draw.counts is not None and not draw.counts.all():
+            unseen = self._table.take(draw.counts == 0, draw.columns)
+            output = member_output(member, unseen, target.classes, votes)
+        return Fitted((member, draw.columns, target.classes), output)
+
+    def _fit(self, target: Target, draw: Draw) -> Any:
+        rows, weight = self._rows_and_weight(draw)
+        table, target = self._table.take(rows, draw.columns), target.take(rows)
+        fit_params = cut_to_rows(self._fit_params, rows, self._table.n_rows)
+        if weight is not None:
+            fit_params[str(self._keyword)] = weight
+        X = table.numbers if self._gives_numbers else table
+        return fit_member(seeded_clone(self._estimator, draw.seed), X, target, **fit_params)
+
+    def _rows_and_weight(self, draw: Draw) -> tuple[NDArray[np.intp] | None, Floats | None]:
+        """The rows that count (None: all, once) and their weights (None: equal)."""
+        counts = np.ones(self._table.n_rows, np.intp) if draw.counts is None else draw.counts
+        weight = draw.weight
+        if weight is not None:
+            counts = np.where(weight > 0, counts, 0)
+        # A pipeline's earlier steps would not see counts that are given as weights.
+        if counts.max() > 1 and self._counts_as_weights:
+            weight = counts.astype(np.float64) if weight is None else weight * counts
+            counts = np.minimum(counts, 1)
+        rows = None if (counts == 1).all() else np.repeat(np.arange(len(counts)), counts)
+        if weight is not None and rows is not None:
+            weight = weight[rows]
+        if weight is None or self.takes_weights:
+            return rows, weight
+        if np.ptp(weight) == 0:
+            return rows, None
+        raise ValueError(
+            f"The member {type(self._estimator).__name__} takes no sample_weight. "
+            "Fit without weights, or choose a member that takes them."
+        )

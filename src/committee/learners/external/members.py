@@ -1,0 +1,89 @@
+"""Fitted scikit-learn estimators as the members of an ensemble."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.dummy import DummyClassifier
+
+from committee.core.base import reads_tables
+from committee.data.table import Table
+from committee.data.targets import Target
+from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.threads import thread_budget
+from committee.learners.external.estimators import member_output
+from committee.parallel.executor import run_predictions
+
+_ROWS_FOR_THREADS = 50  # a prediction of fewer is mostly Python, which threads only slow
+
+
+@dataclass(frozen=True, eq=False)
+class ExternalMembers(Sequence[Any]):
+    """Fitted estimators, each with the columns that it reads."""
+
+    estimators: tuple[Any, ...]
+    columns: tuple[NDArray[np.intp] | None, ...]  # None: all
+    n_columns: int  # of the whole table
+    classes: NDArray[Any] | None
+
+    @classmethod
+    def of(cls, estimators: Sequence[Any], table: Table, target: Target) -> "ExternalMembers":
+        """Members that all read the whole table."""
+        columns = (None,) * len(estimators)
+        return cls(tuple(estimators), columns, table.schema.n_columns, target.classes)
+
+    def __len__(self) -> int:
+        return len(self.estimators)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return replace(self, estimators=self.estimators[index], columns=self.columns[index])
+        return self.estimators[index]
+
+    def __add__(self, later: "ExternalMembers") -> "ExternalMembers":
+        estimators, columns = self.estimators + later.estimators, self.columns + later.columns
+        return replace(later, estimators=estimators, columns=columns)
+
+    def take(self, positions: Sequence[int] | NDArray[np.intp]) -> "ExternalMembers":
+        """Some of the members, in the order given."""
+        estimators = tuple(self.estimators[each] for each in positions)
+        return replace(
+            self, estimators=estimators, columns=tuple(self.columns[each] for each in positions)
+        )
+
+    def _output(self, table: Table, votes: bool, index: int) -> Floats:
+        part = table.take(columns=self.columns[index])
+        return member_output(self.estimators[index], part, self.classes, votes)
+
+    def outputs(self, table: Table, votes: bool = False) -> Iterator[Floats]:
+        return map(partial(self._output, table, votes), range(len(self)))
+
+    def add_outputs(
+        self,
+        table: Table,
+        total: Floats,
+        weights: Floats,
+        first_columns: NDArray[np.int32],
+        votes: bool,
+        n_threads: int,
+    ) -> None:
+        if table.n_rows >= _ROWS_FOR_THREADS and not any(map(reads_tables, self.estimators)):
+            work = partial(self._output, table, votes)
+            outputs = run_predictions(work, len(self), n_threads)
+        else:
+            outputs = self.outputs(table, votes)  # ours spread their rows over the threads
+        with thread_budget(n_threads):
+            for output, weight, start in zip(outputs, weights, first_columns, strict=True):
+                total[:, start : start + output.shape[1]] += weight * output
+
+    def importances(self) -> Floats:
+        shares = np.zeros((len(self), self.n_columns))
+        for row, member, columns in zip(shares, self.estimators, self.columns, strict=True):
+            read = np.arange(self.n_columns) if columns is None else columns
+            if not isinstance(member, DummyClassifier):
+                np.add.at(row, read, member.feature_importances_)
+        totals = shares.sum(axis=1, keepdims=True)
+        return shares / np.where(totals > 0, totals, 1)

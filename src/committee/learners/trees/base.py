@@ -1,0 +1,83 @@
+"""What our trees and stumps share as estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from committee.core.base import Model
+from committee.core.contracts import Draw
+from committee.core.parameters import check_number, draw_seeds
+from committee.core.rules import WeightedSum
+from committee.data.table import Table
+from committee.engine.runtime.arrays import Floats
+from committee.learners.trees.learner import Grower, TreeLearner
+from committee.learners.trees.members import TreeMembers
+from committee.learners.trees.parameters import check_class_weight
+from committee.learners.trees.text import tree_text
+
+
+class EngineTree(Model):
+    """One tree: an ensemble of a single member."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+            It may hold missing values, categories and text.
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+        """
+        check_class_weight(self)
+        table, target, weight = self._start_fit(X, y, sample_weight)
+        learner = TreeLearner(self, table, weight, self._n_threads())
+        seed = int(draw_seeds(getattr(self, "random_state", 0), 1)[0])
+        return self._adopt(learner.collect([learner.fit_member(target, Draw(seed, weight=weight))]))
+
+    def make_learner(self, table: Table, weight: Floats | None, n_threads: int) -> TreeLearner:
+        """A learner of trees with this one's parameters."""
+        return TreeLearner(self, table, weight, n_threads, getattr(self, "class_weight", None))
+
+    def _make_grower(self, table: Table, n_threads: int) -> Grower:
+        raise NotImplementedError
+
+    def _adopt(self, alone: TreeMembers) -> Self:
+        self.members_ = alone
+        self.rule_ = WeightedSum(np.ones(1), np.zeros(alone.trees.values.shape[1]))
+        return self
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the fall in impurity."""
+        return self.estimators_.importances()[0]
+
+    def apply(self, X: Any) -> NDArray[np.int32]:
+        """The number of each row's leaf."""
+        table = self._table(X)
+        return self.members_.apply(table, self._n_threads())[:, 0]
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        return len(self.estimators_.trees.splits) + 1
+
+    def get_depth(self) -> int:
+        """The most splits between the root and a leaf."""
+        splits = self.estimators_.trees.splits
+        level, depth = np.arange(min(len(splits), 1)), 0
+        while len(level):
+            steps = np.stack([splits["left"][level], splits["right"][level]])
+            level, depth = (level + steps)[steps > 0], depth + 1
+        return depth
+
+    def to_text(self, max_depth: int | None = 10) -> str:
+        """The tree as indented rules, in the columns' own names and categories.
+
+        Parameters
+        ----------
+        max_depth : int or None, default=10
+            Deeper branches are shown as "...".
+        """
+        check_number("max_depth", max_depth, 1, integer=True, optional=True)
+        return tree_text(self.estimators_.trees[0], self.schema_, self.members_.classes, max_depth)

@@ -1,0 +1,205 @@
+"""Decision trees."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch, Tags
+
+from committee.core.base import Classifier, Regressor
+from committee.data.table import Table
+from committee.data.targets import Target
+from committee.engine.runtime.arrays import Floats
+from committee.engine.tree.pruning import price_path
+from committee.learners.trees.base import EngineTree
+from committee.learners.trees.grower import LOGARITHMIC, TreeGrower, gain_unit
+
+_PARAMETERS = """splitter : {"best", "random"}, default="best"
+        Whether a column offers its best cut, or one drawn at random.
+    max_depth : int, optional
+        The most splits from the root to a leaf.
+    min_samples_split : int or float, default=2
+        The fewest rows, or share of all rows, in a node that may be split.
+    min_samples_leaf : int or float, default=1
+        The fewest rows, or share of all rows, in a leaf.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    max_features : int, float, "sqrt" or "log2", optional
+        How many columns a node draws. It draws more if none of them can be split.
+    random_state : int or RandomState, optional
+        Draws the columns, which also breaks ties between them.
+    max_leaf_nodes : int, optional
+        If given, the splits with the greatest gain are made first.
+    min_impurity_decrease : float, default=0.0
+        The least fall in impurity, times the node's share of the weight, that is worth a split.
+    ccp_alpha : float, default=0.0
+        The price of a leaf in cost-complexity pruning.
+    monotonic_cst : array of -1, 0 and 1, or dict by column name, optional
+        The direction in which the prediction, or the second class's probability, may move.
+    max_bins : int, optional
+        The most cuts that a node tries in a column. They are spread over the node's own values, so
+        they grow finer with depth. None tries every value.
+    categorical_features : "from_dtype", positions, names or a mask, default="from_dtype"
+        Columns to split as sets of categories, besides those that hold text."""
+
+
+class _DecisionTree(EngineTree):
+    _criteria: ClassVar[tuple[str, ...]]
+    criterion: str
+
+    def _make_grower(self, table: Table, n_threads: int) -> TreeGrower:
+        return TreeGrower(self, table, n_threads)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The values of `ccp_alpha` at which the tree shrinks, and its leaves' impurity at each.
+
+        Returns
+        -------
+        Bunch
+            With the arrays `ccp_alphas` and `impurities`.
+        """
+        unpruned = clone(self).set_params(ccp_alpha=0.0)
+        table, target, weight = unpruned._start_fit(X, y, sample_weight)
+        tree = unpruned.fit(table, target, sample_weight).members_.trees[0]
+        unit = tree.weight * gain_unit(self.criterion, target)
+        prices, losses = (np.append(0.0, part) for part in price_path(tree))
+        unsplit = tree.weight * _impurity(target, weight, self.criterion in LOGARITHMIC)
+        impurities = np.maximum(unsplit - losses.sum() + losses.cumsum(), 0) / unit
+        return Bunch(ccp_alphas=prices / unit, impurities=impurities)
+
+
+def _impurity(target: Target, weight: Floats | None, logarithmic: bool) -> float:
+    """Of all the rows together, in the engine's units."""
+    if target.classes is not None:
+        shares = np.bincount(target.values, weight)
+        shares = shares[shares > 0] / shares.sum()
+        return float(-shares @ np.log(shares) if logarithmic else 1 - shares @ shares)
+    y = target.values
+    mean = np.average(y, axis=0, weights=weight)
+    losses = y * np.log(np.where(y > 0, y / mean, 1)) if logarithmic else (y - mean) ** 2
+    return float(np.average(losses, axis=0, weights=weight).sum())
+
+
+class DecisionTreeClassifier(Classifier, _DecisionTree):
+    __doc__ = f"""A classification tree that takes missing values and categories as they are.
+
+    Parameters
+    ----------
+    criterion : {{"gini", "entropy", "log_loss"}}, default="gini"
+        The impurity that a split lowers. The last two are the same.
+    {_PARAMETERS}
+    class_weight : dict or "balanced", optional
+        Multiplies each row's weight. "balanced" gives every class the same total.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    feature_importances_ : array of shape (n_features,)
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame(dict(soil=["clay", "sand", "loam", "sand", "clay"]))
+    >>> y = ["oak", "pine", "oak", "pine", "oak"]
+    >>> print(DecisionTreeClassifier(random_state=0).fit(X, y).to_text())
+    soil in {{'sand'}}: 'pine' (100%)
+    soil not in {{'sand'}}: 'oak' (100%)
+    """
+
+    _criteria = ("gini", "entropy", "log_loss")
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        max_bins: int | None = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.random_state = random_state
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.class_weight = class_weight
+        self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+
+
+class DecisionTreeRegressor(Regressor, _DecisionTree):
+    __doc__ = f"""A regression tree for one target or several, which takes gaps and categories.
+
+    Parameters
+    ----------
+    criterion : {{"squared_error", "friedman_mse", "poisson"}}, default="squared_error"
+        The first two choose the same splits.
+    {_PARAMETERS}
+
+    Attributes
+    ----------
+    feature_importances_ : array of shape (n_features,)
+
+    Examples
+    --------
+    >>> print(DecisionTreeRegressor().fit([[1], [2], [4]], [10, 10, 30]).to_text())
+    x0 <= 3 or missing: 10
+    x0 > 3: 30
+    """
+
+    _criteria = ("squared_error", "friedman_mse", "poisson")
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        max_bins: int | None = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.random_state = random_state
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,92 @@
+"""Decision stumps, as Weka defines them."""
+
+from typing import Any
+
+from sklearn.utils import Tags
+
+from committee.core.base import Classifier, Regressor
+from committee.data.table import Table
+from committee.data.targets import Target
+from committee.engine.grow.stump.grower import StumpGrower
+from committee.engine.runtime.arrays import Floats
+from committee.engine.tree.trees import Trees
+from committee.learners.trees.base import EngineTree
+
+
+class _Grower:
+    """The engine's grower, with the arguments that `TreeLearner` passes."""
+
+    def __init__(self, table: Table, n_threads: int) -> None:
+        self._n_columns = table.schema.n_columns
+        self._grower = StumpGrower(table.numbers, table.schema.n_levels, n_threads)
+
+    def grow_one(self, target: Target, weight: Floats, columns: Any, _: int, n_threads: int) -> Any:
+        return self._grower.grow(target.values, target.n_outputs, weight, columns, n_threads)
+
+    def grow_many(self, target: Target, weights: Floats, columns: Any, seeds: Any) -> Trees:
+        chosen = [None] * len(weights) if columns is None else columns
+        stumps = [
+            self.grow_one(target, *draw, 0, 1)[0] for draw in zip(weights, chosen, strict=True)
+        ]
+        return Trees.of(stumps, self._n_columns)
+
+
+class _DecisionStump(EngineTree):
+    def __init__(self, *, categorical_features: Any = "from_dtype") -> None:
+        self.categorical_features = categorical_features
+
+    def _make_grower(self, table: Table, n_threads: int) -> _Grower:
+        return _Grower(table, n_threads)
+
+
+class DecisionStumpClassifier(Classifier, _DecisionStump):
+    """The one split with the least entropy, and a third branch for missing values.
+
+    Every threshold is a candidate, and each category against all the others. Where training had no
+    missing value in the column, that branch predicts as if there were no split.
+
+    Parameters
+    ----------
+    categorical_features : "from_dtype", positions, names or a mask, default="from_dtype"
+        Columns to treat as categories, besides those that hold text.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    feature_importances_ : array of shape (n_features,)
+
+    Examples
+    --------
+    >>> X = [[1.0], [2.0], [4.0], [float("nan")]]
+    >>> DecisionStumpClassifier().fit(X, ["ash", "ash", "elm", "oak"]).predict(X).tolist()
+    ['ash', 'ash', 'elm', 'oak']
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+
+class DecisionStumpRegressor(Regressor, _DecisionStump):
+    """The one split with the least squared error, and a third branch for missing values.
+
+    Parameters
+    ----------
+    categorical_features : "from_dtype", positions, names or a mask, default="from_dtype"
+        Columns to treat as categories, besides those that hold text.
+
+    Attributes
+    ----------
+    feature_importances_ : array of shape (n_features,)
+
+    Examples
+    --------
+    >>> DecisionStumpRegressor().fit([[1], [2], [4]], [10, 20, 60]).predict([[0], [5]]).tolist()
+    [15.0, 60.0]
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags

@@ -1,1 +1,0 @@
-"""The learners, our trees and stumps, foreign estimators, and the rules that combine them."""

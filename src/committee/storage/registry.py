@@ -1,0 +1,179 @@
+"""The classes that a model file may hold, each under a short tag that never changes.
+
+A file stores an object as its tag, the version of its state, and the state. The tag says nothing of
+where the class is defined, so code can be moved or renamed by editing its path here.
+
+When a class gains, loses or renames a parameter, field or fitted attribute, append an upgrade to
+its entry. That raises its version, and turns the states in older files into the new one::
+
+    _ours("forest_regressor", path, added(min_gain=0.0))
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+State = dict[str, object]
+Upgrade = Callable[[State], State]
+
+
+class OtherVersion(ValueError):
+    """The file is sound as far as can be told, but another release wrote what it holds."""
+
+
+@dataclass(frozen=True)
+class StoredClass:
+    """The class is named by its path, so that loading a model imports only what it needs."""
+
+    tag: str
+    path: str
+    upgrades: tuple[Upgrade, ...] = ()  # The first turns version 1 into version 2, and so on.
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.upgrades)
+
+    def resolve(self) -> type:
+        module, _, name = self.path.rpartition(".")
+        return getattr(import_module(module), name)
+
+    def upgrade(self, state: State, version: int) -> State:
+        """The state of any earlier version, as that of the present one."""
+        if version > self.version:
+            raise OtherVersion(
+                f"its {self.tag!r} has version {version}, and this release reads up to "
+                f"{self.version}"
+            )
+        for upgrade in self.upgrades[version - 1 :]:
+            state = upgrade(state)
+        return state
+
+
+def added(**values: object) -> Upgrade:
+    """The upgrade for new parameters or fields. Give the values that keep the old behaviour."""
+    return lambda state: values | state
+
+
+def renamed(**new_names: str) -> Upgrade:
+    """The upgrade for parameters or fields that were renamed, given as `old="new"`."""
+    return lambda state: {new_names.get(name, name): value for name, value in state.items()}
+
+
+def _ours(tag: str, path: str, *upgrades: Upgrade) -> StoredClass:
+    return StoredClass(tag, f"committee.{path}", upgrades)
+
+
+def _scikit_learn(path: str) -> StoredClass:
+    return StoredClass(f"sklearn:{path.rpartition('.')[2]}", f"sklearn.{path}")
+
+
+_ESTIMATORS = [
+    _ours("adaboost_classifier", "ensembles.boosting.adaboost.AdaBoostClassifier"),
+    _ours("adaboost_regressor", "ensembles.boosting.adaboost.AdaBoostRegressor"),
+    _ours("bagging_classifier", "ensembles.bagging.bagging.BaggingClassifier"),
+    _ours("bagging_regressor", "ensembles.bagging.bagging.BaggingRegressor"),
+    _ours("blend_classifier", "ensembles.stacking.blend.BlendClassifier"),
+    _ours("blend_regressor", "ensembles.stacking.blend.BlendRegressor"),
+    _ours("boosting_classifier", "ensembles.boosting.gradient.GradientBoostingClassifier"),
+    _ours("boosting_regressor", "ensembles.boosting.gradient.GradientBoostingRegressor"),
+    _ours("calibrated", "analysis.calibration.Calibrated"),
+    _ours("committee_classifier", "auto.estimators.CommitteeClassifier"),
+    _ours("committee_regressor", "auto.estimators.CommitteeRegressor"),
+    _ours("conformal", "analysis.conformal_prediction.Conformal"),
+    _ours("extra_trees_classifier", "ensembles.bagging.forest.ExtraTreesClassifier"),
+    _ours("extra_trees_regressor", "ensembles.bagging.forest.ExtraTreesRegressor"),
+    _ours("fold_average_classifier", "ensembles.stacking.fold_average.FoldAverageClassifier"),
+    _ours("fold_average_regressor", "ensembles.stacking.fold_average.FoldAverageRegressor"),
+    _ours("forest_classifier", "ensembles.bagging.forest.RandomForestClassifier"),
+    _ours("forest_regressor", "ensembles.bagging.forest.RandomForestRegressor"),
+    _ours("kernel_ridge_classifier", "learners.dense.kernel_ridge.KernelRidgeClassifier"),
+    _ours("kernel_ridge_regressor", "learners.dense.kernel_ridge.KernelRidgeRegressor"),
+    _ours("linear_input", "learners.dense.linear.LinearInput"),
+    _ours("logitboost_classifier", "ensembles.boosting.logitboost.LogitBoostClassifier"),
+    _ours("neighbours_classifier", "learners.dense.neighbours.NeighboursClassifier"),
+    _ours("neighbours_regressor", "learners.dense.neighbours.NeighboursRegressor"),
+    _ours("network_classifier", "learners.dense.network.NetworkClassifier"),
+    _ours("network_regressor", "learners.dense.network.NetworkRegressor"),
+    _ours("oblique_classifier", "learners.dense.oblique.ObliqueClassifier"),
+    _ours("oblique_regressor", "learners.dense.oblique.ObliqueRegressor"),
+    _ours("stacking_classifier", "ensembles.stacking.stacking.StackingClassifier"),
+    _ours("stacking_regressor", "ensembles.stacking.stacking.StackingRegressor"),
+    _ours("stump_classifier", "learners.trees.stump.DecisionStumpClassifier"),
+    _ours("stump_regressor", "learners.trees.stump.DecisionStumpRegressor"),
+    _ours("tree_classifier", "learners.trees.decision_tree.DecisionTreeClassifier"),
+    _ours("tree_regressor", "learners.trees.decision_tree.DecisionTreeRegressor"),
+    _ours("voting_classifier", "ensembles.stacking.voting.VotingClassifier"),
+    _ours("voting_regressor", "ensembles.stacking.voting.VotingRegressor"),
+]
+
+_RECORDS = [
+    _ours("dense_encoder", "learners.dense.inputs.DenseEncoder"),
+    _ours("dense_predictor", "learners.dense.base.DensePredictor"),
+    _ours("draws", "ensembles.bagging.draws.Draws"),
+    _ours("external_members", "learners.external.members.ExternalMembers"),
+    _ours("file_column", "io.records.FileColumn"),
+    _ours("file_feature", "io.file_schema.Feature"),
+    _ours("file_schema", "io.file_schema.FileSchema"),
+    _ours("fitted_combiner", "ensembles.stacking.combiner.FittedCombiner"),
+    _ours("held_out_errors", "analysis.conformal_prediction.HeldOutErrors"),
+    _ours("held_out_fold", "auto.selection.HeldOutFold"),
+    _ours("layers", "learners.dense.network.Layers"),
+    _ours("leaf_targets", "ensembles.bagging.quantiles.LeafTargets"),
+    _ours("local_ridges", "learners.dense.kernel_ridge.LocalRidges"),
+    _ours("neighbourhood", "learners.dense.neighbours.Neighbourhood"),
+    _ours("oblique_booster", "learners.dense.oblique.ObliqueBooster"),
+    _ours("out_of_fold", "ensembles.stacking.out_of_fold.OutOfFold"),
+    _ours("probability_pool", "ensembles.stacking.blend.ProbabilityPool"),
+    _ours("read_options", "io.records.ReadOptions"),
+    _ours("schema", "data.schema.Schema"),
+    _ours("standardiser", "learners.dense.standardiser.Standardiser"),
+    _ours("target", "data.targets.Target"),
+    _ours("temperature_scaling", "analysis.calibration.TemperatureScaling"),
+    _ours("tree_members", "learners.trees.members.TreeMembers"),
+    _ours("trees", "engine.tree.trees.Trees"),
+    _ours("value_pool", "ensembles.stacking.blend.ValuePool"),
+    _ours("weighted_median", "core.rules.WeightedMedian"),
+    _ours("weighted_sum", "core.rules.WeightedSum"),
+]
+
+# These predict through NumPy alone, which checks every shape and index. Estimators whose compiled
+# code trusts their arrays (trees, kernel machines, neighbours) must never be added.
+_SCIKIT_LEARN = [
+    _scikit_learn("discriminant_analysis.LinearDiscriminantAnalysis"),
+    _scikit_learn("dummy.DummyClassifier"),
+    _scikit_learn("dummy.DummyRegressor"),
+    _scikit_learn("frozen.FrozenEstimator"),
+    _scikit_learn("linear_model.ElasticNet"),
+    _scikit_learn("linear_model.Lasso"),
+    _scikit_learn("linear_model.LinearRegression"),
+    _scikit_learn("linear_model.LogisticRegression"),
+    _scikit_learn("linear_model.Ridge"),
+    _scikit_learn("linear_model.RidgeCV"),
+    _scikit_learn("model_selection.GroupKFold"),
+    _scikit_learn("model_selection.KFold"),
+    _scikit_learn("model_selection.ShuffleSplit"),
+    _scikit_learn("model_selection.StratifiedGroupKFold"),
+    _scikit_learn("model_selection.StratifiedKFold"),
+    _scikit_learn("model_selection.TimeSeriesSplit"),
+    _scikit_learn("naive_bayes.GaussianNB"),
+    _scikit_learn("pipeline.Pipeline"),
+    _scikit_learn("preprocessing.MinMaxScaler"),
+    _scikit_learn("preprocessing.StandardScaler"),
+    _scikit_learn("svm.LinearSVC"),
+    _scikit_learn("svm.LinearSVR"),
+]
+
+BY_TAG = {each.tag: each for each in (*_ESTIMATORS, *_RECORDS, *_SCIKIT_LEARN)}
+_BY_NAME = {each.path.rpartition(".")[2]: each for each in BY_TAG.values()}
+
+
+def entry_of(kind: type) -> StoredClass | None:
+    """None for any other class, such as a user's subclass that has the same name."""
+    entry = _BY_NAME.get(kind.__name__)
+    return entry if entry and entry.resolve() is kind else None
+
+
+def entry_tagged(tag: str) -> StoredClass:
+    if tag not in BY_TAG:
+        raise OtherVersion(f"it holds a {tag[:80]!r}, which this release does not know")
+    return BY_TAG[tag]

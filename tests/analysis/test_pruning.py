@@ -1,0 +1,97 @@
+import pickle
+
+import numpy as np
+import pytest
+from ensemble_zoo import EVERY, estimators, fitted, rows
+from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
+
+from committee import RandomForestRegressor, VotingRegressor, load, save
+from committee.analysis import error_curve, member_importance, prune
+from committee.analysis.diagnostics.subsets import with_rounds
+from committee.analysis.parts import EnsembleView
+from committee.analysis.truth import read
+
+
+def loss_of(model, X, y):
+    parts, table, truth = read(model, X, y)
+    return truth.loss(
+        parts.predict(table), truth.choose_loss(None, hasattr(model, "predict_proba"))
+    )
+
+
+@pytest.mark.parametrize(("task", "name"), [each for each in EVERY if each[1] != "tree"])
+def test_importance_is_the_loss_of_the_model_without_the_member(task, name):
+    model, (X, y) = fitted(task, name), rows(task, 1)
+    found = member_importance(model, X, y)
+    everyone = range(len(found))
+    others = ([each for each in everyone if each != index] for index in everyone)
+    expected = [loss_of(with_rounds(EnsembleView.of(model), rest), X, y) for rest in others]
+    np.testing.assert_allclose(found["without"], expected)
+    np.testing.assert_allclose(found["without"] - found["importance"], loss_of(model, X, y))
+
+
+@pytest.mark.parametrize("name", ["vote", "stack"])
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_leaving_out_equals_fitting_without(task, name):
+    model, (X, y) = fitted(task, name), rows(task, 1)
+    refitted = clone(model).set_params(forest="drop").fit(*rows(task, 0))
+    found = member_importance(model, X, y).loc["forest"]
+    assert found["without"] == pytest.approx(loss_of(refitted, X, y))
+    assert found["alone"] == pytest.approx(loss_of(model.named_estimators_["forest"], X, y))
+
+
+def test_an_only_member_cannot_be_left_out():
+    assert member_importance(fitted("binary", "tree"), *rows("binary", 1))["without"].isna().all()
+
+
+@pytest.mark.parametrize(("task", "name"), EVERY)
+def test_pruning_keeps_its_tolerance_and_the_original(task, name):
+    model, (X, y) = fitted(task, name), rows(task, 1)
+    before = loss_of(model, X, y)
+    pruned = pickle.loads(pickle.dumps(prune(model, X, y, 0.05)))
+    assert loss_of(pruned, X, y) <= 1.05 * before + 1e-12
+    assert loss_of(model, X, y) == before
+    least = prune(model, X, y, 1e6)
+    assert len(error_curve(least, X, y)) == 1
+    assert len(least.predict(X)) == len(y)
+
+
+def test_a_pruned_forest_is_whole_and_good_on_new_rows(tmp_path):
+    forest = RandomForestRegressor(60, oob_score=True, keep_targets=True, warm_start=True)
+    forest.set_params(random_state=0).fit(*rows("regression", 0))
+    forest.set_params(n_estimators=120).fit(*rows("regression", 0))
+    save(prune(forest, *rows("regression", 1, 1000)), tmp_path / "model")
+    pruned, (X, y) = load(tmp_path / "model"), rows("regression", 2, 3000)
+    assert len(pruned) == pruned.n_estimators <= 60
+    assert loss_of(pruned, X, y) < 1.03 * loss_of(forest, X, y)
+    assert not hasattr(pruned, "oob_score_")
+    drawn = dict(zip(forest.members_.seeds, forest.estimators_samples_, strict=True))
+    for seed, sample in zip(pruned.members_.seeds, pruned.estimators_samples_, strict=True):
+        np.testing.assert_array_equal(sample, drawn[seed])
+    assert np.corrcoef(pruned.predict_quantiles(X, [0.5])[:, 0], y)[0, 1] > 0.9
+
+
+def test_pruning_drops_harmful_and_silent_members_by_name():
+    line = estimators("regression")["vote"].named_estimators["line"]
+    members = [("silent", DummyRegressor()), ("mean", DummyRegressor()), ("line", line)]
+    vote = VotingRegressor(members, weights=[0, 1, 1]).fit(*rows("regression", 0))
+    pruned = prune(vote, *rows("regression", 1))
+    assert [pruned.named_estimators_[name] for name in ("silent", "mean")] == ["drop", "drop"]
+    assert pruned.weights_.tolist() == [1]
+
+
+def test_a_stack_that_reads_the_columns_asks_for_its_training_table():
+    (X_train, y_train), (X, y) = rows("binary", 0), rows("binary", 1)
+    stack = estimators("binary")["stack"].set_params(passthrough=True).fit(X_train, y_train)
+    with pytest.raises(ValueError, match="X_train"):
+        prune(stack, X, y)
+    pruned = prune(stack, X, y, 0.1, X_train=X_train)
+    assert len(pruned.estimators_) < 3
+    assert loss_of(pruned, X, y) <= 1.1 * loss_of(stack, X, y)
+
+
+@pytest.mark.parametrize("name", ["forest", "stack"])
+def test_pruning_on_the_training_rows_warns(name):
+    with pytest.warns(UserWarning, match="held-out"):
+        prune(fitted("binary", name), *rows("binary", 0))

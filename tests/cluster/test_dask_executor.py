@@ -1,0 +1,147 @@
+import os
+import time
+
+import cluster_spies as spies
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from catalogue import NAMES, build, output
+from distributed.active_memory_manager import AMMClientProxy
+from every_model import table
+from numpy.testing import assert_array_equal
+from sklearn.callback import FitCallback
+from sklearn.tree import DecisionTreeRegressor
+
+import committee as c
+from committee.parallel.budget import dask_backend
+from committee.parallel.executor import hire_crew
+
+SPREADING = ("Bagging", "RandomForest", "ExtraTrees", "Voting", "Stacking", "Committee")
+
+
+def on_cluster(model, *arguments, **options):
+    with joblib.parallel_config("dask", wait_for_workers_timeout=60):
+        return model.fit(*arguments, **options)
+
+
+def n_tasks_run(client):
+    prefixes = client.cluster.scheduler.task_prefixes
+    return prefixes["committee-fit"].state_counts["memory"] if "committee-fit" in prefixes else 0
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith(SPREADING)])
+def test_workers_give_the_bits_of_a_local_fit(client, name):
+    (X, y), before = table(300, 3 * name.endswith("Classifier")), n_tasks_run(client)
+    weight = np.arange(300) % 3
+    there = on_cluster(build(name), X, y, weight)
+    assert n_tasks_run(client) >= before + 2
+    assert_array_equal(output(there, X), output(build(name).fit(X, y, weight), X))
+
+
+def test_a_committee_searches_as_it_does_locally(client):
+    X, y = table(60, 2)
+    there, here = on_cluster(c.CommitteeClassifier(cv=2), X, y), c.CommitteeClassifier(cv=2)
+    assert there.recipe_ == here.fit(X, y).recipe_
+    assert max(there.recipe_["stages"].values()) > 1
+    assert_array_equal(there.predict_proba(X), here.predict_proba(X))
+
+
+def test_a_spent_time_budget_stops_after_the_first_stage(client):
+    model = on_cluster(c.CommitteeRegressor(time_budget=1e-6), *table(300, 0))
+    assert sum(model.recipe_["stages"].values()) == 1
+
+
+@pytest.mark.parametrize("member", [None, DecisionTreeRegressor()])
+def test_warm_starts_and_out_of_bag_scores_are_those_of_a_local_fit(client, member):
+    X, y = table(300, 0, messy=False)
+    settings = {"max_features": 3, "oob_score": True, "random_state": 0}
+    there = on_cluster(c.BaggingRegressor(member, 25, warm_start=True, **settings), X, y)
+    on_cluster(there.set_params(n_estimators=40), X, y)
+    here = c.BaggingRegressor(member, 40, **settings).fit(X, y)
+    assert_array_equal(there.oob_prediction_, here.oob_prediction_)
+    assert_array_equal(there.predict(X), here.predict(X))
+
+
+def test_every_worker_fits_members_and_predictions_stay_here(client, tmp_path):
+    X, y = table(2500, 0, messy=False)
+    model = on_cluster(c.BaggingRegressor(spies.Witness(tmp_path, 2), 8), X, y)
+    assert {each.process_ for each in model} == set(client.run(os.getpid).values())
+    assert {each.n_threads_ for each in model} == {1}
+    with joblib.parallel_config("dask"):
+        assert set(model.predict(X)) == {os.getpid()}
+
+
+def test_few_jobs_have_a_workers_threads(client):
+    vote = c.VotingRegressor([("one", spies.Witness()), ("two", spies.Witness())])
+    assert [each.n_threads_ for each in on_cluster(vote, *table(50, 0)).estimators_] == [2, 2]
+
+
+def test_an_ensemble_on_a_worker_stays_there(client):
+    bag = c.BaggingRegressor(spies.Witness(), 8)
+    process, bag = client.submit(spies.fit_as_joblib_would, bag, *table(50, 0)).result()
+    assert {each.process_ for each in bag} == {process}
+
+
+def test_data_reaches_each_worker_once(client):
+    X = np.random.default_rng(0).normal(size=(4000, 100))
+    frame = table(4000, 0)[0].join(pd.DataFrame(X).add_prefix("x"))
+    client.run(spies.count_received_bytes)
+    forest = c.RandomForestRegressor(16, max_depth=2, max_features=1)
+    stages = {"stages": {"shallow boosting": 2, "linear": 1}}
+    for model in (
+        forest,
+        c.BaggingRegressor(spies.Witness(), 16, max_samples=5),
+        c.StackingRegressor([("one", forest), ("two", forest)], cv=3),
+        c.CommitteeRegressor(recipe=stages, cv=2).set_callbacks(Tidier(client)),
+    ):
+        client.run(spies.take_received_bytes)
+        on_cluster(model, frame, X[:, 0])
+        for n_bytes in client.run(spies.take_received_bytes).values():
+            assert X.nbytes < n_bytes < 1.5 * X.nbytes
+
+
+class Tidier(FitCallback):
+    """Between stages, has Dask drop the copies that it takes for unneeded."""
+
+    def __init__(self, client):
+        self.manager = AMMClientProxy(client)
+
+    def on_fit_task_end(self, estimator, context):
+        self.manager.run_once()
+        time.sleep(0.05)
+        return False
+
+
+def test_an_error_on_a_worker_is_raised_here_and_frees_the_cluster(client):
+    with pytest.raises(ValueError, match="max_depth must be"):
+        on_cluster(c.RandomForestRegressor(max_depth=0), *table(50, 0))
+    spies.wait_until(lambda: not client.cluster.scheduler.tasks)
+
+
+def test_jobs_that_nobody_awaits_stop(client):
+    X, y = table(2000, 0)
+    booster = c.GradientBoostingRegressor
+
+    def work(n_rounds):
+        return len(booster(n_estimators=n_rounds, max_leaf_nodes=2).fit(X, y).members_)
+
+    with joblib.parallel_config("dask"), hire_crew(dask_backend(), work) as crew:
+        results = crew.map([1, 2_000_000])
+        assert next(results) == 1
+        spies.wait_until(lambda: any(client.run(spies.busy_threads).values()))
+        results.close()
+    spies.wait_until(lambda: not any(client.run(spies.busy_threads).values()))
+
+
+@pytest.mark.parametrize("n_killed", [1, 2])
+def test_killed_workers_change_no_bit(client, killer, monkeypatch, n_killed):
+    monkeypatch.setattr("committee.learners.trees.learner._CLUSTER_LOT_ROWS", 1)  # a task a tree
+    (X, y), before = table(2000, 3), set(client.run(os.getpid).values())
+    here = c.RandomForestClassifier(60, oob_score=True, random_state=0).fit(X, y)
+    there = c.RandomForestClassifier(**here.get_params()).set_callbacks(killer(n_killed))
+    on_cluster(there, X, y)
+    client.wait_for_workers(2)
+    assert len(before - set(client.run(os.getpid).values())) == n_killed
+    assert there.members_.trees.splits.tobytes() == here.members_.trees.splits.tobytes()
+    assert_array_equal(there.oob_decision_function_, here.oob_decision_function_)

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import NotFittedError
+
+from committee import StackingClassifier
+from committee.core.base import Classifier
+from committee.core.rules import mean_rule
+from committee.data import table as table_module
+from committee.data.encoding import encode
+from committee.learners.external.members import ExternalMembers
+
+X = pd.DataFrame({"soil": ["clay", "sand", "sand"] * 4, "area": np.arange(12)})
+Y = np.array(["ash", "oak", "oak"] * 4)
+
+
+class Prior(Classifier):
+    """The least that an estimator of ours does: it reads the numbers and learns a prior."""
+
+    __module__ = "committee.tests"
+
+    def __init__(self, class_weight=None, warm_start=False, fails=False):
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.fails = fails
+
+    def fit(self, X, y, sample_weight=None):
+        table, target, weight = self._start_fit(X, y, sample_weight)
+        if self.fails:
+            raise RuntimeError("failed")
+        member = DummyClassifier().fit(table.numbers, target.as_y(), weight)
+        self.members_ = ExternalMembers.of([member], table, target)
+        self.rule_ = mean_rule(np.ones(1), target)
+        return self
+
+
+def test_fit_records_columns_and_classes_and_weighs_classes():
+    model = Prior(class_weight={"ash": 6}).fit(X, Y)
+    assert model.feature_names_in_.tolist() == ["soil", "area"]
+    assert_allclose(model.predict_proba(X[:1]), [[0.75, 0.25]])
+    assert model.predict(X[:1]).tolist() == ["ash"]
+    assert not hasattr(model.fit(X.to_numpy(), Y), "feature_names_in_")
+
+
+def test_old_members_do_not_outlive_a_failed_fit():
+    model = Prior().fit(X, Y).set_params(fails=True)
+    with pytest.raises(RuntimeError, match="failed"):
+        model.fit(X[["area"]], Y)
+    with pytest.raises(NotFittedError):
+        model.predict(X[["area"]])
+
+
+def test_a_warm_start_keeps_its_category_codes_and_classes():
+    model = Prior(warm_start=True).fit(X, Y)
+    assert model.fit(X.assign(soil="sand"), Y).schema_.levels[0] == ("clay", "sand")
+    with pytest.raises(ValueError, match="warm_start needs the classes"):
+        model.fit(X, np.where(Y == "oak", "elm", Y))
+
+
+def test_nested_members_share_one_encoding(monkeypatch):
+    encoded = []
+    monkeypatch.setattr(
+        table_module, "encode", lambda schema, X: encoded.append(X) or encode(schema, X)
+    )
+    inner = StackingClassifier([("a", Prior())])
+    StackingClassifier([("a", Prior()), ("inner", inner)]).fit(X, Y)
+    assert sum(isinstance(each, pd.DataFrame) for each in encoded) == 1

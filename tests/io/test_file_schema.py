@@ -1,0 +1,84 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from committee import read_table
+from committee.io.file_schema import find_roles, make_file_schema
+from committee.io.reader import Reader
+from committee.io.records import ReadOptions
+
+TRAINING = "when;sex;size;zip;y\n25/03/2024;female;1,5;02134;a\n02/04/2024;male;2.000;10001;b\n"
+
+
+@pytest.fixture
+def read_like(tmp_path):
+    def read(training, later, target="y", **options):
+        (tmp_path / "old.csv").write_text(training)
+        (tmp_path / "new.csv").write_text(later)
+        reader = Reader(tmp_path / "old.csv", ReadOptions(**options))
+        frame = reader.read([target])
+        roles = find_roles(frame, {target: "target"}, keep=list(frame))
+        model = SimpleNamespace(
+            reading_=make_file_schema(frame, reader.columns, roles, reader.options)
+        )
+        return read_table(tmp_path / "new.csv", like=model)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "when;sex;size;zip\n01/02/2024;female;1.234;02134\n",
+        "ZIP;Size ;other;sex;when\n2134;1234;x;Female ;2024-02-01\n",
+        "when,sex,size,zip\n45323,female,1234.0,2134.0\n",
+    ],
+)
+def test_one_row_is_read_as_the_training_file_was(read_like, later):
+    assert read_like(TRAINING, later).iloc[0].to_dict() == {
+        "when [days]": (pd.Timestamp(2024, 2, 1) - pd.Timestamp(1970, 1, 1)).days,
+        "when [month]": 2,
+        "when [day]": 1,
+        "when [weekday]": 3,
+        "sex": "female",
+        "size": 1234,
+        "zip": "02134",
+    }
+
+
+def test_unseen_categories_are_counted_and_empty_columns_keep_their_kind(read_like):
+    with pytest.warns(UserWarning, match="'sex' has categories unseen.*2 cells, such as 'x'"):
+        frame = read_like(TRAINING, "when,sex,size,zip\n,x,,\n,y,,\n")
+    assert frame.isna().all(axis=None)
+    assert frame["zip"].dtype == "category"
+
+
+def test_missing_columns_are_named(read_like):
+    with pytest.raises(ValueError, match="no column 'sex', 'zip'"):
+        read_like(TRAINING, "when,size\n,1\n")
+
+
+@pytest.mark.parametrize("later", ["5,u\n", "a,5,u\n"])
+def test_without_a_header_the_target_may_be_left_out(read_like, later):
+    frame = read_like("a,1,u\nb,2,v\n", later, "column0", header=False)
+    assert frame.to_dict("list") == {"column1": [5], "column2": ["u"]}
+
+
+def test_roles():
+    rng = np.random.default_rng(0)
+    columns = {
+        "CustomerId": (rng.permutation(40) + 700, "id"),
+        "row": (np.arange(40), "id"),
+        "code": (pd.Categorical([f"c{n}" for n in range(40)]), "id"),
+        "review": (pd.Categorical([f"{n} " + "word " * 20 for n in range(40)]), "free text"),
+        "same": ([3] * 40, "constant"),
+        "nothing": ([np.nan] * 40, "empty"),
+        "flag": ([1, np.nan] * 20, "feature"),
+        "year": (np.arange(1980, 2020), "feature"),
+        "paid": (rng.permutation(40) * 7, "feature"),
+        "shop_id": ([1, 2] * 20, "feature"),
+    }
+    frame = pd.DataFrame({name: values for name, (values, _) in columns.items()})
+    assert find_roles(frame, {}, ()) == {name: role for name, (_, role) in columns.items()}
