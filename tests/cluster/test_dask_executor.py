@@ -14,8 +14,7 @@ from sklearn.callback import FitCallback
 from sklearn.tree import DecisionTreeRegressor
 
 import committee as c
-from committee.parallel.budget import dask_backend
-from committee.parallel.executor import hire_crew
+from committee.parallel.executor import Workload, open_executor
 
 SPREADING = ("Bagging", "RandomForest", "ExtraTrees", "Voting", "Stacking", "Committee")
 
@@ -126,8 +125,8 @@ def test_jobs_that_nobody_awaits_stop(client):
     def work(n_rounds):
         return len(booster(n_estimators=n_rounds, max_leaf_nodes=2).fit(X, y).members_)
 
-    with joblib.parallel_config("dask"), hire_crew(dask_backend(), work) as crew:
-        results = crew.map([1, 2_000_000])
+    with joblib.parallel_config("dask"), open_executor(work, 1, Workload.FITS) as executor:
+        results = executor.map([1, 2_000_000])
         assert next(results) == 1
         spies.wait_until(lambda: any(client.run(spies.busy_threads).values()))
         results.close()

@@ -3,12 +3,8 @@ from threading import Event, active_count
 
 import pytest
 
-from committee.engine.runtime.threads import (
-    cancelled_by,
-    count_threads,
-    map_in_order,
-    stop_if_cancelled,
-)
+from committee.engine.runtime.threads import cancelled_by, map_in_order, stop_if_cancelled
+from committee.parallel.budget import count_threads
 
 
 def test_a_pool_inside_abandoned_work_stops_too():

@@ -18,7 +18,6 @@ from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.learners.external.learner import ExternalLearner
-from committee.parallel import executor as jobs
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(90, 3)), columns=list("abc"))
@@ -91,7 +90,7 @@ def test_nested_seeds_decide_whatever_runs_the_fits(backend):
 
 
 def test_liblinear_keeps_its_seed_on_threads(monkeypatch):
-    monkeypatch.setattr(jobs, "_FEW_CELLS", 0)
+    monkeypatch.setattr("committee.learners.external.threads.is_small", lambda table: False)
     svm, target = LinearSVC(dual=True, C=5, tol=1e-2, max_iter=10**5), Target.of_labels(LABELS)
     members, _ = fit(svm, target, [Draw(1)] * 12, 2)
     assert_array_equal([member.coef_ for member in members], [members[0].coef_] * 12)

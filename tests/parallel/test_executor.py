@@ -10,9 +10,9 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info
 
 import committee
-from committee.engine.runtime.threads import count_threads, thread_budget
 from committee.learners.external.threads import sharing_threads
-from committee.parallel.executor import run_jobs
+from committee.parallel.budget import count_threads, thread_budget
+from committee.parallel.executor import Workload, run_tasks
 
 
 def native_threads():
@@ -23,7 +23,12 @@ def native_threads():
 def test_jobs_divide_the_budget(n_jobs, n_threads, share):
     before = native_threads()
     seen = list(
-        run_jobs(lambda n: (n, count_threads(99), max(native_threads())), n_jobs, n_threads)
+        run_tasks(
+            lambda n: (n, count_threads(99), max(native_threads())),
+            range(n_jobs),
+            n_threads,
+            Workload.FITS,
+        )
     )
     assert [each[:2] for each in seen] == [(n, share) for n in range(n_jobs)]
     assert max(each[2] for each in seen) <= share
@@ -35,7 +40,7 @@ def test_only_brief_jobs_stay_on_the_calling_thread():
         time.sleep(0.01)
         return threading.get_ident()
 
-    first, *others = run_jobs(work, 4, 2, may_be_brief=True)
+    first, *others = run_tasks(work, range(4), 2, Workload.SHORT_FITS)
     assert first == threading.get_ident()
     assert first not in others
 
@@ -74,7 +79,10 @@ def test_ctrl_c_in_a_stack_stops_the_members_on_other_threads(kind):
 
 def test_overlapping_callers_restore_the_limits():
     before = native_threads()
-    first, second = run_jobs(int, 2, 1), run_jobs(int, 2, 1)
+    first, second = (
+        run_tasks(int, range(2), 1, Workload.FITS),
+        run_tasks(int, range(2), 1, Workload.FITS),
+    )
     assert [next(first), next(second), *first, *second] == [0, 0, 1, 1]
     assert native_threads() == before
 

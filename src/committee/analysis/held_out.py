@@ -13,7 +13,6 @@ from committee.core.splitters import Fold, make_folds
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.engine.runtime.threads import thread_budget
 from committee.ensembles.stacking.combiner import FittedCombiner
 from committee.learners.external.estimators import (
     align_classes,
@@ -21,6 +20,7 @@ from committee.learners.external.estimators import (
     member_output,
     row_arguments,
 )
+from committee.parallel.budget import thread_budget
 
 # Fewer members out of bag, like fewer folds, predict worse than the model and widen its intervals.
 _LEAST_OUT_OF_BAG = 25

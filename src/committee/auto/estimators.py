@@ -22,7 +22,7 @@ from committee.data.dataset import Dataset
 from committee.data.groups import group_codes
 from committee.data.weights import weigh_classes
 from committee.engine.runtime.arrays import Floats
-from committee.parallel.budget import dask_backend
+from committee.parallel.executor import count_executor_threads
 from committee.parallel.native_threads import limit_blas
 
 _SHARED_DOCS = """time_budget : float, optional
@@ -99,7 +99,7 @@ class _Committee(ProgressMixin, Model):
         most = sum(recipe.stages.values()) or sum(len(each.values) for each in entries.values())
         progress = Progress(self, most, X, y, fitted, sample_weight=sample_weight)
         # One thread for BLAS, so that the number of threads changes no bit.
-        with limit_blas(1), bench.on_any_cluster(), progress:
+        with limit_blas(1), bench.with_executor(), progress:
             try:
                 for _ in zip(progress, steps, strict=False):
                     progress.note(best_loss=min(each.best.loss for each in trials if each.stages))
@@ -135,8 +135,7 @@ class _Committee(ProgressMixin, Model):
         if self.time_budget is None:
             seconds = usual_seconds(shape, first)
         else:
-            backend = dask_backend()
-            n_threads = backend.effective_n_jobs(-1) if backend else self._n_threads()
+            n_threads = count_executor_threads(self._n_threads())
             seconds = self.time_budget * min(n_threads, 4)
         recipe = Recipe.within(seconds, shape, first, int(draw_seeds(self.random_state, 1)[0]))
         return recipe if self.recipe is None else recipe.following(self.recipe, entries), seconds

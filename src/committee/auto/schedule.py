@@ -57,8 +57,7 @@ class Deadline:
         compiling: list[float] = []  # or loading kernels, which says nothing of later stages
         with event.install_timer("numba:compiler_lock", compiling.append), suppress(_OutOfTime):
             trial.advance(check_time)
-        if self._bench.crew:
-            compiling.append(self._bench.crew.warm_up_seconds)
+        compiling.append(self._bench.executor.warm_up_seconds)
         taken = max(time.perf_counter() - started - sum(compiling), 0)
         self._paces[trial.entry.name] = taken / nominal
         self._nominal, self._taken = self._nominal + nominal, self._taken + taken
@@ -67,7 +66,7 @@ class Deadline:
         return self._taken / self._nominal
 
     def _nominal_wait(self, trial: Trial) -> float:
-        n_fits, n_threads = len(self._bench.trains), (self._bench.crew or self._bench).n_threads
+        n_fits, n_threads = len(self._bench.trains), self._bench.executor.n_threads
         if n_fits == 1 and hasattr(trial.entry.estimator, "n_jobs"):
             return trial.cost() / min(n_threads, 4) ** 0.8
         return trial.cost() / n_fits * -(-n_fits // n_threads)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from copy import copy
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -14,21 +14,21 @@ from committee.auto.portfolio import Entry
 from committee.core.splitters import Fold, check_folds_have_weight
 from committee.data.dataset import Dataset
 from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.threads import map_in_order, thread_budget
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.fold_average import FoldAverageClassifier, FoldAverageRegressor
 from committee.ensembles.stacking.meta_features import meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold, Result
 from committee.learners.dense.inputs import sample_rows
 from committee.learners.external.estimators import fit_member
-from committee.parallel.budget import dask_backend
-from committee.parallel.executor import hire_crew
+from committee.parallel.executor import Workload, open_executor
+from committee.parallel.tasks import Executor
 
 
 class _Job(NamedTuple):
     fold: int
     learner: Any
     most_rows: int
+    check_time: Callable[[], None] | None = None  # Called before the fit; it may raise an error.
 
 
 _Fit = tuple[Any, Result]  # the learner, to be continued
@@ -36,6 +36,8 @@ _Fit = tuple[Any, Result]  # the learner, to be continued
 
 class SearchContext:
     """The folds that all members share. With `refits`, a last fit has all the rows and no test."""
+
+    executor: Executor[_Job, _Fit]  # It exists inside `with_executor`.
 
     def __init__(
         self,
@@ -67,38 +69,36 @@ class SearchContext:
         if rows.weight is not None:
             trains = [train[rows.weight[train] > 0] for train in trains]
         self.trains = [self.fewer(rows, most_rows, train) for train in trains]
-        self.crew: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         """What `_fit` needs on a worker."""
         return {name: getattr(self, name) for name in ("trains", "tests", "method", "seed")}
 
     @contextmanager
-    def on_any_cluster(self) -> Iterator[None]:
-        """Meanwhile, if joblib's backend is Dask, the fits run on its workers."""
-        backend = dask_backend()
-        with hire_crew(backend, self._fit) if backend else nullcontext() as self.crew:
-            yield
+    def with_executor(self) -> Iterator[None]:
+        """`fit_each` works in this block. A cluster's workers keep the folds until it ends."""
+        with open_executor(self._fit, self.n_threads, Workload.KERNELS) as self.executor:
+            try:
+                yield
+            finally:
+                del self.executor  # It refers back to this object, which holds the table.
 
     def fit_each(self, jobs: Sequence[_Job], check_time: Callable[[], None]) -> Iterator[_Fit]:
         """Run the jobs side by side. `check_time` may raise an error between them."""
-        if self.crew:
-            for job, result in zip(jobs, self.crew.map(jobs), strict=True):
-                yield result
-                if job is not jobs[-1]:
-                    check_time()
+        if not self.executor.is_remote:
+            yield from self.executor.map([job._replace(check_time=check_time) for job in jobs])
             return
-        n_workers = min(self.n_threads, len(jobs))
-
-        def fit(job: _Job) -> _Fit:
-            check_time()
-            with thread_budget(self.n_threads // n_workers):
-                return self._fit(job)
-
-        yield from map_in_order(fit, jobs, n_workers)
+        # Remote workers cannot read this process's clock.
+        for job, result in zip(jobs, self.executor.map(jobs), strict=True):
+            yield result
+            if job is not jobs[-1]:
+                check_time()
 
     def _fit(self, job: _Job) -> _Fit:
-        (index, learner, most_rows), started = job, time.perf_counter()
+        index, learner, most_rows, check_time = job
+        if check_time is not None:
+            check_time()
+        started = time.perf_counter()
         table, target, weight = self.fewer(self.trains[index], most_rows)
         model, answers = fit_member(learner, table, target, sample_weight=weight), np.empty((0, 0))
         if index < len(self.tests):

@@ -48,7 +48,7 @@ def _threads(running: Running) -> Iterator[None]:
     import pyarrow
     from threadpoolctl import threadpool_limits
 
-    from committee.engine.runtime.threads import thread_budget
+    from committee.parallel.budget import thread_budget
 
     pyarrow.set_cpu_count(running.jobs)
     with thread_budget(running.jobs), threadpool_limits(running.jobs):

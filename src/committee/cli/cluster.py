@@ -11,8 +11,8 @@ from committee.analysis.comparison import CrossValidation, cross_validate
 from committee.analysis.problem import Fold, Problem
 from committee.cli.options import TrainingOptions
 from committee.cli.progress import counting, fitting
-from committee.parallel.budget import dask_backend
-from committee.parallel.executor import hire_crew
+from committee.parallel.budget import count_threads
+from committee.parallel.executor import Workload, open_executor
 
 _MOST_SECONDS_TO_CONNECT = 10
 
@@ -53,18 +53,19 @@ def cross_validate_anywhere(
     estimators: Mapping[str, Any], problem: Problem, folds: Sequence[Fold]
 ) -> dict[str, CrossValidation]:
     """On a cluster each method's fold is one job, so that the boosters run side by side too."""
-    if (backend := dask_backend()) is None:
-        with fitting(len(estimators) * len(folds)) as fit:
-            return cross_validate(estimators, problem, folds, fit)
-    jobs = [(name, fold) for name in estimators for fold in range(len(folds))]
-    trials = {name: CrossValidation(name) for name in estimators}
-    crew = hire_crew(backend, partial(_try_one, estimators, problem, folds))
-    with crew, counting(len(jobs), "Fits on the cluster") as advance:
-        for done in crew.map(jobs):
-            trial = trials[done.name]
-            trial.scores += done.scores
-            trial.seconds = (trial.seconds or 0) + done.seconds
-            advance()
+    work = partial(_try_one, estimators, problem, folds)
+    with open_executor(work, count_threads(None), Workload.MULTITHREADED_FITS) as executor:
+        if not executor.is_remote:  # Here the progress bar can follow each fit's rounds.
+            with fitting(len(estimators) * len(folds)) as fit:
+                return cross_validate(estimators, problem, folds, fit)
+        jobs = [(name, fold) for name in estimators for fold in range(len(folds))]
+        trials = {name: CrossValidation(name) for name in estimators}
+        with counting(len(jobs), "Fits on the cluster") as advance:
+            for done in executor.map(jobs):
+                trial = trials[done.name]
+                trial.scores += done.scores
+                trial.seconds = (trial.seconds or 0) + (done.seconds or 0)
+                advance()
     return trials
 
 

@@ -19,7 +19,7 @@ from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.weights import check_weights, weigh_classes
 from committee.engine.runtime.arrays import Floats
-from committee.parallel.budget import threads_for
+from committee.parallel.budget import count_threads
 
 
 def reads_tables(estimator: Any) -> bool:
@@ -159,13 +159,7 @@ class Model(BaseEstimator):
         return Table(self.schema_, X, type(self).__name__)
 
     def _n_threads(self) -> int:
-        return threads_for(getattr(self, "n_jobs", None))
-
-    def _may_use_processes(self) -> bool:
-        """As in scikit-learn, a given `n_jobs` allows them. Our own members have no use for any."""
-        templates = self._templates()
-        is_foreign = bool(templates) and not any(isinstance(each, Model) for each in templates)
-        return is_foreign and getattr(self, "n_jobs", None) is not None
+        return count_threads(getattr(self, "n_jobs", None))
 
     def _combine(self, X: Any) -> Floats:
         table = self._table(X)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from committee.data.containers import as_dask_frame, is_dask
-from committee.engine.runtime.threads import thread_budget
+from committee.parallel.budget import thread_budget
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from committee.engine.runtime.threads import count_threads, map_in_order
+from committee.engine.runtime.threads import map_in_order
 from committee.io.columns import ColumnReader, Read
 from committee.io.file_schema import FileSchema
 from committee.io.formats import STANDARD_INPUT, read_blocks
@@ -30,6 +30,7 @@ from committee.io.records import (
     RowBlock,
     quoted,
 )
+from committee.parallel.budget import count_threads
 
 
 def read_table(

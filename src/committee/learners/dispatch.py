@@ -7,13 +7,16 @@ from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats
 from committee.learners.external.learner import ExternalLearner
 from committee.learners.trees.base import EngineTree
+from committee.parallel.budget import count_threads
 
 
-def make_learner(estimator: Any, table: Table, weight: Floats | None, n_threads: int) -> Learner:
+def make_learner(
+    estimator: Any, table: Table, weight: Floats | None, n_jobs: int | None
+) -> Learner:
     """Our trees grow in the engine, from one binning; any other estimator is cloned and fitted.
 
     Rows whose `weight` is zero have no say in the preparation.
     """
     if isinstance(estimator, EngineTree):
-        return estimator.make_learner(table, weight, n_threads)
-    return ExternalLearner(estimator, table, n_threads)
+        return estimator.make_learner(table, weight, count_threads(n_jobs))
+    return ExternalLearner(estimator, table, n_jobs)

@@ -1,45 +1,69 @@
-"""Whether work is to go to a cluster, found out without importing Dask."""
+"""How many threads an estimator may use. Nested ensembles share one budget."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any
+from functools import cache
+from numbers import Integral
+from threading import current_thread, main_thread
 
+import joblib
 from joblib.parallel import get_active_backend
 
-from committee.engine.runtime.threads import count_threads, thread_budget
-
-_granted: ContextVar[int | None] = ContextVar("granted_threads", default=None)
-
-
-def is_under_dask() -> bool:
-    return hasattr(get_active_backend()[0], "client")
+from committee.engine.runtime.threads import current_budget
+from committee.parallel.native_threads import openmp_limit
 
 
-def dask_backend() -> Any:
-    """joblib's Dask backend if it is active, and else None. On a worker, work stays there."""
-    if not is_under_dask():
-        return None
-    from distributed import get_worker
+def count_threads(n_jobs: int | None) -> int:
+    """The number of threads for an estimator's `n_jobs`, within the current budget.
 
-    try:
-        get_worker()
-    except ValueError:
-        return get_active_backend()[0]
-    return None
+    -1 means all available threads and -2 all but one. None means the `n_jobs` of
+    `joblib.parallel_config` if that is set, and otherwise -1.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+    budget = current_budget.get()
+    if n_jobs is not None and n_jobs > 0:
+        return int(min(n_jobs, budget or n_jobs))
+    if budget is not None:
+        return _count_from(budget, n_jobs or -1)
+    # With a preference or a requirement in force, joblib would report n_jobs=1 for unset.
+    backend, configured_n_jobs = get_active_backend(prefer=None, require=None)
+    n_available = _available_threads(in_joblib_worker=bool(backend.nesting_level))
+    return _count_from(n_available, n_jobs or configured_n_jobs or -1)
 
 
 @contextmanager
-def granting(n_threads: int) -> Iterator[None]:
-    """Meanwhile "all cores" are so many, though Dask tells its workers that they have just one."""
-    token = _granted.set(n_threads)
+def thread_budget(n_threads: int) -> Iterator[None]:
+    """Give `n_threads` to the estimators used in this block: all by default, and never more."""
+    token = current_budget.set(n_threads)
     try:
-        with thread_budget(n_threads):
-            yield
+        yield
     finally:
-        _granted.reset(token)
+        current_budget.reset(token)
 
 
-def threads_for(n_jobs: int | None) -> int:
-    """As `count_threads`, but on a worker None and -1 stand for the task's threads."""
-    return count_threads((_granted.get() or n_jobs) if n_jobs is None or n_jobs == -1 else n_jobs)
+def _count_from(n_available: int, n_jobs: int) -> int:
+    return int(n_jobs if n_jobs > 0 else max(1, n_available + 1 + n_jobs))
+
+
+def _available_threads(in_joblib_worker: bool) -> int:
+    """The cores of this process, less what joblib or `threadpoolctl` has reserved for others."""
+    if in_joblib_worker and (_stated_share() is None or current_thread() is not main_thread()):
+        # Only loky tells a worker its share. Other backends usually have a worker on every core.
+        return 1
+    limits = (_cpu_count(), _stated_share(), openmp_limit())
+    return min(limit for limit in limits if limit is not None)
+
+
+@cache
+def _cpu_count() -> int:
+    """Cores left by affinity and container quotas. Reading them takes longer than a prediction."""
+    return int(joblib.cpu_count())
+
+
+@cache
+def _stated_share() -> int | None:
+    """The threads that loky, or a job scheduler, has given to this process."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return int(share) if share.isdecimal() and int(share) > 0 else None

@@ -1,107 +1,205 @@
-"""Run one function, which holds the data, for many jobs on the workers of a Dask cluster."""
+"""The executor that runs tasks on the workers of a Dask cluster."""
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import Any, Self
+from contextlib import ExitStack, contextmanager, suppress
+from threading import Event
+from typing import NamedTuple, Self
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
-from distributed import get_worker
+import joblib
+from distributed import Client, Future, Semaphore, get_client, get_worker, secede
 from numba.core import event
 from sklearn import config_context, get_config
 
+from committee.engine.runtime.arrays import ceil_div
 from committee.engine.runtime.threads import cancelled_by
-from committee.parallel.budget import granting
+from committee.parallel.budget import thread_budget
 from committee.parallel.payload import Payload
+from committee.parallel.tasks import Executor, Result, Task, run_limited
 
-_TASKS_AHEAD = 8  # for each thread; results wait on the workers until their turn
-_MOST_SENDINGS = 4
+_BATCHES_PER_THREAD = 4  # Short tasks are grouped into this many, to even out the threads' loads.
+_MAX_PENDING_PER_THREAD = 8  # Results wait in the workers' memory until their turn.
+_MAX_SCATTERS = 4
+
+# On a worker: the event that cancels each call of `map` that has a batch running there.
+_cancel_events: WeakValueDictionary[str, Event] = WeakValueDictionary()
 
 
-class Crew:
-    """The workers behind joblib's Dask `backend`. Each gets `work` once, and keeps it until exit.
+class _MapCall(NamedTuple):
+    """What all the batches of one call of `map` have in common."""
 
-    joblib itself would send `work` with every task, or lose it for good with a worker.
+    name: str
+    config: dict[str, object]  # The caller's scikit-learn settings.
+    threads_by_worker: dict[str, int]
+    batches_per_worker: int
+
+
+class DaskExecutor(Executor[Task, Result]):
+    """Sends `work` to each worker once, and keeps it there until the `with` block ends.
+
+    joblib's own Dask backend would send it with every task, or lose it for good with a worker.
     """
 
-    def __init__(self, backend: Any, work: Callable[[Any], Any]) -> None:
-        self._backend, self._client = backend, backend.client
-        self._parcel, self._n_sendings = Payload(work), 0
-        self.warm_up_seconds = 0.0  # of the last `map`, spent on imports and on compiling
+    is_remote = True
+
+    def __init__(self, work: Callable[[Task], Result], in_batches: bool = False) -> None:
+        self._payload = Payload(work)
+        self._in_batches = in_batches
+        self._n_scatters = 0
 
     def __enter__(self) -> Self:
-        self._send()
+        with ExitStack() as cleanup:
+            self._client = cleanup.enter_context(_joblib_client())
+            self._copies = cleanup.enter_context(ExitStack())
+            self._scatter()
+            self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for future in (*self._keepers, self._work):
-            future.release()
+        self._cleanup.close()
 
-    def map(self, jobs: Sequence[Any], in_batches: bool = False) -> Iterator[Any]:
-        """Yield `work(job)` for each job in order. Brief ones should go `in_batches`."""
-        size = max(1, len(jobs) // (4 * self.n_threads)) if in_batches else 1
-        batches = deque(jobs[first : first + size] for first in range(0, len(jobs), size))
-        n_rivals, sent = -(-len(batches) // self._n_workers), deque[Any]()
+    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+        size = 1
+        if self._in_batches:
+            size = max(1, len(tasks) // (_BATCHES_PER_THREAD * self.n_threads))
+        batches = deque(tasks[start : start + size] for start in range(0, len(tasks), size))
+        batches_per_worker = ceil_div(len(batches), len(self._threads_by_worker))
+        name = uuid4().hex
+        pending: deque[Future] = deque()
         self.warm_up_seconds = 0.0
         try:
             while batches:
+                call = _MapCall(name, get_config(), self._threads_by_worker, batches_per_worker)
+                n_wanted = min(len(batches), _MAX_PENDING_PER_THREAD * self.n_threads)
                 try:
-                    while len(sent) < min(len(batches), _TASKS_AHEAD * self.n_threads):
-                        sent.append(self._submit(batches[len(sent)], n_rivals))
-                    results, seconds = sent[0].result()
+                    while len(pending) < n_wanted:
+                        pending.append(self._submit(batches[len(pending)], call))
+                    results, warm_up_seconds = pending[0].result()
                 except CancelledError:  # Every worker that held the data has died.
-                    if self._n_sendings == _MOST_SENDINGS:
+                    if self._n_scatters == _MAX_SCATTERS:
                         raise
-                    sent.clear()
-                    self._send()
+                    pending.clear()
+                    self._scatter()
                     continue
                 batches.popleft()
-                sent.popleft().release()
-                self.warm_up_seconds = max(self.warm_up_seconds, seconds)
+                pending.popleft().release()
+                self.warm_up_seconds = max(self.warm_up_seconds, warm_up_seconds)
                 yield from results.open()
         finally:
-            for future in sent:
-                future.release()
+            self._cancel(pending, name)
 
-    def _send(self) -> None:
-        self._n_sendings += 1
-        self.n_threads = self._backend.effective_n_jobs(-1)  # It waits for a first worker.
-        self._n_workers = len(self._client.nthreads())
-        self._work = self._client.scatter(self._parcel, broadcast=True, hash=False)
-        # Dask drops the copies that no task waits for. No worker has the resource to run these.
-        self._keepers = self._client.map(
-            id, [self._work] * self._n_workers, pure=False, resources={"committee-never": 1}
-        )
+    def _scatter(self) -> None:
+        self._copies.close()
+        self._n_scatters += 1
+        self.n_threads = joblib.effective_n_jobs(-1)  # This waits for a first worker.
+        self._work = self._client.scatter(self._payload, broadcast=True, hash=False)
+        self._copies.callback(self._work.release)
+        self._threads_by_worker = self._client.nthreads()
+        self._copies.enter_context(_kept_on(self._client, self._work, [*self._threads_by_worker]))
 
-    def _submit(self, batch: Sequence[Any], n_rivals: int) -> Any:
-        options = self._backend.submit_kwargs | {"key": f"committee-fit-{uuid4().hex}"}
-        order = Payload((batch, get_config()))
-        return self._client.submit(_run, self._work, order, n_rivals, **options)
+    def _submit(self, batch: Sequence[Task], call: _MapCall) -> Future:
+        key = f"committee-fit-{uuid4().hex}"
+        return self._client.submit(_run_batch, self._work, Payload(batch), Payload(call), key=key)
+
+    def _cancel(self, pending: Sequence[Future], name: str) -> None:
+        """Dask drops the batches that have not started. The others have to be told."""
+        is_running = not all(future.done() for future in pending)
+        for future in pending:
+            future.release()
+        if is_running and self._client.status == "running":
+            self._client.run(_set_cancelled, name, on_error="ignore")
 
 
-def _run(work: Payload, order: Payload, n_rivals: int) -> tuple[Payload, float]:
-    """`n_rivals` tasks divide a worker's threads between them."""
-    n_threads, started = get_worker().state.nthreads, time.perf_counter()
-    with granting(n_threads):  # The others wait for this.
-        function, (jobs, config) = work.open(), order.open()
-    waits = [time.perf_counter() - started]
+def is_on_worker() -> bool:
+    """Whether the calling thread is running a Dask task."""
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
+
+
+@contextmanager
+def _joblib_client() -> Iterator[Client]:
+    """A client of the cluster that joblib uses, which need not be Dask's current one."""
+    (addresses,) = joblib.Parallel(n_jobs=-1)([joblib.delayed(_worker_and_scheduler)()])
+    if addresses is None:  # joblib ran the task here, as it does if the cluster has one thread.
+        yield get_client()
+        return
+    worker, scheduler = addresses
+    current = None
+    with suppress(ValueError):
+        current = get_client()
+    if current is not None and worker in current.nthreads():
+        yield current
+        return
+    client = Client(scheduler, set_as_default=False)
+    try:
+        yield client
+    finally:
+        client.close()
+
+
+def _worker_and_scheduler() -> tuple[str, str] | None:
+    if not is_on_worker():
+        return None
+    return get_worker().address, get_worker().scheduler.address
+
+
+@contextmanager
+def _kept_on(client: Client, data: Future, workers: Sequence[str]) -> Iterator[None]:
+    """Keep a copy of `data` on each worker in this block.
+
+    Dask's memory manager drops the copies that no task needs. So each worker gets a task that
+    needs the data and waits for a semaphore, whose lease also ends if this process is killed.
+    """
+    with client.as_current():
+        semaphore = Semaphore(max_leases=1)
+    with semaphore:
+        holders = [
+            client.submit(_hold, data, semaphore, workers=[worker], pure=False)
+            for worker in workers
+        ]
+        try:
+            yield
+        finally:
+            for holder in holders:
+                holder.release()
+
+
+def _hold(data: object, semaphore: Semaphore) -> None:
+    secede()  # A task that only waits should not take one of the worker's threads.
+    with semaphore:
+        pass
+
+
+def _run_batch(
+    work: Payload[Callable[[Task], Result]], batch: Payload[Sequence[Task]], call: Payload[_MapCall]
+) -> tuple[Payload[list[Result]], float]:
+    """Return the batch's results, and the seconds spent on unpacking, importing and compiling."""
+    started = time.perf_counter()
+    name, config, threads_by_worker, batches_per_worker = call.open()
+    cancelled = _cancel_events.setdefault(name, Event())
+    # A worker that has joined since the data was sent is taken to be like the smallest.
+    n_threads = threads_by_worker.get(get_worker().address, min(threads_by_worker.values()))
+    with thread_budget(n_threads):  # The worker's other batches wait for this, so it has them all.
+        function = work.open()
+        tasks = batch.open()
+    warm_ups = [time.perf_counter() - started]
+    share = max(1, n_threads // batches_per_worker)
     with (
         config_context(**config),
-        granting(max(1, n_threads // n_rivals)),
-        cancelled_by(_Cancelled()),  # type: ignore[arg-type]
-        event.install_timer("numba:compiler_lock", waits.append),
+        cancelled_by(cancelled),
+        event.install_timer("numba:compiler_lock", warm_ups.append),
     ):
-        results = Payload([function(job) for job in jobs])
-    return results, sum(waits)
+        results = Payload([run_limited(function, share, task) for task in tasks])
+    return results, sum(warm_ups)
 
 
-class _Cancelled:
-    """Set once nobody wants the running task's result. Dask itself lets such a task run on."""
-
-    def __init__(self) -> None:
-        worker = get_worker()
-        self._task = worker.state.tasks[worker.get_current_task()]
-
-    def is_set(self) -> bool:
-        return self._task.state == "cancelled"
+def _set_cancelled(name: str) -> None:
+    if (cancelled := _cancel_events.get(name)) is not None:
+        cancelled.set()

@@ -1,123 +1,93 @@
-"""Run estimators side by side under joblib, all within one budget of threads."""
+"""Choose where tasks run: on threads, through joblib, or on a Dask cluster."""
 
-import time
-from collections.abc import Callable, Iterator
-from functools import partial
-from threading import Event
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum, auto
+from multiprocessing import parent_process
+from threading import main_thread
 
-from joblib.parallel import LokyBackend, ThreadingBackend, get_active_backend
-from sklearn import config_context, get_config
-from sklearn.utils.parallel import Parallel, delayed
+import joblib
+from joblib.parallel import BACKENDS, get_active_backend
 
-from committee.engine.runtime.threads import (
-    cancelled_by,
-    map_in_order,
-    stop_if_cancelled,
-    thread_budget,
-)
-from committee.parallel.budget import dask_backend, is_under_dask, threads_for
-from committee.parallel.native_threads import limit_blas, limit_threads
-from committee.parallel.processes import map_with_processes, may_start_processes
-
-Result = TypeVar("Result")
-
-_SECONDS_WORTH_A_THREAD = 0.008  # shorter jobs are mostly Python, and joblib polls every 0.01
-_PREDICTION_WORTH_A_THREAD = 0.001  # seconds; a prediction has far less Python than a fit
+from committee.parallel.joblib_executor import JoblibProcessExecutor, JoblibThreadExecutor
+from committee.parallel.tasks import Executor, Result, Task
+from committee.parallel.thread_executor import PredictionExecutor, SerialExecutor, ThreadExecutor
 
 
-def run_jobs(
-    work: Callable[[int], Result],
-    n_jobs: int,
-    n_threads: int,
-    *,
-    in_turn: bool = False,
-    may_be_brief: bool = False,
-    may_use_processes: bool = False,
-) -> Iterator[Result]:
-    """Yield `work(0)`, `work(1)`... On threads, unless `joblib.parallel_config` says otherwise.
+class Workload(Enum):
+    """What the tasks are like. All but predictions go to a Dask cluster if one is active."""
 
-    Jobs divide the threads between them or, `in_turn`, each has them all. Jobs that `may_be_brief`
-    run on the calling thread for as long as they prove so. A Dask cluster is not held to
-    `n_threads`.
+    KERNELS = auto()  # Our compiled code, which releases the GIL: on threads.
+    PREDICTIONS = auto()  # Members' predictions: on threads, if they prove long enough.
+    FITS = auto()  # Any estimators' fits: on threads, or on the user's joblib backend.
+    SHORT_FITS = auto()  # As FITS, but on the calling thread for as long as they prove short.
+    GIL_BOUND_FITS = auto()  # As FITS, but in worker processes unless the user chose a backend.
+    MULTITHREADED_FITS = auto()  # Fits that can each use all the threads: one at a time.
+
+
+def run_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int, workload: Workload
+) -> Generator[Result]:
+    """Yield `work(task)` for each task in order, computed side by side."""
+    with open_executor(work, n_threads, workload, n_tasks=len(tasks)) as executor:
+        yield from executor.map(tasks)
+
+
+@contextmanager
+def open_executor(
+    work: Callable[[Task], Result], n_threads: int, workload: Workload, n_tasks: int | None = None
+) -> Iterator[Executor[Task, Result]]:
+    """An executor of `work`, for any number of calls to `map`.
+
+    A cluster's workers receive `work` once, and are not held to `n_threads`. Give `n_tasks` if it
+    is known, so that a single task stays in this process.
     """
-    if n_jobs > 1 and (backend := dask_backend()):
-        with hire_crew(backend, work) as crew:
-            yield from crew.map(range(n_jobs), in_batches=may_be_brief)
-        return
-    n_workers = 1 if in_turn else max(1, min(n_jobs, n_threads))
-    share, n_done, started = n_threads // n_workers, 0, time.perf_counter()
-    if may_use_processes and n_workers > 1 and _has_default_backend() and may_start_processes():
-        with limit_blas(share):
-            held = partial(_held_to, share, work)
-            yield from map_with_processes(held, n_jobs, n_workers, n_threads, may_be_brief)
-        return
-    is_here = n_workers == 1 or (may_be_brief and _is_on_threads())
-    with limit_blas(share):
-        while is_here and n_done < n_jobs:
-            yield _within(share, work, n_done, None)
-            n_done += 1
-            is_brief = time.perf_counter() - started < n_done * _SECONDS_WORTH_A_THREAD
-            is_here = n_workers == 1 or is_brief or n_done == n_jobs - 1
-        if n_done < n_jobs:
-            require = "sharedmem" if is_under_dask() else None
-            pool = Parallel(n_workers, prefer="threads", require=require, return_as="generator")
-            abandoned = Event() if _is_on_threads() else None  # joblib stops processes itself.
-            try:
-                jobs = range(n_done, n_jobs)
-                yield from pool(delayed(_within)(share, work, job, abandoned) for job in jobs)
-            finally:
-                if abandoned:
-                    abandoned.set()
+    is_single = n_tasks is not None and n_tasks <= 1
+    if workload is not Workload.PREDICTIONS and not is_single and _has_cluster():
+        from committee.parallel.dask_executor import DaskExecutor
+
+        with DaskExecutor(work, in_batches=workload is Workload.SHORT_FITS) as executor:
+            yield executor
+    else:
+        yield _local_executor(work, n_threads, workload, is_single)
 
 
-def run_predictions(work: Callable[[int], Result], n_jobs: int, n_threads: int) -> Iterator[Result]:
-    """As `run_jobs`, but always in this process, and on threads if the first job proves long."""
-    started = time.perf_counter()
-    first = [work(job) for job in range(min(n_jobs, 1))]
-    is_brief = time.perf_counter() - started < _PREDICTION_WORTH_A_THREAD
-    yield from first
-    if is_brief or n_threads == 1 or n_jobs < 3:
-        yield from map(work, range(1, n_jobs))
-        return
-    n_workers, config = min(n_threads, n_jobs - 1), get_config()
-
-    def configured(job: int) -> Result:
-        with config_context(**config):
-            return _held_to(n_threads // n_workers, work, job)
-
-    yield from map_in_order(configured, range(1, n_jobs), n_workers)
+def count_executor_threads(n_threads: int) -> int:
+    """The threads that an executor of fits would have: the cluster's, or else `n_threads`."""
+    return int(joblib.effective_n_jobs(-1)) if _has_cluster() else n_threads
 
 
-def hire_crew(backend: Any, work: Callable[[Any], Any]) -> Any:
-    """A `Crew` for `work`, whose libraries keep to each task's threads."""
-    from committee.parallel.dask_executor import Crew
-
-    return Crew(backend, partial(_on_worker, work))
-
-
-def _on_worker(work: Callable[[Any], Result], job: Any) -> Result:
-    return _held_to(threads_for(None), work, job)
-
-
-def _held_to(n_threads: int, work: Callable[[Any], Result], job: Any) -> Result:
-    with limit_blas(n_threads):
-        return _within(n_threads, work, job, None)
-
-
-def _has_default_backend() -> bool:
-    """Only a backend that the user has not chosen gives way to a preference for threads."""
-    return isinstance(get_active_backend()[0], LokyBackend) and _is_on_threads()
+def _local_executor(
+    work: Callable[[Task], Result], n_threads: int, workload: Workload, is_single: bool
+) -> Executor[Task, Result]:
+    if workload is Workload.KERNELS:
+        return ThreadExecutor(work, n_threads)
+    if workload is Workload.PREDICTIONS:
+        return PredictionExecutor(work, n_threads)
+    if workload is Workload.MULTITHREADED_FITS or n_threads == 1 or is_single:
+        return SerialExecutor(work, n_threads)
+    wants_processes = workload is Workload.GIL_BOUND_FITS and _may_start_processes()
+    # joblib follows a preference only if the user has not chosen a backend.
+    backend, _ = get_active_backend() if wants_processes else get_active_backend(prefer="threads")
+    if _is_backend(backend, "threading") or _is_backend(backend, "dask"):
+        return JoblibThreadExecutor(work, n_threads, workload is Workload.SHORT_FITS)
+    return JoblibProcessExecutor(work, n_threads, backend)
 
 
-def _is_on_threads() -> bool:
-    return is_under_dask() or isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
+def _has_cluster() -> bool:
+    """Whether joblib's backend is Dask. Work that is already on a worker stays there."""
+    if not _is_backend(get_active_backend()[0], "dask"):
+        return False
+    from committee.parallel.dask_executor import is_on_worker
+
+    return not is_on_worker()
 
 
-def _within(
-    n_threads: int, work: Callable[[int], Result], index: int, abandoned: Event | None
-) -> Result:
-    # OpenMP's limit belongs to the thread that sets it; that of BLAS, to the process.
-    with thread_budget(n_threads), limit_threads("openmp", n_threads), cancelled_by(abandoned):
-        stop_if_cancelled()
-        return work(index)
+def _is_backend(backend: joblib.ParallelBackendBase, name: str) -> bool:
+    """joblib registers "dask" on its first use, so this question does not import Dask."""
+    return type(backend) is BACKENDS.get(name)
+
+
+def _may_start_processes() -> bool:
+    """A worker process starts none of its own, and none can start while Python shuts down."""
+    return parent_process() is None and main_thread().is_alive()

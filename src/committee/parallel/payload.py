@@ -1,40 +1,49 @@
-"""Objects on their way between processes."""
+"""Objects on their way to and from the workers of a Dask cluster."""
 
 import pickle
 from threading import Lock
-from typing import Any
+from typing import Generic, TypeVar
 
 import cloudpickle
 import dask
 import numpy as np
+from dask.delayed import Delayed
+from numpy.typing import NDArray
+
+Content = TypeVar("Content")
 
 
-class Payload:
-    """A snapshot of an object, which each process unpacks once, when a task first needs it.
+class Payload(Generic[Content]):
+    """A pickled snapshot of an object, which each process unpickles once, on first use.
 
-    Dask's own transport may hand over arrays at odd addresses, which the kernels cannot read.
+    Dask's own transport may hand over unaligned arrays, which the kernels cannot read.
     """
 
-    def __init__(self, content: Any) -> None:
-        packed = cloudpickle.dumps(content, pickle.HIGHEST_PROTOCOL)
-        self.__setstate__({"packed": np.frombuffer(packed, np.uint8)})
+    def __init__(self, content: Content) -> None:
+        pickled = cloudpickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+        # Dask sends an array without copying it.
+        self.__setstate__({"pickled": np.frombuffer(pickled, np.uint8)})
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"packed": self._packed}
+    def __getstate__(self) -> dict[str, NDArray[np.uint8]]:
+        return {"pickled": self._pickled}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._packed, self._lock, self._opened = state["packed"], Lock(), list[Any]()
+    def __setstate__(self, state: dict[str, NDArray[np.uint8]]) -> None:
+        self._pickled = state["pickled"]
+        self._lock = Lock()
+        self._is_open = False
 
     def __sizeof__(self) -> int:
-        return self._packed.nbytes
+        return self._pickled.nbytes
 
-    def open(self) -> Any:
+    def open(self) -> Content:
+        """The object. All threads of a process get the same one."""
         with self._lock:
-            if not self._opened:
-                self._opened.append(pickle.loads(self._packed.data))
-            return self._opened[0]
+            if not self._is_open:
+                self._content: Content = pickle.loads(self._pickled.data)
+                self._is_open = True
+            return self._content
 
 
-def shared_payload(content: Any) -> Any:
+def shared_payload(content: object) -> Delayed:
     """A `Payload` for many tasks of a graph, which holds it once."""
     return dask.delayed(Payload(content), traverse=False)

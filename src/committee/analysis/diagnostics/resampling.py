@@ -17,7 +17,6 @@ from committee.data.containers import as_container, take
 from committee.data.groups import group_codes
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.threads import count_threads, thread_budget
 from committee.ensembles.bagging.draws import Draws, Sampling, plan_draws
 from committee.learners.external.estimators import (
     fit_keyword,
@@ -25,7 +24,8 @@ from committee.learners.external.estimators import (
     member_output,
     seeded_clone,
 )
-from committee.parallel.executor import run_jobs
+from committee.parallel.budget import count_threads, thread_budget
+from committee.parallel.executor import Workload, run_tasks
 
 _IN_BAG = 0.632
 _OUT_OF_BAG = 0.368
@@ -241,7 +241,8 @@ class _Refits:
 
     def out_of_bag(self, votes: bool, n_jobs: int | None) -> Iterator[tuple[Any, Floats]]:
         """For each round that leaves rows out: those, and what its model says of them."""
-        rounds = run_jobs(partial(self._round, votes), len(self.draws), count_threads(n_jobs))
+        work = partial(self._round, votes)
+        rounds = run_tasks(work, range(len(self.draws)), count_threads(n_jobs), Workload.FITS)
         return (each for each in rounds if each is not None)
 
     def _round(self, votes: bool, index: int) -> tuple[NDArray[np.intp], Floats] | None:

@@ -12,7 +12,7 @@ from committee.core.parameters import check_number, draw_seeds
 from committee.core.shapley import Orders, shapley_values
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.engine.runtime.threads import thread_budget
+from committee.parallel.budget import thread_budget
 
 _STEPS = 128 * 128  # columns times orders, in an estimate by default
 

@@ -14,10 +14,10 @@ from committee.core.rules import WeightedMedian, WeightedSum
 from committee.core.shapley import AllCoalitions, Orders, shapley_values
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.engine.runtime.threads import thread_budget
 from committee.engine.shap.median import median_effects
 from committee.ensembles.stacking.meta_features import join_features, meta_features
 from committee.learners.external.estimators import member_output
+from committee.parallel.budget import thread_budget
 
 _EXACT_IN_A_MEDIAN, _EXACT_IN_A_STACK = 8, 12  # members
 

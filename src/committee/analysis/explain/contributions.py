@@ -10,7 +10,7 @@ from committee.analysis.parts import EnsembleView
 from committee.core.rules import WeightedSum
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.threads import thread_budget
+from committee.parallel.budget import thread_budget
 
 _BEFORE_LINK = {"logistic": "log odds", "softmax": "log odds", "exp": "log value"}
 

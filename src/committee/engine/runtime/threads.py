@@ -1,143 +1,116 @@
-"""One budget of threads, shared by nested ensembles, and a pool that spends it."""
+"""The engine's pool of threads, and the cancelling of work that runs in it."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
-from numbers import Integral
 from threading import Event, Semaphore, Thread, current_thread, main_thread
 from typing import TypeVar
 
-import joblib
+from committee.engine.runtime.arrays import ceil_div
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_STEPS_PER_THREAD = 200_000  # Starting one takes a tenth of a millisecond.
-_STEPS_PER_TASK = 400_000_000  # The more rows share a walk, the less each costs.
-_AHEAD = 4  # results a thread that may wait to be taken
+# Costs are counted in steps of a nanosecond or two.
+_MIN_STEPS_PER_THREAD = 200_000  # Starting a thread takes a tenth of a millisecond.
+_MAX_STEPS_PER_TASK = 400_000_000  # Long tasks cost less per row, but Ctrl-C waits for them.
+_MAX_PENDING_PER_THREAD = 4  # Results that may wait for the caller to take them.
 
-_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
-_abandoned: ContextVar[tuple[Event, ...]] = ContextVar("abandoned", default=())
-
-
-@cache
-def _usable_cores() -> int:
-    """Cores left by affinity and container quotas. Reading them takes longer than a prediction."""
-    # joblib's worker processes, and many job schedulers, state their share in this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return min(joblib.cpu_count(), int(share) if share.isdecimal() and int(share) else 1 << 30)
-
-
-def count_threads(n_jobs: int | None) -> int:
-    """Threads for `n_jobs` (None and -1: all cores; -2: all but one), within the budget."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
-    if n_jobs is None or n_jobs < 0:
-        n_jobs = max(1, _usable_cores() + 1 + (n_jobs or -1))
-    return int(min(n_jobs, _budget.get() or n_jobs))
-
-
-@contextmanager
-def thread_budget(n_threads: int) -> Iterator[None]:
-    """Hold every estimator that this thread uses meanwhile to at most `n_threads`."""
-    token = _budget.set(n_threads)
-    try:
-        yield
-    finally:
-        _budget.reset(token)
+# The threads that the running task may use, if it is held to any. See `parallel.budget`.
+current_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
+# There is an event for each enclosing pool, since cancelling a pool cancels those inside it.
+_cancel_events: ContextVar[tuple[Event, ...]] = ContextVar("cancel_events", default=())
 
 
 def stop_if_cancelled() -> None:
-    """For long work in a pool to call now and then: Ctrl-C reaches the main thread only."""
-    if any(signal.is_set() for signal in _abandoned.get()):
+    """Raise `CancelledError` if the running task's result is no longer wanted.
+
+    Long tasks call this now and then, because Ctrl-C reaches only the main thread.
+    """
+    if any(event.is_set() for event in _cancel_events.get()):
         raise CancelledError
 
 
 @contextmanager
-def cancelled_by(signal: Event | None) -> Iterator[None]:
-    """Meanwhile, `stop_if_cancelled` on this thread heeds a signal from another."""
-    token = _abandoned.set(_signals_with(signal))
+def cancelled_by(event: Event) -> Iterator[None]:
+    """In this block, `stop_if_cancelled` raises once another thread has set `event`."""
+    token = _cancel_events.set((*_cancel_events.get(), event))
     try:
         yield
     finally:
-        _abandoned.reset(token)
-
-
-def _signals_with(signal: Event | None) -> tuple[Event, ...]:
-    """Work in a nested pool is abandoned with any pool around it."""
-    return (*_abandoned.get(), signal) if signal else _abandoned.get()
+        _cancel_events.reset(token)
 
 
 def map_in_order(
     work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> Iterator[Result]:
-    """Like `map`, on threads, of which the caller is one. Little is done ahead, so memory is flat.
+    """Like `map`, on threads, of which the caller is one. Few results are computed ahead.
 
-    The others live for one call: there is no thread for a fork to lose or for callers to share.
+    The other threads live for one call, so a fork loses none and callers share none.
     """
     if n_threads == 1:
         yield from map(work, items)
         return
     waiting: deque[tuple[Item, Future[Result]]] = deque((item, Future()) for item in items)
-    outcomes = deque(outcome for _, outcome in waiting)
-    abandoned, room = Event(), Semaphore(_AHEAD * n_threads)
-    signals = _signals_with(abandoned)
+    futures = deque(future for _, future in waiting)
+    free_slots = Semaphore(_MAX_PENDING_PER_THREAD * n_threads)
+    cancelled = Event()
+    cancel_events = (*_cancel_events.get(), cancelled)
 
-    def help_out() -> None:
-        while room.acquire() and _do_next(work, waiting, signals):
+    def run_worker() -> None:
+        while free_slots.acquire() and _run_next(work, waiting, cancel_events):
             pass
 
-    others = [Thread(target=help_out, daemon=True) for _ in range(min(n_threads, len(waiting)) - 1)]
+    n_workers = min(n_threads, len(waiting)) - 1
+    workers = [Thread(target=run_worker, daemon=True) for _ in range(n_workers)]
     try:
-        for thread in others:
-            thread.start()
-        while outcomes:
-            while waiting and not outcomes[0].done() and room.acquire(blocking=False):
-                _do_next(work, waiting, signals)
-            yield outcomes.popleft().result()
-            room.release()
+        for worker in workers:
+            worker.start()
+        while futures:
+            while waiting and not futures[0].done() and free_slots.acquire(blocking=False):
+                _run_next(work, waiting, cancel_events)
+            yield futures.popleft().result()
+            free_slots.release()
     finally:
         waiting.clear()
-        abandoned.set()
-        room.release(n_threads)
-        for thread in filter(Thread.is_alive, others):
-            thread.join()
+        cancelled.set()
+        free_slots.release(n_threads)
+        for worker in filter(Thread.is_alive, workers):
+            worker.join()
 
 
-def _do_next(
+def _run_next(
     work: Callable[[Item], Result],
     waiting: deque[tuple[Item, Future[Result]]],
-    signals: tuple[Event, ...],
+    cancel_events: tuple[Event, ...],
 ) -> bool:
-    """Do the next task on this thread alone, and say whether there was one."""
+    """Run the next task with a budget of one thread. Return whether there was a task."""
     try:
-        item, outcome = waiting.popleft()
+        item, future = waiting.popleft()
     except IndexError:
         return False
     context = copy_context()
-    context.run(_budget.set, 1)
-    context.run(_abandoned.set, signals)
+    context.run(current_budget.set, 1)
+    context.run(_cancel_events.set, cancel_events)
     try:
-        outcome.set_result(context.run(work, item))
+        future.set_result(context.run(work, item))
     except BaseException as error:
-        outcome.set_exception(error)
+        future.set_exception(error)
         if isinstance(error, KeyboardInterrupt) and current_thread() is main_thread():
             raise  # Ctrl-C must not wait for the tasks before this one.
     return True
 
 
 def row_ranges(n_rows: int, cost_per_row: float, n_threads: int) -> list[tuple[int, int]]:
-    """Cut rows into tasks: none too short to be worth a thread, none so long that Ctrl-C waits.
+    """Divide rows into ranges that are worth a thread, yet too short to keep Ctrl-C waiting.
 
     The cost is in steps of a nanosecond or two.
     """
     cost = int(n_rows * cost_per_row)
-    n_threads = min(n_threads, 1 + cost // _STEPS_PER_THREAD)
-    n_tasks = min(n_rows, n_threads * (1 + cost // (n_threads * _STEPS_PER_TASK)))
+    n_threads = min(n_threads, 1 + cost // _MIN_STEPS_PER_THREAD)
+    n_tasks = min(n_rows, n_threads * (1 + cost // (n_threads * _MAX_STEPS_PER_TASK)))
     return [(n_rows * task // n_tasks, n_rows * (task + 1) // n_tasks) for task in range(n_tasks)]
 
 
@@ -148,11 +121,15 @@ def for_each_range(
     n_threads: int,
     block: int = 1,
 ) -> None:
-    """Tasks are cut as evenly as can be without adding to the blocks of so many rows."""
-    if n_rows * cost_per_row < _STEPS_PER_THREAD:
+    """Call `work((start, stop))` on threads, for ranges that together cover the rows.
+
+    For a kernel that takes `block` rows at a time, the ranges add no blocks to the total.
+    """
+    if n_rows * cost_per_row < _MIN_STEPS_PER_THREAD:
         work((0, n_rows))
     else:
-        n_blocks = -(-n_rows // block)
+        n_blocks = ceil_div(n_rows, block)
         blocks = row_ranges(n_blocks, cost_per_row * n_rows / n_blocks, n_threads)
         ranges = [(n_rows * start // n_blocks, n_rows * stop // n_blocks) for start, stop in blocks]
-        deque(map_in_order(work, ranges, min(n_threads, len(ranges))), maxlen=0)
+        for _ in map_in_order(work, ranges, min(n_threads, len(ranges))):
+            pass

@@ -170,11 +170,9 @@ class BaggedEnsemble(HomogeneousEnsemble):
         member = self._template()
         routed = process_routing(self, "fit", **fit_params) if fit_params else {}
         given = group_arguments(member, groups) | routed.get("estimator", {}).get("fit", {})
-        if given or self._may_use_processes():
-            return ExternalLearner(
-                member, table, self._n_threads(), given, self._may_use_processes()
-            )
-        return make_learner(member, table, weight, self._n_threads())
+        if given:
+            return ExternalLearner(member, table, self.n_jobs, given)
+        return make_learner(member, table, weight, self.n_jobs)
 
     def _each_draw(self) -> list[tuple[Draws, int]]:
         self._check_fitted()

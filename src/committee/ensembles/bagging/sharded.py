@@ -23,7 +23,7 @@ from committee.data.weights import balancing_factors, weigh_classes
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.bagging.draws import Draws, column_draws, plan_draws
 from committee.ensembles.bagging.out_of_bag import OutOfBag, check_leaves_rows_out
-from committee.parallel.budget import granting
+from committee.parallel.budget import thread_budget
 from committee.parallel.payload import Payload, shared_payload
 
 Seeds = NDArray[np.int64]
@@ -159,7 +159,7 @@ def _joined(lots: Sequence[Any]) -> Any:
 
 def _grow(shard: Shard, packed: Payload, seeds: Seeds) -> Payload:
     plan = packed.open()
-    with granting(1):
+    with thread_budget(1):
         table, target, weight, draws = plan.read(shard, seeds)
         learner = plan.model._learner(table, weight, draws.groups, {})
         return Payload(learner.collect([each.member for each in learner.fit_many(target, draws)]))
@@ -183,7 +183,7 @@ def _score(
     plan = packed.open()
     table, target, _, draws = plan.read(shard, seeds)
     out_of_bag, metric = OutOfBag(target), plan.model.oob_score
-    with granting(1):
+    with thread_budget(1):
         for index, output in enumerate(members.open().outputs(table, plan.model._votes)):
             place, own_shard = divmod(index, n_shards)
             if own_shard == first:

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.threads import thread_budget
 from committee.ensembles.stacking.meta_features import join_features, meta_features
 from committee.learners.external.estimators import member_output
+from committee.parallel.budget import thread_budget
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,6 @@ from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.threads import thread_budget
 from committee.ensembles.stacking.meta_features import meta_features
 from committee.ensembles.stacking.out_of_fold import Candidate, OutOfFold, Result, Trained, train
 from committee.learners.external.estimators import (
@@ -29,6 +28,7 @@ from committee.learners.external.estimators import (
     row_arguments,
     seeded_clone,
 )
+from committee.parallel.budget import thread_budget
 
 
 class Training(NamedTuple):
@@ -260,8 +260,7 @@ class NamedEnsemble(TransformerMixin, Model):
             target,
             folds,
             refit=refit,
-            n_threads=self._n_threads(),
-            may_use_processes=self._may_use_processes(),
+            n_jobs=self.n_jobs,
             report=self._report,
         )
 

@@ -13,12 +13,14 @@ from sklearn.base import clone
 from committee.core.base import reads_tables
 from committee.core.splitters import Fold, shuffled_folds
 from committee.data.containers import cut_to_rows
-from committee.data.table import Table, is_small
+from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.meta_features import meta_features
 from committee.learners.external.estimators import fit_member
-from committee.parallel.executor import run_jobs
+from committee.learners.external.threads import fit_workload
+from committee.parallel.budget import count_threads
+from committee.parallel.executor import Workload, run_tasks
 
 
 class Candidate(NamedTuple):
@@ -52,8 +54,7 @@ def train(
     folds: Sequence[Fold],
     *,
     refit: bool,
-    n_threads: int,
-    may_use_processes: bool,
+    n_jobs: int | None,
     report: Callable[[int, int, str, float], None],
 ) -> list[Trained]:
     """Fit each candidate on each fold, as one queue of jobs on one budget of threads.
@@ -64,16 +65,11 @@ def train(
     parts: list[Fold | None] = [*([None] if refit else []), *folds]  # the longest fits first
     jobs = [(candidate, part) for part in parts for candidate in candidates]
     work = partial(_run, jobs, table, target, not refit)
+    workload = fit_workload([each.estimator for each in candidates], table, n_jobs)
     # Few unequal fits side by side would leave the longest to one thread, so ours take turns.
-    in_turn = not folds and any(_is_threaded(each.estimator) for each in candidates)
-    finished = run_jobs(
-        work,
-        len(jobs),
-        n_threads,
-        in_turn=in_turn,
-        may_be_brief=is_small(table),
-        may_use_processes=may_use_processes,
-    )
+    if not folds and any(_is_threaded(each.estimator) for each in candidates):
+        workload = Workload.MULTITHREADED_FITS
+    finished = run_tasks(work, range(len(jobs)), count_threads(n_jobs), workload)
     results = []
     for result, (candidate, _) in zip(finished, jobs, strict=True):
         results.append(result)

@@ -19,7 +19,6 @@ from committee.core.parameters import ParameterError, check_choice, check_flag, 
 from committee.core.splitters import Fold
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.engine.runtime.threads import thread_budget
 from committee.ensembles.stacking.blend import BlendClassifier, BlendRegressor
 from committee.ensembles.stacking.combiner import FittedCombiner
 from committee.ensembles.stacking.fold_average import FoldAverageClassifier, FoldAverageRegressor
@@ -39,6 +38,7 @@ from committee.learners.external.estimators import (
     seeded_clone,
 )
 from committee.learners.external.members import ExternalMembers
+from committee.parallel.budget import thread_budget
 
 _SHARED_DOCS = """cv : int, float, splitter, list of splits or "prefit", default=None
         How the combiner gets answers on rows that the members did not learn from.

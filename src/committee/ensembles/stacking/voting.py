@@ -14,10 +14,10 @@ from committee.core.rules import mean_rule
 from committee.data.targets import one_hot
 from committee.data.weights import check_weights
 from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.threads import thread_budget
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.named import NamedEnsemble, Training
 from committee.learners.external.members import ExternalMembers
+from committee.parallel.budget import thread_budget
 from committee.parallel.native_threads import limit_blas
 
 _SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None

@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 from committee.core.base import flatten
 from committee.core.contracts import Draw, Fitted
 from committee.data.containers import cut_to_rows
-from committee.data.table import Table, is_small
+from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats
 from committee.learners.external.estimators import (
@@ -27,7 +27,9 @@ from committee.learners.external.members import ExternalMembers
 from committee.learners.external.shortcuts import (
     may_learn_from_numbers,
 )
-from committee.parallel.executor import run_jobs
+from committee.learners.external.threads import fit_workload
+from committee.parallel.budget import count_threads
+from committee.parallel.executor import run_tasks
 
 
 class ExternalLearner:
@@ -37,14 +39,14 @@ class ExternalLearner:
         self,
         estimator: Any,
         table: Table,
-        n_threads: int,
+        n_jobs: int | None,
         fit_params: Mapping[str, Any] | None = None,
-        may_use_processes: bool = False,
     ) -> None:
-        self._fit_params, self._may_use_processes = fit_params or {}, may_use_processes
+        self._fit_params = fit_params or {}
+        self._workload = fit_workload([estimator], table, n_jobs)
         self._gives_numbers = may_learn_from_numbers(estimator, table)
         self._counts_as_weights = has_fit_parameter(estimator, "sample_weight")
-        self._estimator, self._table, self._n_threads = estimator, table, n_threads
+        self._estimator, self._table, self._n_threads = estimator, table, count_threads(n_jobs)
         self._keyword = fit_keyword(estimator, "sample_weight")
         self.takes_weights = self._keyword is not None
 
@@ -52,20 +54,15 @@ class ExternalLearner:
         # A member may keep what it is given.
         target = Target(target.values.copy(), target.classes)
         draw = draw if draw.weight is None else draw._replace(weight=draw.weight.copy())
-        (fitted,) = run_jobs(lambda _: self._fit_and_predict(target, draw), 1, self._n_threads)
+        work = partial(self._fit_and_predict, target)
+        (fitted,) = run_tasks(work, [draw], self._n_threads, self._workload)
         return fitted
 
     def fit_many(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
     ) -> Iterator[Fitted]:
         work = partial(self._fit_draw, target, draws, out_of_bag, votes)
-        return run_jobs(
-            work,
-            len(draws),
-            self._n_threads,
-            may_be_brief=is_small(self._table),
-            may_use_processes=self._may_use_processes,
-        )
+        return run_tasks(work, range(len(draws)), self._n_threads, self._workload)
 
     def collect(self, members: Sequence[Any]) -> ExternalMembers:
         estimators, columns, classes = zip(*members, strict=True) if members else ((), (), [None])

@@ -13,9 +13,9 @@ from committee.core.base import reads_tables
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.threads import thread_budget
 from committee.learners.external.estimators import member_output
-from committee.parallel.executor import run_predictions
+from committee.parallel.budget import thread_budget
+from committee.parallel.executor import Workload, run_tasks
 
 _ROWS_FOR_THREADS = 50  # a prediction of fewer is mostly Python, which threads only slow
 
@@ -70,9 +70,10 @@ class ExternalMembers(Sequence[Any]):
         votes: bool,
         n_threads: int,
     ) -> None:
+        outputs: Iterator[Floats]
         if table.n_rows >= _ROWS_FOR_THREADS and not any(map(reads_tables, self.estimators)):
             work = partial(self._output, table, votes)
-            outputs = run_predictions(work, len(self), n_threads)
+            outputs = run_tasks(work, range(len(self)), n_threads, Workload.PREDICTIONS)
         else:
             outputs = self.outputs(table, votes)  # ours spread their rows over the threads
         with thread_budget(n_threads):

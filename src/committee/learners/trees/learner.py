@@ -14,12 +14,11 @@ from committee.data.targets import Target
 from committee.data.weights import weigh_classes
 from committee.engine.predict.predictor import tree_output
 from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.threads import map_in_order
 from committee.engine.tree.accumulator import TreeAccumulator
 from committee.engine.tree.trees import Tree, Trees
 from committee.learners.trees.members import TreeMembers, as_votes
-from committee.parallel.budget import dask_backend, threads_for
-from committee.parallel.executor import hire_crew
+from committee.parallel.budget import count_threads
+from committee.parallel.executor import Workload, open_executor
 
 _LOT_ROWS = 1 << 15  # over all trees of one task: enough that Python's part is small
 _CLUSTER_LOT_ROWS = 1 << 19  # likewise, that Dask's part is small
@@ -82,7 +81,7 @@ class TreeLearner:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A learner travels without bins. A worker makes them on arrival, for all its threads."""
-        self.__dict__.update(state, _n_threads=threads_for(None))
+        self.__dict__.update(state, _n_threads=count_threads(None))
         _ = self._grower
 
     def fit_member(self, target: Target, draw: Draw) -> Any:
@@ -108,13 +107,12 @@ class TreeLearner:
 
     def _map_lots(self, grow: Callable[[range], _Lot], n_trees: int) -> Iterator[_Lot]:
         n_rows = self._table.n_rows
-        if n_trees > 1 and (backend := dask_backend()):
-            with hire_crew(backend, grow) as crew:
-                yield from crew.map(_lots(n_trees, _CLUSTER_LOT_ROWS // n_rows, crew.n_threads))
-            return
         n_threads = max(1, min(self._n_threads, n_trees, n_rows * n_trees // 8000))
-        _ = self._grower  # once, before the threads each want it
-        yield from map_in_order(grow, _lots(n_trees, _LOT_ROWS // n_rows, n_threads), n_threads)
+        with open_executor(grow, n_threads, Workload.KERNELS, n_tasks=n_trees) as executor:
+            if not executor.is_remote:
+                _ = self._grower  # once, before the threads each want it
+            lot_rows = _CLUSTER_LOT_ROWS if executor.is_remote else _LOT_ROWS
+            yield from executor.map(_lots(n_trees, lot_rows // n_rows, executor.n_threads))
 
     def _grow_lot(
         self,

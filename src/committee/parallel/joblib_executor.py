@@ -1,0 +1,100 @@
+"""The executor that fits estimators through joblib, on threads or in worker processes."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing, suppress
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from pickle import PicklingError
+from threading import Event
+
+from joblib import ParallelBackendBase
+from sklearn.utils.parallel import Parallel, delayed
+
+from committee.engine.runtime.threads import cancelled_by
+from committee.parallel.native_threads import limit_blas
+from committee.parallel.tasks import Executor, Result, Task, run_limited
+
+# A shorter fit is mostly Python, and joblib looks for results only every 10 ms.
+_MIN_FIT_SECONDS = 0.008
+
+
+@dataclass
+class JoblibThreadExecutor(Executor[Task, Result]):
+    """Fits on joblib's threads. Unlike the engine's pool, it lets Ctrl-C return in mid-task."""
+
+    work: Callable[[Task], Result]
+    n_threads: int
+    tasks_may_be_short: bool = False  # If so, they run on the calling thread while they prove so.
+
+    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+        n_workers = max(1, min(self.n_threads, len(tasks)))
+        share = self.n_threads // n_workers
+        run = partial(run_limited, self.work, share)
+        # Set once here, the limit of BLAS does not change whenever a task starts or ends.
+        with limit_blas(share):
+            started = time.perf_counter()
+            for n_done, task in enumerate(tasks):
+                are_short = self.tasks_may_be_short and (
+                    n_done == 0 or time.perf_counter() - started < n_done * _MIN_FIT_SECONDS
+                )
+                is_last = n_done == len(tasks) - 1
+                if n_workers > 1 and not are_short and not is_last:
+                    yield from _map_on_threads(run, tasks[n_done:], n_workers)
+                    return
+                yield run(task)
+
+
+@dataclass
+class JoblibProcessExecutor(Executor[Task, Result]):
+    """Fits in loky's worker processes, or on another backend that the user has chosen."""
+
+    work: Callable[[Task], Result]
+    n_threads: int
+    backend: ParallelBackendBase
+
+    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+        n_workers = max(1, min(self.n_threads, len(tasks)))
+        run = partial(run_limited, self.work, self.n_threads // n_workers)
+        return_as = "generator" if self.backend.supports_return_generator else "list"
+        parallel = Parallel(n_workers, backend=self.backend, return_as=return_as)
+        n_done = 0
+        try:
+            with closing(_results(parallel(delayed(run)(task) for task in tasks))) as results:
+                for result in results:
+                    yield result
+                    n_done += 1
+        except PicklingError:
+            # A member that cannot be sent to another process can still be fitted in this one.
+            yield from JoblibThreadExecutor(self.work, self.n_threads).map(tasks[n_done:])
+
+
+def _map_on_threads(
+    work: Callable[[Task], Result], tasks: Sequence[Task], n_workers: int
+) -> Generator[Result]:
+    """joblib cannot stop a thread, so running tasks are told when their results are not wanted."""
+    cancelled = Event()
+    with cancelled_by(cancelled):
+        context = copy_context()
+
+    def run(task: Task) -> Result:
+        return context.copy().run(work, task)
+
+    parallel = Parallel(n_workers, backend="threading", return_as="generator")
+    try:
+        yield from _results(parallel(delayed(run)(task) for task in tasks))
+    finally:
+        cancelled.set()
+
+
+def _results(outputs: Iterable[Result]) -> Generator[Result]:
+    """Yield joblib's outputs. If the caller stops early, cancel the rest without a warning."""
+    try:
+        for output in outputs:  # noqa: UP028  `yield from` would close it, and then joblib warns.
+            yield output
+    finally:
+        if isinstance(outputs, Generator):
+            with suppress(CancelledError):
+                outputs.throw(CancelledError())
