@@ -1,13 +1,15 @@
 import os
 import time
+from contextlib import contextmanager
 
 import cluster_spies as spies
+import dask
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from catalogue import NAMES, build, output
-from distributed.active_memory_manager import AMMClientProxy
+from distributed import Client, LocalCluster
 from every_model import table
 from numpy.testing import assert_array_equal
 from sklearn.callback import FitCallback
@@ -16,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 import committee as c
 from committee.parallel.executor import Workload, open_executor
 
-SPREADING = ("Bagging", "RandomForest", "ExtraTrees", "Voting", "Stacking", "Committee")
+DISTRIBUTED = ("Bagging", "RandomForest", "ExtraTrees", "Voting", "Stacking", "Committee")
 
 
 def on_cluster(model, *arguments, **options):
@@ -29,7 +31,7 @@ def n_tasks_run(client):
     return prefixes["committee-fit"].state_counts["memory"] if "committee-fit" in prefixes else 0
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith(SPREADING)])
+@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith(DISTRIBUTED)])
 def test_workers_give_the_bits_of_a_local_fit(client, name):
     (X, y), before = table(300, 3 * name.endswith("Classifier")), n_tasks_run(client)
     weight = np.arange(300) % 3
@@ -71,7 +73,7 @@ def test_every_worker_fits_members_and_predictions_stay_here(client, tmp_path):
         assert set(model.predict(X)) == {os.getpid()}
 
 
-def test_few_jobs_have_a_workers_threads(client):
+def test_few_tasks_share_a_workers_threads(client):
     vote = c.VotingRegressor([("one", spies.Witness()), ("two", spies.Witness())])
     assert [each.n_threads_ for each in on_cluster(vote, *table(50, 0)).estimators_] == [2, 2]
 
@@ -92,7 +94,7 @@ def test_data_reaches_each_worker_once(client):
         forest,
         c.BaggingRegressor(spies.Witness(), 16, max_samples=5),
         c.StackingRegressor([("one", forest), ("two", forest)], cv=3),
-        c.CommitteeRegressor(recipe=stages, cv=2).set_callbacks(Tidier(client)),
+        c.CommitteeRegressor(recipe=stages, cv=2).set_callbacks(ReplicaDropper(client)),
     ):
         client.run(spies.take_received_bytes)
         on_cluster(model, frame, X[:, 0])
@@ -100,11 +102,11 @@ def test_data_reaches_each_worker_once(client):
             assert X.nbytes < n_bytes < 1.5 * X.nbytes
 
 
-class Tidier(FitCallback):
+class ReplicaDropper(FitCallback):
     """Between stages, has Dask drop the copies that it takes for unneeded."""
 
     def __init__(self, client):
-        self.manager = AMMClientProxy(client)
+        self.manager = client.amm
 
     def on_fit_task_end(self, estimator, context):
         self.manager.run_once()
@@ -118,7 +120,7 @@ def test_an_error_on_a_worker_is_raised_here_and_frees_the_cluster(client):
     spies.wait_until(lambda: not client.cluster.scheduler.tasks)
 
 
-def test_jobs_that_nobody_awaits_stop(client):
+def test_cancelled_tasks_stop(client):
     X, y = table(2000, 0)
     booster = c.GradientBoostingRegressor
 
@@ -128,9 +130,59 @@ def test_jobs_that_nobody_awaits_stop(client):
     with joblib.parallel_config("dask"), open_executor(work, 1, Workload.FITS) as executor:
         results = executor.map([1, 2_000_000])
         assert next(results) == 1
-        spies.wait_until(lambda: any(client.run(spies.busy_threads).values()))
+        spies.wait_until(lambda: is_fitting(client))
         results.close()
+        spies.wait_until(lambda: not is_fitting(client))
     spies.wait_until(lambda: not any(client.run(spies.busy_threads).values()))
+
+
+def is_fitting(client):
+    running = client.run(lambda dask_worker: list(dask_worker.active_threads.values()))
+    return any(key.startswith("committee-fit") for keys in running.values() for key in keys)
+
+
+@contextmanager
+def another_cluster(n_threads, **options):
+    """A client, which is not Dask's current one, of a cluster with one worker."""
+    with (
+        LocalCluster(
+            n_workers=1,
+            threads_per_worker=n_threads,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            **options,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def processes_of_a_bag():
+    bag = c.BaggingRegressor(spies.Witness(), 8).fit(*table(50, 0))
+    return {each.process_ for each in bag}
+
+
+def test_the_client_given_to_joblib_comes_before_the_current_one(client):
+    with another_cluster(2) as other, joblib.parallel_config("dask", client=other):
+        assert processes_of_a_bag() == set(other.run(os.getpid).values())
+
+
+def test_a_cluster_with_one_thread_and_one_resource(client):
+    with (
+        another_cluster(1, resources={"slot": 1}) as other,
+        joblib.parallel_config("dask", client=other),
+    ):
+        with pytest.raises(ValueError, match="as_current"):
+            processes_of_a_bag()
+        with other.as_current(), dask.annotate(resources={"slot": 1}):
+            assert processes_of_a_bag() == set(other.run(os.getpid).values())
+
+
+def test_dask_annotations_choose_the_workers(client):
+    worker, process = next(iter(client.run(os.getpid).items()))
+    with joblib.parallel_config("dask"), dask.annotate(workers=[worker]):
+        assert processes_of_a_bag() == {process}
 
 
 @pytest.mark.parametrize("n_killed", [1, 2])

@@ -1,7 +1,10 @@
+import pickle
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from sklearn import config_context
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.callback import FitCallback, ProgressBar, with_callbacks
 from sklearn.model_selection import GridSearchCV
 
@@ -58,6 +61,19 @@ def test_every_task_that_begins_ends(n_rounds, last, stop_at, routing):
         model = Counter(n_rounds, last).set_callbacks(recorder).fit(sample_weight=np.ones(2))
     assert " ".join(recorder.events) == "setup fit( round( 1) round( 2) 2) teardown"
     assert model.count_ == 2
+
+
+@pytest.mark.parametrize("copier", [clone, deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_keeps_its_callbacks_for_every_fit(copier):
+    model = copier(Counter(9).set_callbacks(Recorder(stop_at=2)))
+    assert [model.fit().count_, model.fit().count_] == [2, 2]
+    assert model.set_callbacks().fit().count_ == 9
+
+
+def test_a_fit_without_callbacks_makes_no_context(monkeypatch):
+    monkeypatch.setattr(Counter, "_init_callback_context", None)
+    assert Counter().fit().count_ == 3
+    assert Counter().set_callbacks(Recorder()).set_callbacks().fit().count_ == 3
 
 
 def test_a_search_shows_its_progress_bar_for_our_rounds(capsys):

@@ -7,15 +7,15 @@ from committee.engine.runtime.threads import cancelled_by, map_in_order, stop_if
 from committee.parallel.budget import count_threads
 
 
-def test_a_pool_inside_abandoned_work_stops_too():
+def test_a_pool_inside_cancelled_work_stops_too():
     def work(item):
         stop_if_cancelled()
         return item
 
-    signal = Event()
-    with cancelled_by(signal):
+    cancelled = Event()
+    with cancelled_by(cancelled):
         assert list(map_in_order(work, range(4), 2)) == [0, 1, 2, 3]
-        signal.set()
+        cancelled.set()
         with pytest.raises(CancelledError):
             list(map_in_order(work, range(4), 2))
 

@@ -293,6 +293,7 @@ def test_a_callback_sees_each_round_and_can_stop_the_fit(loss, given):
     assert len(model.train_score_) == model.n_estimators_ == 3
 
 
+@pytest.mark.usefixtures("sigint_raises")
 def test_ctrl_c_ends_the_fit_and_its_threads():
     rows, y = X.repeat(30, axis=0), SIGNAL.repeat(30)
     model = task("squared_error", n_jobs=2, warm_start=True, learning_rate=1e-6)[0].fit(rows, y)

@@ -1,17 +1,17 @@
-"""Tell scikit-learn's callbacks, and with `verbose` the terminal, how a fit is going."""
+"""Report the progress of a fit to scikit-learn's callbacks and, with `verbose`, to the terminal."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from typing import Self
 
 from sklearn import get_config
-from sklearn.callback import CallbackSupportMixin
+from sklearn.callback import CallbackContext, CallbackSupportMixin
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from committee.engine.runtime.threads import stop_if_cancelled
 
-_HOOKS = ("on_fit_task_begin", "on_fit_task_end")
 _SECONDS_BETWEEN_LINES = 1.0
 
 
@@ -25,6 +25,18 @@ class ProgressMixin(CallbackSupportMixin):
             return routing
         # scikit-learn 1.9 routes nothing to callbacks, and returns the bare requests.
         return MetadataRouter(owner=self).add_self_request(routing)
+
+
+def _has_callbacks(estimator: ProgressMixin) -> bool:
+    """Whether removing the callbacks from a copy of the estimator changes anything in it.
+
+    scikit-learn has no public way to read them. A flag kept by `set_callbacks` would not do, since
+    `clone` passes callbacks on without calling it.
+    """
+    cleared = copy(estimator)
+    before = vars(cleared).copy()
+    after = vars(cleared.set_callbacks())
+    return any(name not in after or after[name] is not value for name, value in before.items())
 
 
 class Progress:
@@ -44,29 +56,35 @@ class Progress:
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: ProgressMixin,
         n_rounds: int,
-        X: Any = None,
-        y: Any = None,
-        fitted_so_far: Callable[[], dict[str, Any] | None] | None = None,
-        **metadata: Any,
+        X: object = None,
+        y: object = None,
+        fitted_so_far: Callable[[], Mapping[str, object] | None] | None = None,
+        **metadata: object,
     ) -> None:
         self._estimator = estimator
         self._n_rounds = n_rounds
-        self._arguments = {"estimator": estimator, "X": X, "y": y}
-        self._arguments["reconstruction_attributes"] = fitted_so_far
+        self._hook_arguments = {
+            "estimator": estimator,
+            "X": X,
+            "y": y,
+            "reconstruction_attributes": fitted_so_far,
+        }
         self._metadata = {name: value for name, value in metadata.items() if value is not None}
         self._verbose = getattr(estimator, "verbose", 0)
-        self._tasks: list[Any] = []  # begun and not yet ended: the fit, then the round
-        self._figures: dict[str, float] = {}
-        self._n_begun = self._n_printed = 0
+        self._open_tasks: list[CallbackContext] = []  # The fit, and then the current round.
+        self._metrics: dict[str, float] = {}
+        self._n_begun = 0
+        self._last_printed_round = 0
 
     def __enter__(self) -> Self:
         self._started = self._printed_at = time.perf_counter()
-        # A context costs time in proportion to the rounds before it, so none is made for nobody.
-        # scikit-learn has no public way to ask for an estimator's callbacks.
-        if hasattr(self._estimator, "_skl_callbacks"):
-            self._begin_metadata, self._end_metadata = self._metadata_by_hook()
+        # A context for each round costs time and memory, so none is made without callbacks.
+        if _has_callbacks(self._estimator):
+            self._begin_metadata = self._metadata_for("on_fit_task_begin")
+            self._end_metadata = self._metadata_for("on_fit_task_end")
+            # In spite of its underscore, this is the documented entry point for estimators.
             self._begin(self._estimator._init_callback_context(max_subtasks=self._n_rounds))
         return self
 
@@ -74,50 +92,53 @@ class Progress:
         for index in range(self._n_rounds):
             stop_if_cancelled()
             self._n_begun += 1
-            if self._tasks:
-                self._begin(self._tasks[0].subcontext(task_name="round"))
+            if self._open_tasks:
+                self._begin(self._open_tasks[0].subcontext(task_name="round"))
             yield index
             if self._verbose > 1 or (self._verbose and self._line_is_due()):
                 self._print_line()
-            if self._tasks and self._end():
+            if self._open_tasks and self._end():
                 return
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if error_type is not None:
             return
-        if self._verbose and self._n_printed < self._n_begun:
+        if self._verbose and self._last_printed_round < self._n_begun:
             self._print_line()
-        while self._tasks:
+        while self._open_tasks:
             self._end()
 
-    def note(self, **figures: float) -> None:
-        """Give the figures that `verbose` shows for this round."""
-        self._figures = figures
+    def note(self, **metrics: float) -> None:
+        """Record the values that `verbose` shows for this round."""
+        self._metrics = metrics
 
-    def _metadata_by_hook(self) -> list[dict[str, Any]]:
+    def _metadata_for(self, hook: str) -> Mapping[str, object]:
         if not get_config()["enable_metadata_routing"]:
             weight = self._metadata.get("sample_weight")
-            return [{} if weight is None else {"sample_weight": weight} for _ in _HOOKS]
-        router = ProgressMixin.get_metadata_routing(self._estimator)  # without the members
-        routed = router.route_params(caller="fit", params=self._metadata).get("callback", {})
-        return [routed.get(hook, {}) for hook in _HOOKS]
+            return {} if weight is None else {"sample_weight": weight}
+        # A subclass's router would also check the requests of its members.
+        router = ProgressMixin.get_metadata_routing(self._estimator)
+        routed = router.route_params(caller="fit", params=self._metadata)
+        return routed.get("callback", {}).get(hook, {})
 
-    def _begin(self, task: Any) -> None:
-        self._tasks.append(task)
-        task.call_on_fit_task_begin(metadata=self._begin_metadata, **self._arguments)
+    def _begin(self, task: CallbackContext) -> None:
+        self._open_tasks.append(task)
+        task.call_on_fit_task_begin(metadata=self._begin_metadata, **self._hook_arguments)
 
     def _end(self) -> bool:
-        task = self._tasks.pop()
-        return task.call_on_fit_task_end(metadata=self._end_metadata, **self._arguments)
+        """End the innermost task, and return whether a callback asks to stop."""
+        task = self._open_tasks.pop()
+        return task.call_on_fit_task_end(metadata=self._end_metadata, **self._hook_arguments)
 
     def _line_is_due(self) -> bool:
         return time.perf_counter() - self._printed_at >= _SECONDS_BETWEEN_LINES
 
     def _print_line(self) -> None:
-        self._printed_at, self._n_printed = time.perf_counter(), self._n_begun
-        parts = [
+        self._printed_at = time.perf_counter()
+        self._last_printed_round = self._n_begun
+        fields = [
             f"{type(self._estimator).__name__} {self._n_begun}/{self._n_rounds}",
-            *(f"{name.replace('_', ' ')} {value:.5g}" for name, value in self._figures.items()),
+            *(f"{name.replace('_', ' ')} {value:.5g}" for name, value in self._metrics.items()),
             f"{self._printed_at - self._started:.1f} s",
         ]
-        print(", ".join(parts), file=sys.stderr, flush=True)
+        print(", ".join(fields), file=sys.stderr, flush=True)

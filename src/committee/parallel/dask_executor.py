@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
+import dask
 import joblib
 from distributed import Client, Future, Semaphore, get_client, get_worker, secede
 from numba.core import event
@@ -126,14 +127,19 @@ def is_on_worker() -> bool:
 @contextmanager
 def _joblib_client() -> Iterator[Client]:
     """A client of the cluster that joblib uses, which need not be Dask's current one."""
-    (addresses,) = joblib.Parallel(n_jobs=-1)([joblib.delayed(_worker_and_scheduler)()])
-    if addresses is None:  # joblib ran the task here, as it does if the cluster has one thread.
-        yield get_client()
-        return
-    worker, scheduler = addresses
     current = None
     with suppress(ValueError):
         current = get_client()
+    while (addresses := _ask_joblibs_cluster()) is None:
+        if current is not None and sum(current.nthreads().values()) == 1:
+            yield current
+            return
+        if joblib.effective_n_jobs(-1) <= 1:  # Otherwise a worker has just joined, so ask again.
+            raise ValueError(
+                "joblib's Dask cluster has at most one thread, and its client is not Dask's "
+                "current one. Add a worker, or fit inside `with client.as_current():`."
+            )
+    worker, scheduler = addresses
     if current is not None and worker in current.nthreads():
         yield current
         return
@@ -142,6 +148,12 @@ def _joblib_client() -> Iterator[Client]:
         yield client
     finally:
         client.close()
+
+
+def _ask_joblibs_cluster() -> tuple[str, str] | None:
+    """A worker's and the scheduler's address. None if joblib finds one thread, and stays local."""
+    (addresses,) = joblib.Parallel(n_jobs=-1)([joblib.delayed(_worker_and_scheduler)()])
+    return addresses
 
 
 def _worker_and_scheduler() -> tuple[str, str] | None:
@@ -160,10 +172,12 @@ def _kept_on(client: Client, data: Future, workers: Sequence[str]) -> Iterator[N
     with client.as_current():
         semaphore = Semaphore(max_leases=1)
     with semaphore:
-        holders = [
-            client.submit(_hold, data, semaphore, workers=[worker], pure=False)
-            for worker in workers
-        ]
+        # If these tasks took the resources that the user asks for, no fit could have them.
+        with dask.annotate(resources={}):
+            holders = [
+                client.submit(_hold, data, semaphore, workers=[worker], pure=False)
+                for worker in workers
+            ]
         try:
             yield
         finally:

@@ -1,9 +1,10 @@
 """Limits on the thread pools of BLAS and OpenMP."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, lru_cache
+from itertools import filterfalse
 from threading import Lock
 
 from threadpoolctl import LibController, ThreadpoolController
@@ -31,11 +32,30 @@ def openmp_limit() -> int | None:
     return None if library is None else library.num_threads
 
 
-@contextmanager
-def limit_openmp(n_threads: int) -> Iterator[None]:
+def limit_openmp(n_threads: int) -> AbstractContextManager[None]:
     """Lower the calling thread's OpenMP limit in this block. A lower limit stays as it is."""
+    return _limit_this_thread(_libraries("openmp"), n_threads)
+
+
+@contextmanager
+def limit_blas(n_threads: int) -> Iterator[None]:
+    """Lower the limit of BLAS in this block. Blocks on different threads may overlap."""
+    thread_local = filter(_has_thread_local_limit, _libraries("blas"))
+    with _limit_this_thread(thread_local, n_threads), _process_limits.limit(n_threads):
+        yield
+
+
+def _has_thread_local_limit(blas: LibController) -> bool:
+    """The OpenBLAS of NumPy's and SciPy's wheels has one limit for the whole process."""
+    if blas.internal_api == "mkl":  # Older versions of threadpoolctl set MKL's global limit.
+        return "MKL_Set_Num_Threads_Local" in blas.check_symbols
+    return blas.internal_api == "openblas" and blas.threading_layer == "openmp"
+
+
+@contextmanager
+def _limit_this_thread(libraries: Iterable[LibController], n_threads: int) -> Iterator[None]:
     with ExitStack() as restore:
-        for library in _libraries("openmp"):
+        for library in libraries:
             before = library.num_threads
             if before > n_threads:
                 library.set_num_threads(n_threads)
@@ -43,8 +63,8 @@ def limit_openmp(n_threads: int) -> Iterator[None]:
         yield
 
 
-class _BlasLimits:
-    """The limits that are in force. BLAS has one pool for the process, so the lowest applies."""
+class _ProcessLimits:
+    """The limits in force on a BLAS that has one pool for all threads. The lowest applies."""
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -53,7 +73,6 @@ class _BlasLimits:
 
     @contextmanager
     def limit(self, n_threads: int) -> Iterator[None]:
-        """Lower the limit of BLAS in this block. Blocks on different threads may overlap."""
         try:
             with self._lock:
                 self._limits.append(n_threads)
@@ -65,7 +84,7 @@ class _BlasLimits:
                 self._apply()
 
     def _apply(self) -> None:
-        for library in _libraries("blas"):
+        for library in filterfalse(_has_thread_local_limit, _libraries("blas")):
             current = library.num_threads
             # A count above the recorded one means that the user's own limit has ended since.
             original = max(self._originals.get(library.filepath, current), current)
@@ -91,4 +110,4 @@ def _set_from_any_thread(library: LibController, n_threads: int) -> None:
         library.set_num_threads(n_threads)
 
 
-limit_blas = _BlasLimits().limit
+_process_limits = _ProcessLimits()

@@ -263,7 +263,7 @@ class BaggingClassifier(Classifier, _Bagging):
         Keep the fitted members, and add more up to `n_estimators`.
     n_jobs : int, default=None
         The number of threads. None is all cores. If it is set and the member is from another
-        installed package, worker processes take over some of the fits.
+        package, the members are fitted in worker processes.
     random_state : int, RandomState or Generator, default=None
         Seeds the draws and the members.
     verbose : int, default=0
@@ -366,7 +366,7 @@ class BaggingRegressor(Regressor, _Bagging):
         Keep the fitted members, and add more up to `n_estimators`.
     n_jobs : int, default=None
         The number of threads. None is all cores. If it is set and the member is from another
-        installed package, worker processes take over some of the fits.
+        package, the members are fitted in worker processes.
     random_state : int, RandomState or Generator, default=None
         Seeds the draws and the members.
     verbose : int, default=0

@@ -54,7 +54,7 @@ _SHARED_DOCS = """cv : int, float, splitter, list of splits or "prefit", default
         Whether the combiner also reads the columns of X.
     n_jobs : int, default=None
         Threads, shared by all members and folds. None means all cores. If it is set and no member
-        is ours, worker processes take over some of the fits.
+        is ours, the members are fitted in worker processes.
     random_state : int, RandomState or None, default=0
         Seeds the folds, and the estimators whose own `random_state` is None.
     verbose : int, default=0

@@ -28,7 +28,7 @@ _SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None
         already, and any weights are learned on the rows given to `fit`.
     n_jobs : int, default=None
         Threads, shared by all members and folds. None means all cores. If it is set and no member
-        is ours, worker processes take over some of the fits.
+        is ours, the members are fitted in worker processes.
     random_state : int, RandomState or None, default=0
         Seeds the folds, and the members whose own `random_state` is None.
     verbose : bool, default=False
