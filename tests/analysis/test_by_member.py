@@ -8,7 +8,6 @@ from sklearn.svm import SVC, SVR
 
 import committee
 from committee.analysis import member_contributions, member_disagreement
-from committee.analysis.explain import by_member
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -67,7 +66,7 @@ def test_estimates_for_many_members_are_near_the_exact_values(kind, monkeypatch)
         "stack": committee.StackingRegressor([*members, ("line", LinearRegression())], SVR(), cv=2),
     }[kind].fit(X, y)
     exact = member_contributions(model, X[:8])
-    monkeypatch.setattr(by_member, f"_EXACT_IN_A_{kind.upper()}", 0)
+    monkeypatch.setattr(f"{type(model.rule_).__module__}._MAX_MEMBERS_FOR_EXACT_EFFECTS", 0)
     found = member_contributions(model, X[:8])
     assert (exact.is_exact, found.is_exact) == (True, False)
     np.testing.assert_allclose(found.outputs, model.predict(X[:8]), atol=1e-11)

@@ -6,7 +6,10 @@ import pytest
 from ensemble_zoo import rows
 
 from committee import RandomForestClassifier, analysis
-from committee.analysis.calibration import Calibrated, TemperatureScaling
+from committee.analysis.calibration import TemperatureScaling
+from committee.io.file_schema import FileSchema
+from committee.io.records import ReadOptions
+from committee.pipeline import TrainedPipeline
 
 X, y = rows("binary", 1)
 
@@ -14,13 +17,14 @@ X, y = rows("binary", 1)
 @pytest.fixture(scope="module")
 def model():
     forest = RandomForestClassifier(30, random_state=0).fit(*rows("binary", 0))
-    return Calibrated(forest, TemperatureScaling(2.0, 0.1))
+    file_schema = FileSchema(ReadOptions(), names=(), columns=(), features=())
+    return TrainedPipeline(file_schema, forest, TemperatureScaling(2.0, 0.1))
 
 
 @pytest.mark.parametrize("explain", [analysis.feature_contributions, analysis.member_contributions])
 def test_contributions_add_up_before_the_calibration_and_say_so(model, explain):
     found = explain(model, X)
-    np.testing.assert_allclose(model.tempering.apply(found.outputs), model.predict_proba(X))
+    np.testing.assert_allclose(model.calibration.apply(found.outputs), model.predict_proba(X))
     assert found.before_calibration
     assert not explain(model.estimator, X).before_calibration
 
@@ -38,5 +42,5 @@ def test_refits_are_of_the_model_inside(model):
 
 def test_a_pruned_model_stays_calibrated(model):
     pruned = analysis.prune(model, X, y, tolerance=1)
-    assert pruned.tempering == model.tempering
+    assert pruned.calibration == model.calibration
     assert len(pruned.estimator.estimators_) < 30

@@ -6,7 +6,10 @@ from sklearn.model_selection import KFold, cross_val_predict
 import committee
 from committee.analysis import conformal
 from committee.analysis.conformal_prediction import HeldOutErrors
-from committee.analysis.truth import Truth
+from committee.data.dataset import Dataset
+from committee.data.table import Table
+from committee.data.targets import Target
+from committee.data.weights import check_weights
 
 
 def coverage(calibrated, X, y, level):
@@ -17,8 +20,9 @@ def coverage(calibrated, X, y, level):
 
 
 def errors_of(residuals, weight=None):
-    truth = Truth.of(residuals, None, len(residuals), weight)
-    return HeldOutErrors.of(truth, np.zeros(len(residuals)), np.arange(len(residuals)))
+    table = Table.unshared(np.zeros((len(residuals), 1)))
+    tested = Dataset(table, Target.of_numbers(residuals), check_weights(weight, len(residuals)))
+    return HeldOutErrors.of(tested, np.zeros((len(residuals), 1)), np.arange(len(residuals)))
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -7,8 +7,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.linear_model import Ridge
 
 from committee import BaggingClassifier, BaggingRegressor, RandomForestClassifier
-from committee.analysis.out_of_bag import out_of_bag_predictor, unseen_rows
-from committee.analysis.parts import EnsembleView
+from committee.analysis.arguments import read_arguments
 
 
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
@@ -29,11 +28,10 @@ def test_it_repeats_the_fits_own_record(model, n_columns, contain, n_rows):
     rng = np.random.default_rng(0)
     X, y = contain(rng.normal(size=(n_rows, n_columns))), np.arange(n_rows) % 3
     model = clone(model).set_params(n_estimators=9, oob_score=True, random_state=0).fit(X, y)
-    parts = EnsembleView.of(model)
-    unseen = unseen_rows(parts)
-    is_scored = unseen.any(axis=0)
+    view, data = read_arguments(model, X, y)
+    is_scored, predict = view.out_of_bag_predictor(data.target)
 
-    predicted = out_of_bag_predictor(parts, unseen, is_scored)(parts.table(X))
+    predicted = predict(data.table)
 
     record = (
         model.oob_decision_function_ if is_classifier(model) else model.oob_prediction_[:, None]

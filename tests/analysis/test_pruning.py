@@ -8,16 +8,15 @@ from sklearn.dummy import DummyRegressor
 
 from committee import RandomForestRegressor, VotingRegressor, load, save
 from committee.analysis import error_curve, member_importance, prune
-from committee.analysis.diagnostics.subsets import with_rounds
-from committee.analysis.parts import EnsembleView
-from committee.analysis.truth import read
+from committee.analysis.arguments import read_arguments
+from committee.core.metrics import LOSSES, choose_loss
+from committee.core.view import EnsembleView
 
 
 def loss_of(model, X, y):
-    parts, table, truth = read(model, X, y)
-    return truth.loss(
-        parts.predict(table), truth.choose_loss(None, hasattr(model, "predict_proba"))
-    )
+    view, data = read_arguments(model, X, y)
+    loss = LOSSES[choose_loss(None, view.task, view.has_probabilities)]
+    return loss(data.target, view.predict(data.table))
 
 
 @pytest.mark.parametrize(("task", "name"), [each for each in EVERY if each[1] != "tree"])
@@ -26,7 +25,7 @@ def test_importance_is_the_loss_of_the_model_without_the_member(task, name):
     found = member_importance(model, X, y)
     everyone = range(len(found))
     others = ([each for each in everyone if each != index] for index in everyone)
-    expected = [loss_of(with_rounds(EnsembleView.of(model), rest), X, y) for rest in others]
+    expected = [loss_of(EnsembleView.of(model).with_rounds(rest), X, y) for rest in others]
     np.testing.assert_allclose(found["without"], expected)
     np.testing.assert_allclose(found["without"] - found["importance"], loss_of(model, X, y))
 

@@ -282,10 +282,10 @@ def test_a_mistake_gets_one_line(run, line, code, words):
 @pytest.mark.parametrize(
     ("limit", "value"),
     [
-        ("data.files.reader.MAX_ROWS", 199),
-        ("data.files.header.MAX_COLUMNS", 5),
-        ("data.files.recipe.MAX_CATEGORIES", 1),
-        ("cli.answers.MAX_CLASSES", 1),
+        ("io.reader.MAX_ROWS", 199),
+        ("io.header.MAX_COLUMNS", 5),
+        ("io.file_schema.MAX_CATEGORIES", 1),
+        ("cli.targets.MAX_CLASSES", 1),
     ],
 )
 def test_limits_are_refused_before_training(run, monkeypatch, limit, value):

@@ -10,7 +10,9 @@ from every_model import MODELS, fitted, table
 from numpy.testing import assert_allclose, assert_array_equal
 
 import committee as c
-from committee.analysis.calibration import Calibrated, TemperatureScaling
+from committee.analysis.calibration import TemperatureScaling
+from committee.io.file_schema import FileSchema
+from committee.pipeline import TrainedPipeline
 
 METHODS = "predict", "predict_proba", "predict_log_proba", "decision_function"
 
@@ -36,7 +38,9 @@ def test_every_model_answers_as_on_pandas(name):
 
 def test_a_calibrated_model_and_several_targets():
     model, X, _ = fitted("forest")
-    assert_answers_as_on_pandas(Calibrated(model, TemperatureScaling(2.0)), X)
+    assert_answers_as_on_pandas(
+        TrainedPipeline(FileSchema.of(model), model, TemperatureScaling(2.0)), X
+    )
     assert_answers_as_on_pandas(c.BaggingRegressor().fit(X, X[["a", "noise"]]), X)
 
 

@@ -6,8 +6,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 
 from committee import StackingClassifier
-from committee.core.base import Classifier
-from committee.core.rules import mean_rule
+from committee.core.base import Classifier, Ensemble
+from committee.core.rules.weighted_sum import mean_rule
 from committee.data import table as table_module
 from committee.data.encoding import encode
 from committee.learners.external.members import ExternalMembers
@@ -16,7 +16,7 @@ X = pd.DataFrame({"soil": ["clay", "sand", "sand"] * 4, "area": np.arange(12)})
 Y = np.array(["ash", "oak", "oak"] * 4)
 
 
-class Prior(Classifier):
+class Prior(Classifier, Ensemble):
     """The least that an estimator of ours does: it reads the numbers and learns a prior."""
 
     __module__ = "committee.tests"
@@ -27,7 +27,8 @@ class Prior(Classifier):
         self.fails = fails
 
     def fit(self, X, y, sample_weight=None):
-        table, target, weight = self._start_fit(X, y, sample_weight)
+        data = self._start_fit(X, y, sample_weight)
+        table, target, weight = data.table, data.target, data.weight
         if self.fails:
             raise RuntimeError("failed")
         member = DummyClassifier().fit(table.numbers, target.as_y(), weight)

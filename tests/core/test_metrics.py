@@ -3,7 +3,10 @@ import pytest
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
-from committee.core.metrics import balanced_accuracy, class_scores, confusion, predictions, score
+from committee.core.metrics import balanced_accuracy, class_scores, confusion_matrix, usual_scores
+from committee.data.targets import Target
+from committee.data.task import Task
+from committee.learners.external.estimators import member_output
 
 
 @pytest.mark.parametrize("n_classes", [2, 20])
@@ -12,28 +15,33 @@ def test_class_scores_are_scikit_learns(n_classes):
     y, weight = rng.integers(n_classes, size=900).astype(np.int8), rng.random(900)
     chances = rng.dirichlet(np.full(n_classes, 3), 900)
     said, options = chances.argmax(1), {"sample_weight": weight}
+    target = Target(y, Task.classification(np.arange(n_classes)))
     expected = {
         "log_loss": metrics.log_loss(y, chances, **options),
         "accuracy": metrics.accuracy_score(y, said, **options),
     }
     if n_classes == 2:
         expected["auc"] = metrics.roc_auc_score(y, chances[:, 1], **options)
-    assert score(y, chances, weight) == pytest.approx(expected)
-    matrix = confusion(y, chances, weight)
+    assert usual_scores(target, chances, weight) == pytest.approx(expected)
+    matrix = confusion_matrix(target, chances, weight)
     np.testing.assert_allclose(matrix, metrics.confusion_matrix(y, said, **options))
     by_class = metrics.precision_recall_fscore_support(y, said, average=None, **options)[:3]
     np.testing.assert_allclose(list(class_scores(matrix).values()), by_class)
     balanced = metrics.balanced_accuracy_score(y, said, **options)
-    assert balanced_accuracy(matrix) == pytest.approx(balanced)
+    assert balanced_accuracy(target, chances, weight) == pytest.approx(balanced)
 
 
 def test_value_scores_are_scikit_learns():
     y, predicted, weight = np.random.default_rng(0).random((3, 50))
     measures = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
     expected = [measure(y, predicted, sample_weight=weight) for measure in measures]
-    assert list(score(y, predicted, weight).values()) == pytest.approx(expected)
+    assert list(
+        usual_scores(Target.of_numbers(y), predicted[:, None], weight).values()
+    ) == pytest.approx(expected)
 
 
 def test_a_class_missing_from_training_keeps_its_column():
     model = DummyClassifier().fit([[0]] * 4, ["a", "c", "c", "c"])
-    assert predictions(model, [[0]], np.array(["a", "b", "c"])).tolist() == [[0.25, 0, 0.75]]
+    assert member_output(model, [[0]], Task.classification(np.array(["a", "b", "c"]))).tolist() == [
+        [0.25, 0, 0.75]
+    ]

@@ -5,28 +5,29 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 
 from committee import RandomForestRegressor
-from committee.analysis.parts import EnsembleView
-from committee.core.rules import LINKS, WeightedSum
-from committee.ensembles.stacking.combiner import FittedCombiner
+from committee.core.rules.links import LINKS
+from committee.core.view import EnsembleView
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_parts_rebuild_the_prediction(name):
+def test_members_and_rule_rebuild_the_prediction(name):
     model, X, _ = fitted(name)
-    parts = EnsembleView.of(model)
-    table = parts.table(X)
-    predicted, outputs = parts.predict(table), list(parts.outputs(table))
-    assert len(outputs) == len(set(parts.names)) == len(parts.weights) == len(parts)
-    if parts.members_predict:
+    view = EnsembleView.of(model)
+    table, rule = view.read(X), view.rule
+    predicted, outputs = view.predict(table), list(view.outputs(table))
+    assert len(outputs) == len(set(view.member_names())) == len(rule.member_weights())
+    if rule.members_predict:
         assert {output.shape for output in outputs} == {predicted.shape}
-    if isinstance(parts.rule, WeightedSum):
-        raw = parts.rule.base + sum(parts.terms(table))
-        np.testing.assert_allclose(LINKS[parts.rule.link](raw), predicted, atol=1e-12)
-    if not isinstance(parts.rule, FittedCombiner):
-        stages = list(parts.staged(table))
-        assert len(stages) == parts.n_rounds
+    if (linear := rule.as_weighted_sum()) is not None:
+        raw = np.tile(linear.base, (table.n_rows, 1))
+        for output, weight, start in zip(outputs, linear.weights, linear.starts, strict=True):
+            raw[:, start : start + output.shape[1]] += weight * output
+        np.testing.assert_allclose(LINKS[linear.link](raw), predicted, atol=1e-12)
+    if not rule.needs_training_table:
+        stages = list(view.staged(table))
+        assert len(stages) == view.n_rounds
         np.testing.assert_allclose(stages[-1], predicted, atol=1e-12)
-        if parts.is_mean:
+        if rule.is_mean:
             np.testing.assert_allclose(stages[0], outputs[0], atol=1e-12)
 
 

@@ -27,7 +27,7 @@ LABELS = ["oak", "ash", "oak", "elm"]
 def test_labels_are_coded_as_by_sorting(y):
     classes, codes = np.unique(list(y), return_inverse=True)
     target = Target.of_labels(y)
-    assert target.classes.tolist() == classes.tolist()
+    assert target.task.classes.tolist() == classes.tolist()
     assert target.values.dtype == np.int32
     assert_array_equal(target.values, codes)
 

@@ -1,14 +1,17 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from committee import LogitBoostClassifier
+from committee.core.splitters import validation_split
 from committee.data.dataset import Dataset
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.ensembles.boosting.early_stopping import EarlyStopping, hold_out, split_rows
+from committee.ensembles.boosting.early_stopping import EarlyStopping, hold_out
 
 
 def rows_of(labels, weight=None):
@@ -24,11 +27,11 @@ def model(**settings):
 @pytest.mark.parametrize("seed", range(5))
 def test_sorted_rows_are_shuffled_and_each_class_gives_its_share(seed):
     labels = np.repeat([0, 1, 2], [700, 250, 50])
-    training, held = split_rows(rows_of(labels), 0.2, seed)
+    training, held = validation_split(rows_of(labels), 0.2, seed)
     assert sorted([*training, *held]) == list(range(1000))
     assert np.bincount(labels[held]) == pytest.approx([140, 50, 10], abs=1)
     assert held[labels[held] == 0].mean() == pytest.approx(350, abs=60)
-    assert held.tolist() != split_rows(rows_of(labels), 0.2, seed + 1)[1].tolist()
+    assert held.tolist() != validation_split(rows_of(labels), 0.2, seed + 1)[1].tolist()
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -37,7 +40,9 @@ def test_groups_stay_whole_and_no_class_leaves_training(seed, grouped):
     rng = np.random.default_rng(seed)
     labels = np.concatenate([rng.integers(3, size=200), [3, 4, 4]])
     groups = rng.integers(30, size=len(labels)) if grouped else np.arange(len(labels))
-    training, held = split_rows(rows_of(labels), 0.7, seed, groups if grouped else None)
+    training, held = validation_split(
+        replace(rows_of(labels), groups=groups if grouped else None), 0.7, seed
+    )
     assert set(labels[training]) == set(labels)
     assert not set(groups[training]) & set(groups[held])
     assert len(set(groups[held])) == round(0.7 * len(set(groups)))
@@ -47,8 +52,10 @@ def test_rows_of_weight_zero_change_nothing():
     labels = np.arange(90) % 2
     weight = (np.arange(90) % 3 > 0).astype(float)
     kept = np.flatnonzero(weight)
-    with_zeros = split_rows(rows_of(labels, weight), 0.2, 0)
-    for part, without in zip(with_zeros, split_rows(rows_of(labels[kept]), 0.2, 0), strict=True):
+    with_zeros = validation_split(rows_of(labels, weight), 0.2, 0)
+    for part, without in zip(
+        with_zeros, validation_split(rows_of(labels[kept]), 0.2, 0), strict=True
+    ):
         assert part.tolist() == kept[without].tolist()
 
 
@@ -62,7 +69,7 @@ def test_given_rows_are_read_as_the_training_rows_were():
     X_val = pd.DataFrame({"other": [1.0, 2.0, 3.0], "row": [7, 8, 9]})
     settings = model(class_weight={"ash": 1, "elm": 1, "oak": 10})
     rows = rows_of(["ash", "elm", "oak"])
-    training, held = hold_out(settings, rows, 0, None, X_val, ["oak", "elm", "elm"], [2, 3, 0])
+    training, held = hold_out(settings, rows, 0, X_val, ["oak", "elm", "elm"], [2, 3, 0])
     assert training is rows
     assert held.table.numbers.tolist() == [[7, 1], [8, 2]]
     assert held.target.values.tolist() == [2, 1]
@@ -82,7 +89,7 @@ def test_given_rows_are_read_as_the_training_rows_were():
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
-        hold_out(model(), rows_of([0, 1, 0, 1]), 0, **arguments)
+        LogitBoostClassifier(n_iter_no_change=5).fit(np.zeros((4, 2)), [0, 1, 0, 1], **arguments)
 
 
 def test_small_gains_count_once_they_add_up_to_tol():

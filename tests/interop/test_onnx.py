@@ -144,7 +144,7 @@ def test_every_member_of_the_automatic_committee_matches(task):
 def test_a_committee_matches_over_several_cells_of_a_kernel():
     stages = dict.fromkeys(["boosting", "kernel", "network"], 1)
     model = c.CommitteeRegressor(cv=0.1, recipe={"stages": stages}).fit(*table(2000, 0))
-    assert len(model.stack_.named_estimators_["kernel"].rule_.function.rows) > 1
+    assert len(model.stack_.named_estimators_["kernel"].predictor_.function.rows) > 1
     for rows in (new_rows(0), new_rows(0)[:1]):  # one row leaves cells empty
         assert_same(model, rows, tolerance=1e-3)
 

@@ -21,7 +21,7 @@ def read_like(tmp_path):
         frame = reader.read([target])
         roles = find_roles(frame, {target: "target"}, keep=list(frame))
         model = SimpleNamespace(
-            reading_=make_file_schema(frame, reader.columns, roles, reader.options)
+            file_schema=make_file_schema(frame, reader.columns, roles, reader.options)
         )
         return read_table(tmp_path / "new.csv", like=model)
 

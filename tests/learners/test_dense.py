@@ -108,7 +108,7 @@ def test_one_cell_is_kernel_ridge_regression(shape, distance):
     X = rng.normal(size=(150, 3))
     y = np.sin(2 * X[:, 0]) + 0.5 * rng.normal(size=150)
     model = KernelRidgeRegressor(shape, n_passes=1, random_state=0).fit(X, y)
-    points = model.rule_.function.points
+    points = model.predictor_.function.points
     near = np.exp(-np.sqrt(cdist(points, points, distance) ** 2 + 1e-4 * (shape == "laplace")))
     errors = [
         y.mean()
@@ -127,14 +127,14 @@ def test_cells_cover_a_long_table_and_passes_find_the_column_that_matters(rotate
     for n_passes in (1, 2):
         model.set_params(n_passes=n_passes).fit(X[:2000], y[:2000])
         errors.append(1 - model.score(X[2000:], y[2000:]))
-    assert len(model.rule_.function.centres) > 1
+    assert len(model.predictor_.function.centres) > 1
     assert errors[1] < min(0.05, errors[0] / 3)
 
 
 def test_a_warm_start_refuses_layers_that_the_kernel_would_overrun():
     X = np.random.default_rng(0).normal(size=(40, 2))
     model = NetworkRegressor((3,), n_cycles=1, warm_start=True).fit(X, X[:, 0])
-    layers = model.rule_.function
+    layers = model.predictor_.function
     object.__setattr__(layers, "parameters", layers.parameters[:-1])
     with pytest.raises(ValueError, match="layers of the first fit"):
         model.set_params(n_cycles=2).fit(X, X[:, 0])

@@ -117,8 +117,8 @@ def test_a_file_edited_in_a_zip_program_is_refused(path):
 
 def test_a_newer_file_says_so(path):
     save(committee.BaggingRegressor(), path)
-    rewrite(path, lambda manifest: manifest.update(format_version=2), keeps_checksums=True)
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    rewrite(path, lambda manifest: manifest.update(format_version=3), keeps_checksums=True)
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         load(path)
 
 
@@ -135,16 +135,16 @@ def test_a_newer_file_says_so(path):
 )
 def test_only_listed_classes_are_built(path, name):
     save(committee.BaggingRegressor(), path)
-    rewrite(path, lambda manifest: manifest["objects"][-1].update({"class": name}))
-    with pytest.raises(ValueError, match="not a class that a model may hold"):
+    rewrite(path, lambda manifest: manifest["objects"][-1].update({"tag": name}))
+    with pytest.raises(ValueError, match="which this release does not know"):
         load(path)
 
 
 @pytest.mark.filterwarnings("ignore:Trying to unpickle")
 def test_nothing_may_stand_in_for_the_checked_trees(path):
     def swap(manifest):
-        (trees,) = (o for o in manifest["objects"] if o.get("class", "").endswith(".Trees"))
-        trees["class"] = "sklearn.pipeline.Pipeline"
+        (trees,) = (o for o in manifest["objects"] if o.get("tag") == "trees")
+        trees["tag"] = "sklearn:Pipeline"
 
     save(fitted("DecisionTreeRegressor"), path)
     rewrite(path, swap)

@@ -21,6 +21,7 @@ from storage.released_files import (
 )
 
 from committee import save, to_onnx
+from committee.pipeline import TrainedPipeline
 
 REFERENCES = {each.name: each for each in references()}
 FROM_COMMAND_LINE = [name for name, each in REFERENCES.items() if each.form == "file"]
@@ -178,5 +179,6 @@ def test_it_has_a_repr(name):
 def test_it_can_be_cloned(name):
     model = loaded(name)
     copy = clone(model)
-    assert type(copy) is type(model)
+    # What `committee fit` saved is cloned as its ensemble, since all the rest came from the fit.
+    assert type(copy) is type(model.estimator if isinstance(model, TrainedPipeline) else model)
     assert copy.get_params().keys() == model.get_params().keys()

@@ -1,23 +1,27 @@
 """Try estimators on the same folds, and say which differences are more than noise."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 
-from committee.analysis.problem import Fold, Problem
-from committee.core.metrics import predictions, score
+from committee.core.metrics import usual_scores
+from committee.core.splitters import Fold
+from committee.core.view import EnsembleView, HasMembers
+from committee.data.dataset import Dataset
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking.voting import VotingClassifier, VotingRegressor
+from committee.learners.cross_validation import FoldFit, fit_fold
+from committee.learners.external.estimators import member_output
 
-Fit = Callable[[str, Problem, Any], Any]  # from a name, rows and an estimator to the fitted one
+# Given an estimator's name and the estimator, it returns the context in which that is fitted.
+FitMonitor = Callable[[str, BaseEstimator], AbstractContextManager[object]]
 
 
 @dataclass
@@ -42,63 +46,68 @@ class CrossValidation:
 
 
 def cross_validate(
-    estimators: Mapping[str, Any],
-    problem: Problem,
+    estimators: Mapping[str, BaseEstimator],
+    data: Dataset,
     folds: Sequence[Fold],
-    fit: Fit = lambda _, rows, estimator: rows.fit(estimator),
+    monitor: FitMonitor = lambda name, estimator: nullcontext(),
     inspect: str | None = None,
 ) -> dict[str, CrossValidation]:
-    """A trial of each estimator.
+    """The results of each estimator.
 
-    The one named by `inspect` keeps its predictions, and its named members get trials too.
+    The one named by `inspect` keeps its predictions, and its named members are scored too.
     """
-    trials = {name: CrossValidation(name, seconds=0.0) for name in estimators}
-    for train_rows, test_rows in folds:
-        train, test = problem.take(train_rows), problem.take(test_rows)
-        done: dict[str, tuple[Any, float]] = {}
+    results = {name: CrossValidation(name, seconds=0.0) for name in estimators}
+    voters = {name for estimator in estimators.values() for name, _ in _voters(estimator)}
+    predict = partial(member_output, task=data.task)
+    for fold in folds:
+        train, test = data.take(fold.train), data.take(fold.test)
+        done: dict[str, FoldFit] = {}
         for name, template in estimators.items():
-            estimator, seconds = _reusing_members(template, estimators, done)
-            if problem.classes is not None and not np.ptp(train.y):  # some refuse a single class
-                estimator = DummyClassifier()
-            started = time.perf_counter()
-            model = fit(name, train, estimator)
-            predicted = predictions(model, test.X, problem.classes)
-            seconds += time.perf_counter() - started
-            trials[name].seconds = (trials[name].seconds or 0) + seconds
-            trials[name].scores.append(score(test.y, predicted, test.weight))
-            if any(name in dict(_voters(each)) for each in estimators.values()):
-                done[name] = model, seconds
+            estimator, seconds_before = _reusing_members(template, estimators, done)
+            with monitor(name, estimator):
+                fit = fit_fold(estimator, train, test.table, predict)
+            result = results[name]
+            result.seconds = (result.seconds or 0) + seconds_before + fit.seconds
+            result.scores.append(usual_scores(test.target, fit.predicted, test.weight))
+            if name in voters:
+                done[name] = fit
             if name == inspect:
-                trials[name].predicted.append(predicted)
-                _try_members(model, test, trials)
-    return trials
+                result.predicted.append(fit.predicted)
+                _score_members(fit.model, test, results)
+    return results
 
 
-def _voters(estimator: Any) -> list[tuple[str, Any]]:
+def _voters(estimator: BaseEstimator) -> list[tuple[str, BaseEstimator]]:
+    """The members that an unfitted vote could take ready fitted.
+
+    One that learns its weights can take none, since its members must not have seen its own folds.
+    """
     is_vote = isinstance(estimator, VotingClassifier | VotingRegressor)
-    return estimator.estimators if is_vote else []
+    return estimator.estimators if is_vote and not isinstance(estimator.weights, str) else []
 
 
 def _reusing_members(
-    template: Any, estimators: Mapping[str, Any], done: Mapping[str, tuple[Any, float]]
-) -> tuple[Any, float]:
+    template: BaseEstimator, estimators: Mapping[str, BaseEstimator], done: Mapping[str, FoldFit]
+) -> tuple[BaseEstimator, float]:
     """A clone, and the seconds already spent: a vote takes members that this fold has fitted."""
-    estimator, seconds = clone(template), 0.0
+    estimator = clone(template)
+    seconds = 0.0
     for name, member in _voters(template):
-        is_learned = isinstance(template.weights, str)  # from folds that the members must not see
-        if name in done and member is estimators[name] and not is_learned:
-            estimator.set_params(**{name: FrozenEstimator(done[name][0])})
-            seconds += done[name][1]
+        if name in done and member is estimators[name]:
+            estimator.set_params(**{name: FrozenEstimator(done[name].model)})
+            seconds += done[name].seconds
     return estimator, seconds
 
 
-def _try_members(model: Any, test: Problem, trials: dict[str, CrossValidation]) -> None:
-    for name, member in getattr(model, "named_estimators_", {}).items():
-        if hasattr(member, "predict"):
-            trial = trials.setdefault(f"member {name}", CrossValidation(f"member {name}"))
-            trial.scores.append(
-                score(test.y, predictions(member, test.X, test.classes), test.weight)
-            )
+def _score_members(
+    model: BaseEstimator, test: Dataset, results: dict[str, CrossValidation]
+) -> None:
+    if not isinstance(model, HasMembers) or not (view := EnsembleView.of(model)).has_named_members:
+        return
+    for name, member in zip(view.member_names(), view.members, strict=True):
+        predicted = member_output(member, test.table, test.task)
+        result = results.setdefault(f"member {name}", CrossValidation(f"member {name}"))
+        result.scores.append(usual_scores(test.target, predicted, test.weight))
 
 
 def is_too_close(trial: CrossValidation, best: CrossValidation, folds: Sequence[Fold]) -> bool:

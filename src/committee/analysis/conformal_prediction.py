@@ -1,5 +1,6 @@
 """Prediction intervals and sets, sized by how wrong the model was on rows that it had not seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -7,15 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
+from committee.analysis.arguments import read_arguments
 from committee.analysis.comparison import CrossValidation
-from committee.analysis.held_out import held_out
-from committee.analysis.parts import EnsembleView
-from committee.analysis.problem import Fold, Problem
-from committee.analysis.truth import Truth, likeliest, read
+from committee.analysis.held_out import held_out_predictions
 from committee.core.base import flatten
+from committee.core.metrics import predicted_classes, true_class_probability
 from committee.core.parameters import check_number, draw_seeds
+from committee.core.splitters import Fold, odd_half, tested_rows
+from committee.core.view import EnsembleView
+from committee.data.dataset import Dataset
 from committee.data.groups import group_codes
 from committee.data.targets import one_hot
+from committee.data.types import Labels
 from committee.engine.runtime.arrays import Floats
 
 
@@ -29,28 +33,31 @@ class HeldOutErrors:
     is_never_negative: NDArray[np.bool_] = field(repr=False)  # one a target
 
     @classmethod
-    def of(cls, truth: Truth, predicted: Floats, units: NDArray[Any]) -> Self:
-        if truth.classes is None:
-            errors = np.abs(predicted.reshape(truth.values.shape) - truth.values)
-        else:  # no set holds a label that the model lacks
-            errors = np.where(truth.values < 0, np.inf, -truth.own_share(predicted))[:, None]
-        kept = truth.weight > 0
-        is_odd = np.unique(units[kept], return_inverse=True)[1] % 2 == 1
-        lowest = truth.values[kept].reshape(-1, errors.shape[1]).min(axis=0)
-        return cls(errors[kept], truth.weight[kept] / truth.weight.max(), is_odd, lowest >= 0)
+    def of(cls, tested: Dataset, predicted: Floats, units: Labels) -> Self:
+        """`units` gives each row's group, or the row itself where a splitter may repeat it."""
+        target = tested.target
+        if target.task.is_regression:
+            errors = np.abs(predicted - target.values)
+        else:  # No set holds a label that the model lacks.
+            own = true_class_probability(target, predicted)
+            errors = np.where(target.values < 0, np.inf, -own)[:, None]
+        weight = tested.weight_shares
+        kept = weight > 0
+        lowest = target.values[kept].reshape(-1, errors.shape[1]).min(axis=0)
+        return cls(errors[kept], weight[kept] / weight.max(), odd_half(units[kept]), lowest >= 0)
 
     @classmethod
-    def of_trial(cls, trial: CrossValidation, problem: Problem, folds: list[Fold]) -> Self:
+    def of_folds(cls, result: CrossValidation, data: Dataset, folds: Sequence[Fold]) -> Self:
         """From the predictions behind a held-out score. Sets are then asked with `sure_first`."""
-        rows = np.concatenate([test for _, test in folds])
-        tested, predicted = problem.take(rows), np.concatenate(trial.predicted)
+        rows = tested_rows(folds)
+        tested = data.take(rows)
         units = rows if tested.groups is None else tested.groups
-        if tested.times is not None:  # so that a drift shows in the coverage
+        if tested.times is not None:  # With an early and a late half, drift shows in the coverage.
             units = tested.times > np.median(tested.times)
-        weight = np.ones(len(rows)) if tested.weight is None else tested.weight
-        if problem.classes is None:
-            return cls.of(Truth(tested.y[:, None], None, weight), predicted, units)
-        return cls.of(Truth(tested.y, problem.classes, weight), sure_first(predicted), units)
+        predicted = np.vstack(result.predicted)
+        if data.task.is_classification:
+            predicted = sure_first(predicted)
+        return cls.of(tested, predicted, units)
 
     def limit(self, level: float) -> Floats:
         """For each target, the error that a new row stays within, with a chance of `level`."""
@@ -93,7 +100,7 @@ def classes_within(chances: Floats, limit: Floats) -> NDArray[np.bool_]:
 
 def sure_first(chances: Floats) -> Floats:
     """With 1 for the likeliest class, so that every set holds it."""
-    return np.maximum(chances, one_hot(likeliest(chances), chances.shape[1]))
+    return np.maximum(chances, one_hot(predicted_classes(chances), chances.shape[1]))
 
 
 class Conformal(BaseEstimator):
@@ -112,10 +119,11 @@ class Conformal(BaseEstimator):
         `lowest` and `highest` bound the target. By default the lowest is 0 if no held-out row was
         negative; `-np.inf` lifts that.
         """
-        if (parts := EnsembleView.of(self.model)).classes is not None:
+        view = EnsembleView.of(self.model)
+        if view.task.is_classification:
             raise ValueError("Intervals are for values. A classifier has sets(X, level).")
         limit = self.errors.limit(level)
-        return self.errors.intervals(parts.predict(parts.table(X)), limit, lowest, highest)
+        return self.errors.intervals(view.predict(view.read(X)), limit, lowest, highest)
 
     def sets(self, X: Any, level: float = 0.9, *, allow_empty: bool = True) -> NDArray[np.bool_]:
         """Rows by `classes_`: whether the class is in the row's set.
@@ -123,9 +131,10 @@ class Conformal(BaseEstimator):
         A model that is right more often than `level` gives its least sure rows no class. Without
         `allow_empty` they get the likeliest, and coverage rises to the model's accuracy or above.
         """
-        if (parts := EnsembleView.of(self.model)).classes is None:
+        view = EnsembleView.of(self.model)
+        if view.task.is_regression:
             raise ValueError("Sets are for classes. A regressor has intervals(X, level).")
-        limit, chances = self.errors.limit(level), parts.predict(parts.table(X))
+        limit, chances = self.errors.limit(level), view.predict(view.read(X))
         return classes_within(chances if allow_empty else sure_first(chances), limit)
 
 
@@ -166,10 +175,10 @@ def conformal(
     >>> calibrated.source, round(float(np.mean((lower <= y[300:]) & (y[300:] <= upper))), 1)
     ('out of bag', 0.9)
     """
-    parts, table, truth = read(model, X, y, sample_weight)
-    weight = None if sample_weight is None else np.asarray(sample_weight, np.float64)
-    codes = group_codes(groups, table.n_rows)
-    found = held_out(parts, table, truth, weight, codes, cv, int(draw_seeds(random_state, 1)[0]))
+    view, data = read_arguments(model, X, y, sample_weight)
+    codes = group_codes(groups, data.n_rows)
+    data = replace(data, groups=codes)
+    found = held_out_predictions(view, data, cv, int(draw_seeds(random_state, 1)[0]))
     units = found.rows if codes is None else codes[found.rows]
-    errors = HeldOutErrors.of(truth.take(found.rows), found.predicted, units)
-    return Conformal(parts.model, errors, found.source)
+    errors = HeldOutErrors.of(data.take(found.rows), found.predicted, units)
+    return Conformal(view.model, errors, found.source)

@@ -2,26 +2,31 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.callback import with_callbacks
 
-from committee.auto import metrics
 from committee.auto.portfolio import Entry, TableShape, portfolio
 from committee.auto.recipe import Recipe, usual_seconds
 from committee.auto.schedule import ComputeBudget, Deadline, search
 from committee.auto.selection import as_frame, select_ensemble
 from committee.auto.trials import SearchContext, Trial
-from committee.core.base import Classifier, Model, Regressor
+from committee.core.base import Classifier, Ensemble, Regressor
 from committee.core.callbacks import Progress, ProgressMixin
+from committee.core.contracts import HeldOutPredictions
 from committee.core.parameters import ParameterError, check_choice, check_number, draw_seeds
 from committee.data.dataset import Dataset
-from committee.data.groups import group_codes
+from committee.data.groups import time_ranks
+from committee.data.table import Table
+from committee.data.targets import Target
+from committee.data.types import TableLike
 from committee.data.weights import weigh_classes
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.executor import count_executor_threads
 from committee.parallel.native_threads import limit_blas
 
@@ -55,7 +60,7 @@ _SHARED_DOCS = """time_budget : float, optional
         By fold, the predictions behind the committee's score."""
 
 
-class _Committee(ProgressMixin, Model):
+class _Committee(ProgressMixin, Ensemble):
     __metadata_request__fit: ClassVar = {"groups": True, "times": True}
     _metrics: ClassVar[tuple[str, ...]]
 
@@ -80,11 +85,11 @@ class _Committee(ProgressMixin, Model):
         """
         started = time.perf_counter()
         self._check_parameters()
-        rows = self._read(X, y, sample_weight)
+        rows = self._read(X, y, sample_weight, groups, times)
         shape = TableShape.of(rows.table, rows.target)
         entries = {each.name: each for each in portfolio(shape, self.metric == "mae")}
         recipe, seconds = self._plan(shape, entries)
-        bench = self._bench(rows, recipe, groups, times)
+        bench = self._bench(rows, recipe)
         trials = [Trial(entry, bench) for entry in entries.values()]
         if self.recipe is not None:
             steps = _replay(trials, recipe)
@@ -103,9 +108,9 @@ class _Committee(ProgressMixin, Model):
             try:
                 for _ in zip(progress, steps, strict=False):
                     progress.note(best_loss=min(each.best.loss for each in trials if each.stages))
-                self.__dict__.update(fitted() or {})
+                self._set_fitted(fitted())
             except KeyboardInterrupt:
-                self.__dict__.update(fitted() or {})
+                self._set_fitted(fitted())
                 raise
         return self
 
@@ -121,13 +126,37 @@ class _Committee(ProgressMixin, Model):
         if self.time_budget is not None and self.recipe is not None:
             raise ParameterError("A recipe fixes the work to be done. Set time_budget=None.")
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
-        table, target, weight = self._start_fit(X, y, sample_weight)
-        if target.classes is not None and target.n_outputs == 1:
+    def _member_names(self) -> tuple[str, ...]:
+        return self.member_names_
+
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        """The result is a plain stack, since the search's records describe all the members."""
+        return self.stack_._with_members(positions, training)
+
+    def _was_fitted_on(self, target: Target) -> bool:
+        return self.out_of_fold_.is_of(target)
+
+    def _held_out_predictions(self, data: Dataset) -> HeldOutPredictions | None:
+        if not (self.held_out_ and self.out_of_fold_.is_valid_for(data)):
+            return None
+        rows = np.concatenate([fold.test for fold in self.held_out_])
+        predicted = np.vstack([fold.predicted for fold in self.held_out_])
+        return HeldOutPredictions(rows, predicted, "out of fold")
+
+    def _read(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        times: ArrayLike | None,
+    ) -> Dataset:
+        data = self._start_fit(X, y, sample_weight, groups)
+        if data.task.n_classes == 1:
             raise ValueError("A committee needs two classes or more, and y has only one class.")
         if self.metric == "balanced_accuracy":
-            weight = weigh_classes("balanced", target, weight)
-        return Dataset(table, target, weight)
+            data = replace(data, weight=weigh_classes("balanced", data.target, data.weight))
+        return replace(data, groups=data.group_codes, times=time_ranks(times, data.n_rows))
 
     def _plan(self, shape: TableShape, entries: dict[str, Entry]) -> tuple[Recipe, float]:
         """The recipe to begin with, and the nominal seconds at hand."""
@@ -140,13 +169,11 @@ class _Committee(ProgressMixin, Model):
         recipe = Recipe.within(seconds, shape, first, int(draw_seeds(self.random_state, 1)[0]))
         return recipe if self.recipe is None else recipe.following(self.recipe, entries), seconds
 
-    def _bench(self, rows: Dataset, recipe: Recipe, groups: Any, times: Any) -> SearchContext:
-        codes, ranks = group_codes(groups, rows.table.n_rows), _ranks(times, rows.table.n_rows)
-        is_shuffled = times is None and (self.cv is None or isinstance(self.cv, Real))
+    def _bench(self, rows: Dataset, recipe: Recipe) -> SearchContext:
+        is_shuffled = rows.times is None and (self.cv is None or isinstance(self.cv, Real))
         return SearchContext(
             rows,
-            recipe.folds(self.cv, rows, codes, ranks),
-            codes,
+            recipe.folds(self.cv, rows),
             refits=not is_shuffled,  # or the latest rows, say, might teach no member
             most_rows=recipe.most_rows,
             absolute_error=self.metric == "mae",
@@ -170,9 +197,9 @@ class _Committee(ProgressMixin, Model):
             **{name: getattr(stack, name) for name in shared},
         }
 
-    def _combine(self, X: Any) -> Floats:
+    def _predict_outputs(self, X: Any) -> Floats:
         with limit_blas(1):
-            return super()._combine(X)
+            return super()._predict_outputs(X)
 
 
 def _replay(trials: list[Trial], recipe: Recipe) -> Iterator[Trial]:
@@ -180,17 +207,6 @@ def _replay(trials: list[Trial], recipe: Recipe) -> Iterator[Trial]:
         for _ in range(recipe.stages.get(trial.entry.name, 0)):
             trial.advance()
             yield trial
-
-
-def _ranks(times: Any, n_rows: int) -> Any:
-    if times is None:
-        return None
-    if np.shape(times) != (n_rows,):
-        raise ValueError(f"times has shape {np.shape(times)}. Give one time a row: {(n_rows,)}.")
-    values = pd.Series(np.asarray(times)).infer_objects()
-    if pd.api.types.is_string_dtype(values) or values.isna().any():
-        raise ValueError("times must hold a number or a date in every row, and no text.")
-    return pd.factorize(values, sort=True)[0]
 
 
 class CommitteeClassifier(Classifier, _Committee):
@@ -213,7 +229,7 @@ class CommitteeClassifier(Classifier, _Committee):
     ['accuracy', 'weight', 'seconds']
     """
 
-    _metrics = metrics.FOR_CLASSES
+    _metrics = ("log_loss", "accuracy", "balanced_accuracy", "roc_auc")
 
     def __init__(
         self,
@@ -252,7 +268,7 @@ class CommitteeRegressor(Regressor, _Committee):
     [1.0]
     """
 
-    _metrics = metrics.FOR_VALUES
+    _metrics = ("rmse", "mae")
 
     def __init__(
         self,

@@ -38,7 +38,7 @@ class TableShape(NamedTuple):
         cells = (
             numbers.nnz / table.n_rows + n_columns / 20 if sparse.issparse(numbers) else n_columns
         )
-        n_classes = 0 if target.classes is None else target.n_outputs
+        n_classes = target.task.n_classes
         return cls(table.n_rows, n_columns, cells, int(table.schema.n_levels.sum()), n_classes)
 
     @property

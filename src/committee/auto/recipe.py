@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from committee.analysis.problem import Problem
 from committee.auto.portfolio import Entry, TableShape
 from committee.core.parameters import ParameterError, check_number
-from committee.core.splitters import Fold, make_folds
+from committee.core.splitters import CVLike, Fold, make_folds
 from committee.data.dataset import Dataset
 
 _FOLDS_UP_TO_ROWS = {10: 2000, 8: 20_000, 6: 50_000, 4: 100_000}
@@ -51,17 +50,16 @@ class Recipe(NamedTuple):
             check_number(f"recipe's {field}", getattr(recipe, field), least, integer=True)
         return recipe
 
-    def folds(self, cv: Any, rows: Dataset, groups: Any, times: Any) -> list[Fold]:
+    def folds(self, cv: CVLike, data: Dataset) -> list[Fold]:
         """`cv` is the user's, and overrules the number of folds."""
-        table, target, _ = rows
-        most_held = min(_MOST_HELD_ROWS, _MOST_HELD_CELLS // target.n_outputs, self.most_rows)
-        if times is None:
-            own = self.n_folds if self.n_folds > 1 else min(0.2, most_held / table.n_rows)
-            return make_folds(own if cv is None else cv, table.source, target, groups, self.seed)
-        check_number("With times, cv", cv, 2, integer=True, optional=True)
-        problem = Problem(table.source, target.values, groups=groups, times=times)
-        folds = [Fold(*each) for each in problem.folds(cv or _MOST_FORWARD_FOLDS, self.seed)]
-        if cv is not None or self.n_folds > 1:
+        if cv is not None:
+            return make_folds(cv, data, self.seed)
+        most_held = min(_MOST_HELD_ROWS, _MOST_HELD_CELLS // data.target.n_outputs, self.most_rows)
+        if data.times is None:
+            own = self.n_folds if self.n_folds > 1 else min(0.2, most_held / data.n_rows)
+            return make_folds(own, data, self.seed)
+        folds = make_folds(_MOST_FORWARD_FOLDS, data, self.seed)
+        if self.n_folds > 1:
             return folds
         train, test = folds[-1]
         return [Fold(train, test[:: 1 + len(test) // most_held])]

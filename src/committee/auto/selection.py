@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from committee.auto.metrics import HIGHER_IS_BETTER, as_outputs, measure
 from committee.auto.trials import SearchContext, Stage, Trial
+from committee.core.metrics import METRICS
 from committee.core.splitters import Fold
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.threads import map_in_order
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.blend import BlendClassifier, BlendRegressor
-from committee.ensembles.stacking.meta_features import meta_features
+from committee.ensembles.stacking.meta_features import as_outputs, meta_features
 from committee.ensembles.stacking.stacking import StackingClassifier, StackingRegressor
 
 COMMITTEE = "(committee)"
@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
 def shares(stages: Sequence[Stage], bench: SearchContext) -> Floats:
     """Each member's weight in a plain mean: a quick stand-in for the blend."""
     target, counts = bench.record.target, bench.counts
-    if target.classes is not None:
+    if target.task.is_classification:
         return pooling.mixture_weights(np.exp([-stage.losses for stage in stages]), counts)
     errors = np.hstack([stage.answers for stage in stages]) - target.values
     if bench.absolute_error:
@@ -64,7 +64,7 @@ def closing_cost(bench: SearchContext, n_members: int) -> float:
 
 def _cells(bench: SearchContext) -> float:
     target = bench.record.target
-    by_row = 0.2 + bench.absolute_error if target.classes is None else 1 + target.n_outputs
+    by_row = 0.2 + bench.absolute_error if target.task.is_regression else 1 + target.n_outputs
     return len(target.values) * by_row
 
 
@@ -94,7 +94,7 @@ class _Candidate(NamedTuple):
         cls, stages: Sequence[Stage], kept: list[int], bench: SearchContext, entries: Indices
     ) -> "_Candidate":
         target, counts = bench.record.target.take(entries), bench.counts[entries]
-        kind = BlendRegressor if target.classes is None else BlendClassifier
+        kind = BlendRegressor if target.task.is_regression else BlendClassifier
         team = cls(stages, kept, kind((bench.method,) * len(kept)))
         features = team.features(entries)
         team.blend.fit(features, target, counts)
@@ -108,7 +108,7 @@ class _Candidate(NamedTuple):
 
     def answers(self, bench: SearchContext, entries: Indices) -> Floats:
         return meta_features(
-            self.blend, bench.method, self.features(entries), bench.record.target.classes
+            self.blend, bench.method, self.features(entries), bench.record.target.task
         )
 
 
@@ -121,7 +121,7 @@ def _choose(
     team = _Candidate.of(stages, list(range(len(stages))), bench, entries)
     if len(kept := np.flatnonzero(team.blend.weights_ >= _LEAST_SHARE)) < len(stages):
         team = _Candidate.of(stages, kept.tolist(), bench, entries)
-    if metric not in HIGHER_IS_BETTER:  # the blend itself minimises a loss
+    if not METRICS[metric].greater_is_better:  # the blend itself minimises a loss
         return team
 
     def merit(answers: Floats) -> float:
@@ -133,7 +133,9 @@ def _choose(
 
 
 def _score(metric: str, answers: Floats, bench: SearchContext, entries: Indices) -> float:
-    return measure(metric, bench.record.target.take(entries), answers, bench.counts[entries])
+    target = bench.record.target.take(entries)
+    predicted = as_outputs(answers, bench.method, target.task)
+    return METRICS[metric].evaluate(target, predicted, bench.counts[entries])
 
 
 def select_ensemble(trials: Sequence[Trial], bench: SearchContext, metric: str) -> Outcome:
@@ -166,7 +168,7 @@ def select_ensemble(trials: Sequence[Trial], bench: SearchContext, metric: str) 
 def _stack(kept: list[Trial], blend: Any, bench: SearchContext) -> Any:
     answers, seconds = tuple(each.best.answers for each in kept), [each.seconds for each in kept]
     record = replace(bench.record, answers=answers, seconds=np.array(seconds))
-    kind = StackingRegressor if record.target.classes is None else StackingClassifier
+    kind = StackingRegressor if record.target.task.is_regression else StackingClassifier
     stack = kind([(each.entry.name, each.template()) for each in kept], refit=bench.refits)
     return stack._adopt([each.model() for each in kept], blend, record, bench.rows.table)
 
@@ -178,7 +180,11 @@ def _held_out(said: list[Floats], bench: SearchContext) -> tuple[HeldOutFold, ..
         pairs = [(Fold(tested, tested), np.vstack(said))]
     folds = (bench.folds[record.fold_of[split.test[0]] % len(bench.folds)] for split, _ in pairs)
     return tuple(
-        HeldOutFold(fold.train, record.rows[split.test], as_outputs(record.target, answers))
+        HeldOutFold(
+            fold.train,
+            record.rows[split.test],
+            as_outputs(answers, bench.method, record.target.task),
+        )
         for fold, (split, answers) in zip(folds, pairs, strict=True)
     )
 

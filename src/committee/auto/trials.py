@@ -1,9 +1,9 @@
 """Train one member on all folds in step, so that their rows together say when to stop."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -11,15 +11,15 @@ import numpy as np
 from sklearn.base import clone
 
 from committee.auto.portfolio import Entry
-from committee.core.splitters import Fold, check_folds_have_weight
+from committee.core.splitters import Fold, check_folds_have_weight, tested_rows
 from committee.data.dataset import Dataset
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.fold_average import FoldAverageClassifier, FoldAverageRegressor
 from committee.ensembles.stacking.meta_features import meta_features
-from committee.ensembles.stacking.out_of_fold import OutOfFold, Result
+from committee.ensembles.stacking.out_of_fold import OutOfFold
+from committee.learners.cross_validation import FoldFit, fit_fold
 from committee.learners.dense.inputs import sample_rows
-from committee.learners.external.estimators import fit_member
 from committee.parallel.executor import Workload, open_executor
 from committee.parallel.tasks import Executor
 
@@ -31,7 +31,7 @@ class _Job(NamedTuple):
     check_time: Callable[[], None] | None = None  # Called before the fit; it may raise an error.
 
 
-_Fit = tuple[Any, Result]  # the learner, to be continued
+_Fit = tuple[Any, FoldFit]  # the learner, to be continued
 
 
 class SearchContext:
@@ -43,7 +43,6 @@ class SearchContext:
         self,
         rows: Dataset,
         folds: Sequence[Fold],
-        groups: Any,
         *,
         refits: bool,
         most_rows: int,
@@ -58,17 +57,19 @@ class SearchContext:
             absolute_error,
         )
         self.seed, self.n_threads = seed, n_threads
-        self.record = OutOfFold.of([], folds, rows.target, rows.weight, groups)
+        self.record = OutOfFold.of([], folds, rows)
         self.splits = self.record.splits()
         self.counts = pooling.as_counts(self.record.weight, len(self.record.rows))
-        self.method = "predict" if rows.target.classes is None else "predict_proba"
-        self._order = np.argsort(np.concatenate([fold.test for fold in folds]), kind="stable")
+        self.method = "predict" if rows.target.task.is_regression else "predict_proba"
+        self._order = np.argsort(tested_rows(folds), kind="stable")
         self.tests = [rows.table.take(fold.test) for fold in folds]
         check_folds_have_weight(folds, rows.weight)
         trains = [fold.train for fold in folds] + [np.arange(rows.table.n_rows)] * refits
         if rows.weight is not None:
             trains = [train[rows.weight[train] > 0] for train in trains]
-        self.trains = [self.fewer(rows, most_rows, train) for train in trains]
+        # The folds have dealt with groups and times, and the members split no rows themselves.
+        plain = replace(rows, groups=None, times=None)
+        self.trains = [self.fewer(plain, most_rows, train) for train in trains]
 
     def __getstate__(self) -> dict[str, Any]:
         """What `_fit` needs on a worker."""
@@ -95,15 +96,16 @@ class SearchContext:
                 check_time()
 
     def _fit(self, job: _Job) -> _Fit:
-        index, learner, most_rows, check_time = job
-        if check_time is not None:
-            check_time()
-        started = time.perf_counter()
-        table, target, weight = self.fewer(self.trains[index], most_rows)
-        model, answers = fit_member(learner, table, target, sample_weight=weight), np.empty((0, 0))
-        if index < len(self.tests):
-            answers = meta_features(model, self.method, self.tests[index], target.classes)
-        return learner, Result(model, answers, time.perf_counter() - started)
+        if job.check_time is not None:
+            job.check_time()
+        train = self.fewer(self.trains[job.fold], job.most_rows)
+        fit = fit_fold(
+            job.learner,
+            train,
+            test=self.tests[job.fold] if job.fold < len(self.tests) else None,
+            predict=lambda model, test: meta_features(model, self.method, test, train.task),
+        )
+        return job.learner, fit
 
     def fewer(self, rows: Dataset, most: int, among: Any = None) -> Dataset:
         """At most so many of the rows, or of those at the positions `among`."""
@@ -120,7 +122,7 @@ class SearchContext:
     def losses(self, answers: Floats) -> Floats:
         """Each entry's loss. Probabilities are calibrated first, as the blend will do."""
         target, n_entries = self.record.target, len(answers)
-        if target.classes is None:
+        if target.task.is_regression:
             errors = (answers - target.values)[:, 0]
             return np.abs(errors) if self.absolute_error else np.square(errors)
         floor = 1 / (self.counts.sum() * target.n_outputs)
@@ -174,7 +176,7 @@ class Trial:
         """Train the next stage. If that is interrupted, the trial stays as it was."""
         bench, jobs = self._bench, [*map(self._next_job, range(len(self._seeds)))]
         learners, results = zip(*bench.fit_each(jobs, check_time), strict=True)
-        answers = bench.as_entries([each.answers for each in results[: len(bench.tests)]])
+        answers = bench.as_entries([each.predicted for each in results[: len(bench.tests)]])
         losses, seconds = bench.losses(answers), sum(each.seconds for each in results)
         stage = Stage(answers, losses, float(np.average(losses, weights=bench.counts)), seconds)
         is_best = not self.stages or stage.loss < self.best.loss
@@ -203,7 +205,7 @@ class Trial:
 
     def model(self) -> Any:
         """The best stage: the mean of its fold models, or the one that had all rows."""
-        table, target, _ = self._bench.rows
+        table, target = self._bench.rows.table, self._bench.rows.target
         models = self._best_models[-1:] if self._bench.refits else self._best_models
-        average = FoldAverageRegressor if target.classes is None else FoldAverageClassifier
+        average = FoldAverageRegressor if target.task.is_regression else FoldAverageClassifier
         return models[0] if len(models) == 1 else average.of(models, table, target)

@@ -8,9 +8,10 @@ from typing import Any
 import joblib
 
 from committee.analysis.comparison import CrossValidation, cross_validate
-from committee.analysis.problem import Fold, Problem
 from committee.cli.options import TrainingOptions
 from committee.cli.progress import counting, fitting
+from committee.core.splitters import Fold
+from committee.data.dataset import Dataset
 from committee.parallel.budget import count_threads
 from committee.parallel.executor import Workload, open_executor
 
@@ -50,7 +51,7 @@ def _cluster(address: str) -> Iterator[None]:
 
 
 def cross_validate_anywhere(
-    estimators: Mapping[str, Any], problem: Problem, folds: Sequence[Fold]
+    estimators: Mapping[str, Any], problem: Dataset, folds: Sequence[Fold]
 ) -> dict[str, CrossValidation]:
     """On a cluster each method's fold is one job, so that the boosters run side by side too."""
     work = partial(_try_one, estimators, problem, folds)
@@ -70,7 +71,7 @@ def cross_validate_anywhere(
 
 
 def _try_one(
-    estimators: Mapping[str, Any], problem: Problem, folds: Sequence[Fold], job: tuple[str, int]
+    estimators: Mapping[str, Any], problem: Dataset, folds: Sequence[Fold], job: tuple[str, int]
 ) -> CrossValidation:
     name, fold = job
     return cross_validate({name: estimators[name]}, problem, [folds[fold]])[name]

@@ -13,12 +13,15 @@ from committee.cli.progress import waiting
 from committee.cli.targets import read_weights, usable_rows
 from committee.cli.terminal import say, show_json, show_records, show_table, tell
 from committee.cli.training_job import file_digest
-from committee.core.metrics import balanced_accuracy, class_scores, confusion, predictions, score
+from committee.core.metrics import balanced_accuracy, class_scores, confusion_matrix, usual_scores
+from committee.data.targets import Target
+from committee.data.task import Task
 from committee.io.categories import match_levels
 from committee.io.file_schema import FileSchema
 from committee.io.reader import Reader
 from committee.io.records import FileColumn, Notes, quoted
 from committee.io.words import MARKERS
+from committee.learners.external.estimators import member_output, task_of
 
 _CLASSES_IN_A_MATRIX = 30
 
@@ -26,13 +29,14 @@ _CLASSES_IN_A_MATRIX = 30
 def run(
     model: Any, reader: Reader, target: str | None, weigh_by: str | None, as_json: bool
 ) -> None:
-    classes = getattr(model, "classes_", None)
+    task = task_of(model)
     outputs, rows, truth, weight = read_answered(
-        model, reader, target, weigh_by, lambda X: predictions(model, X, classes)
+        model, reader, target, weigh_by, lambda X: member_output(model, X, task)
     )
     predicted = np.concatenate(outputs)[rows]
-    if classes is None:
-        result: dict[str, Any] = {"scores": score(truth.to_numpy(float), predicted, weight)}
+    if task.is_regression:
+        y_true = Target.of_numbers(truth.to_numpy(float))
+        result: dict[str, Any] = {"scores": usual_scores(y_true, predicted, weight)}
     else:
         result = _classified(*label_codes(truth, model, reader.notes), predicted, weight)
     for note in reader.notes.lines():
@@ -48,16 +52,16 @@ def read_answered(
     convert: Callable[[pd.DataFrame], Any],
 ) -> tuple[list[Any], NDArray[np.intp], pd.Series, Any]:
     """Each block's converted features, the rows that count, and their answers and weights."""
-    recipe, classes = FileSchema.of(model), getattr(model, "classes_", None)
+    recipe, task = FileSchema.of(model), task_of(model)
     column = FileColumn(target, "number") if target else recipe.target
     if column is None:
         raise ValueError("This model does not know its target's name. Give it with --target.")
-    if classes is not None:  # a class called NA is no gap, whatever the model was fitted from
+    if task.is_classification:  # a class called NA is no gap, whatever the model was fitted from
         gaps = {"", *recipe.options.missing, *reader.options.missing}
-        words = sorted(MARKERS.intersection(classes.tolist()) - gaps)
+        words = sorted(MARKERS.intersection(task.classes.tolist()) - gaps)
         options = replace(recipe.options, not_missing=(*recipe.options.not_missing, *words))
         recipe = replace(recipe, options=options)
-    also = [column if classes is None else replace(column, kind="text")]
+    also = [column if task.is_regression else replace(column, kind="text")]
     also += [FileColumn(weigh_by, "number")] if weigh_by else []
     answers, outputs = [], []
     with waiting("Reading") as show:
@@ -78,7 +82,7 @@ def read_answered(
 
 def label_codes(truth: pd.Series, model: Any, notes: Notes) -> tuple[NDArray[Any], list[Any]]:
     """Labels that the model does not know become further classes, which it always misses."""
-    classes = FileSchema.of(model).labels_of(model)
+    classes = FileSchema.of(model).labels_of(task_of(model))
     positions, words = pd.factorize(truth)
     codes = match_levels(pa.array(list(words), pa.string()), classes.tolist())
     new = list(words[codes < 0])
@@ -95,10 +99,12 @@ def label_codes(truth: pd.Series, model: Any, notes: Notes) -> tuple[NDArray[Any
 
 def _classified(y: Any, labels: list[Any], predicted: Any, weight: Any) -> dict[str, Any]:
     predicted = np.pad(predicted, [(0, 0), (0, len(labels) - predicted.shape[1])])
-    matrix = confusion(y, predicted, weight)
+    target = Target(y, Task.classification(np.array(labels, object)))
+    matrix = confusion_matrix(target, predicted, weight)
+    balanced = balanced_accuracy(target, predicted, weight)
     by_class = pd.DataFrame({"class": labels, **class_scores(matrix)})
     return {
-        "scores": score(y, predicted, weight) | {"balanced_accuracy": balanced_accuracy(matrix)},
+        "scores": usual_scores(target, predicted, weight) | {"balanced_accuracy": balanced},
         "classes": by_class.to_dict("records"),
         "confusion": matrix.tolist(),
     }

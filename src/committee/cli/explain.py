@@ -9,12 +9,14 @@ from committee.analysis.explain.by_feature import feature_contributions, usual_s
 from committee.analysis.explain.by_member import member_contributions
 from committee.analysis.explain.contributions import Contributions
 from committee.analysis.explain.tree_sums import is_sum_of_trees
-from committee.analysis.parts import EnsembleView
 from committee.cli.progress import waiting
 from committee.cli.terminal import say, show_json, show_records, tell
-from committee.core.metrics import predictions
+from committee.core.metrics import predicted_classes
+from committee.core.view import EnsembleView
+from committee.data.task import Task
 from committee.io.file_schema import FileSchema
 from committee.io.reader import Reader
+from committee.learners.external.estimators import member_output
 
 Records = list[dict[str, Any]]
 _BACKGROUND_ROWS = 128
@@ -24,12 +26,12 @@ def run(
     model: Any, reader: Reader, row: int, others: Reader | None, top: int, as_json: bool
 ) -> None:
     recipe = FileSchema.of(model)
-    parts = EnsembleView.of(model)
+    view = EnsembleView.of(model)
     with waiting("Explaining"):
         cells, sample = _read(reader, recipe, row)
         if others is not None:
             sample = _read(others, recipe, 1)[1]
-        elif is_sum_of_trees(parts):
+        elif is_sum_of_trees(view):
             sample = None
         elif len(sample) == 1:
             sample = sample[:0].reindex([0])
@@ -37,21 +39,21 @@ def run(
                 "The file has no other row, so this one is compared with a row of missing values. "
                 "--background FILE, such as the training file, gives it real ones"
             )
-        if sample is not None and not is_sum_of_trees(parts):
+        if sample is not None and not is_sum_of_trees(view):
             sample = sample[: usual_samples(len(recipe.features))]
         X, background = recipe.apply(cells), None if sample is None else recipe.apply(sample)
-        by_member = member_contributions(parts.model, X)
-        by_column = feature_contributions(parts.model, X, background)
-    result, code = _prediction(model, X, parts.classes)
+        by_member = member_contributions(view.model, X)
+        by_column = feature_contributions(view.model, X, background)
+    result, code = _prediction(model, X, view.task)
     by_member, by_column = by_member.of_output(code), by_column.of_output(code)
     result |= {
         "scale": by_column.scale,
         "output": float(by_column.outputs[0]),
-        "members": _section(by_member, _members(recipe.labels_of(model), by_member, code)),
+        "members": _section(by_member, _members(view.labels, by_member, code)),
         "columns": _section(by_column, _columns(recipe, cells, by_column)),
         "background_rows": None if sample is None else len(sample),
     }
-    if parts.is_calibrated:
+    if view.is_calibrated:
         reader.notes.add("The contributions add up to the output before calibration")
     notes = reader.notes.lines() + (others.notes.lines() if others else [])
     for note in notes:
@@ -78,22 +80,22 @@ def _read(reader: Reader, recipe: FileSchema, row: int) -> tuple[pd.DataFrame, p
     return chosen, sample.reset_index(drop=True)
 
 
-def _prediction(model: Any, X: pd.DataFrame, classes: Any) -> tuple[dict[str, Any], int]:
+def _prediction(model: Any, X: pd.DataFrame, task: Task) -> tuple[dict[str, Any], int]:
     """What `predict` writes, and the position of the predicted class."""
-    predicted = predictions(model, X, classes)[0]
-    if classes is None and np.ndim(predicted):
+    predicted = member_output(model, X, task)[0]
+    if task.is_regression and len(predicted) > 1:
         raise ValueError("This model predicts several targets. Explain it with analysis in Python.")
-    if classes is None:
-        return {"prediction": float(predicted)}, 0
-    code = int(predicted.argmax())
+    if task.is_regression:
+        return {"prediction": float(predicted[0])}, 0
+    code = int(predicted_classes(predicted[None])[0])
     chance = {"probability": float(predicted[code])} if hasattr(model, "predict_proba") else {}
-    return {"prediction": FileSchema.of(model).labels_of(model).tolist()[code], **chance}, code
+    return {"prediction": FileSchema.of(model).labels_of(task).tolist()[code], **chance}, code
 
 
 def _members(labels: Any, found: Contributions, code: int) -> Records:
     """What a member says is its label and its probability of the ensemble's, or its number."""
     said, records = found.data[0], pd.DataFrame({"member": found.names})
-    if said.ndim == 2 and labels is not None:
+    if said.ndim == 2 and len(labels):
         records["says"], records["support"] = labels[said.argmax(axis=1)], said[:, code]
     else:
         records["says"] = said.ravel()

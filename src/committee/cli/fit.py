@@ -5,19 +5,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from committee.analysis.calibration import Calibrated, calibrate
+from committee.analysis.calibration import calibrate
 from committee.analysis.comparison import CrossValidation, cross_validate
 from committee.analysis.conformal_prediction import HeldOutErrors
-from committee.analysis.problem import Fold
 from committee.cli.cluster import on_any_cluster
 from committee.cli.methods import Methods
 from committee.cli.options import TrainingOptions
 from committee.cli.progress import fitting
 from committee.cli.terminal import say, show_json, show_records, tell
 from committee.cli.training_job import TrainingJob, prepare
-from committee.core.base import flatten
-from committee.core.metrics import score
+from committee.core.metrics import usual_scores
+from committee.core.splitters import Fold, make_folds
 from committee.io.reader import Reader
+from committee.learners.cross_validation import fit_dataset
+from committee.pipeline import TrainedPipeline
 from committee.storage import save
 
 _ROWS_FOR_ONE_FOLD = 10_000  # a fifth of these scores precisely enough
@@ -34,11 +35,11 @@ def run(
     as_json: bool,
 ) -> None:
     study = prepare(reader, training)
-    problem = study.problem
+    data = study.data
     estimator = study.estimators([method], main=method)[method]
     if calibrates and not hasattr(estimator, "predict_proba"):
         raise ValueError("--calibrate needs probabilities, so a classifier and no hard vote.")
-    named = Methods(problem.classes is not None, training.seed).build(["tree", "constant"])
+    named = Methods(data.task.is_classification, training.seed).build(["tree", "constant"])
     baselines = {"one tree": named["tree"], "constant guess": named["constant"]}
     if not as_json:
         study.show()
@@ -49,13 +50,13 @@ def run(
         model, trials, folds = _fit_committee(estimator, baselines, study)
     else:
         model, trials, folds = _score_then_fit(method, estimator, baselines, study, bool(output))
-    errors = HeldOutErrors.of_trial(trials[0], problem, folds)
+    errors = HeldOutErrors.of_folds(trials[0], data, folds)
+    calibration = None
     if calibrates:
-        tempering, calibrated = calibrate(trials[0], problem, folds)
-        model, trials = Calibrated(model, tempering), [calibrated, *trials]
+        calibration, calibrated = calibrate(trials[0], data, folds)
+        trials = [calibrated, *trials]
     if output:
-        model.reading_, model.held_out_errors_ = study.recipe, errors
-        save(model, output)
+        save(TrainedPipeline(study.recipe, model, calibration, errors), output)
 
     members = _members(estimator) if method == "auto" else []
     n_held_out = sum(len(test) for _, test in folds)
@@ -75,7 +76,7 @@ def run(
     if output and members:
         say(f"Saved the committee as {output}.")
     elif output:
-        say(f"Fitted {method} again on all {len(problem.y):,} rows, and saved it as {output}.")
+        say(f"Fitted {method} again on all {data.n_rows:,} rows, and saved it as {output}.")
     else:
         say("No model was saved. To keep one, add --output MODEL.")
 
@@ -83,39 +84,41 @@ def run(
 def _score_then_fit(
     method: str, estimator: Any, baselines: dict[str, Any], study: TrainingJob, is_kept: bool
 ) -> tuple[Any, list[CrossValidation], list[Fold]]:
-    problem, training, estimators = study.problem, study.training, {method: estimator, **baselines}
-    folds = problem.folds(training.folds or 5, training.seed)
-    if training.folds is None and len(problem.y) > _ROWS_FOR_ONE_FOLD:
+    data, training, estimators = study.data, study.training, {method: estimator, **baselines}
+    folds = make_folds(training.folds or 5, data, training.seed)
+    if training.folds is None and data.n_rows > _ROWS_FOR_ONE_FOLD:
         folds = folds[-1:]
-    with fitting(len(estimators) * len(folds) + is_kept) as fit:
-        own, *others = cross_validate(estimators, problem, folds, fit, inspect=method).values()
-        model = fit(method, problem, estimator) if is_kept else estimator
-    return model, [own, *others[len(baselines) :], *others[: len(baselines)]], folds
+    with fitting(len(estimators) * len(folds) + is_kept) as monitor:
+        own, *others = cross_validate(estimators, data, folds, monitor, inspect=method).values()
+        if is_kept:
+            with monitor(method, estimator):
+                fit_dataset(estimator, data)
+    return estimator, [own, *others[len(baselines) :], *others[: len(baselines)]], folds
 
 
 def _fit_committee(
     model: Any, baselines: dict[str, Any], study: TrainingJob
 ) -> tuple[Any, list[CrossValidation], list[Fold]]:
     """One fit gives both the model and its held-out score; the baselines get the same folds."""
-    problem, started = study.problem, time.perf_counter()
+    data, started = study.data, time.perf_counter()
     try:
-        with fitting(1) as fit:
-            fit("auto", problem, model.set_params(cv=study.training.folds or model.cv))
+        with fitting(1) as monitor, monitor("auto", model):
+            fit_dataset(model.set_params(cv=study.training.folds or model.cv), data)
     except KeyboardInterrupt:
-        if not hasattr(model, "recipe_"):
+        if not model.__sklearn_is_fitted__():
             raise
         tell("Note", "Interrupted. This is the best committee so far.")
     if not model.held_out_:
         raise ValueError("Too few rows are held out to score a committee. Use --method boosting.")
     own, folds = CrossValidation("auto", seconds=time.perf_counter() - started), []
     for train, test, predicted in model.held_out_:
-        rows, said = problem.take(test), flatten(predicted)
-        own.predicted.append(said)
-        own.scores.append(score(rows.y, said, rows.weight))
-        folds.append((train, test))
+        rows = data.take(test)
+        own.predicted.append(predicted)
+        own.scores.append(usual_scores(rows.target, predicted, rows.weight))
+        folds.append(Fold(train, test))
     trials = [own]
-    with suppress(KeyboardInterrupt), fitting(len(baselines) * len(folds)) as fit:
-        trials += cross_validate(baselines, problem, folds, fit).values()
+    with suppress(KeyboardInterrupt), fitting(len(baselines) * len(folds)) as monitor:
+        trials += cross_validate(baselines, data, folds, monitor).values()
     return model, trials, folds
 
 

@@ -13,10 +13,12 @@ from committee.cli.options import Interval
 from committee.cli.progress import waiting
 from committee.cli.terminal import say, show_json, tell
 from committee.cli.writers import writer_for
+from committee.core.metrics import predicted_classes
 from committee.io.atomic import replacing
 from committee.io.file_schema import FileSchema
 from committee.io.reader import Reader, id_key
 from committee.io.records import quoted
+from committee.learners.external.estimators import task_of
 
 
 def run(
@@ -74,12 +76,13 @@ def _intervals(model: Any, asked: Interval) -> Any:
 
 
 def _predictions(model: Any, recipe: FileSchema, frame: pd.DataFrame, intervals: Any) -> pa.Table:
-    X, labels = recipe.apply(frame), recipe.labels_of(model)
+    X, task = recipe.apply(frame), task_of(model)
+    labels = recipe.labels_of(task)
     if hasattr(model, "predict_proba"):
         values = chances = model.predict_proba(X)
-        columns = {"prediction": pa.array(labels).take(chances.argmax(axis=1))}
+        columns = {"prediction": pa.array(labels).take(predicted_classes(chances))}
         columns |= {f"probability_{c}": p for c, p in zip(labels, chances.T, strict=True)}
-    elif labels is not None:  # a hard vote
+    elif task.is_classification:  # a hard vote
         values = model.predict(X)
         columns = {"prediction": labels[pd.Index(model.classes_).get_indexer(values)]}
     elif (values := model.predict(X)).ndim == 1:

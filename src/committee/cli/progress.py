@@ -2,10 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.callback import FitCallback
+
+from committee.analysis.comparison import FitMonitor
+from committee.core.callbacks import ProgressMixin
 
 
 @contextmanager
@@ -35,27 +39,28 @@ class _Rounds(FitCallback):
 
 
 @contextmanager
-def fitting(n_fits: int) -> Iterator[Callable[[str, Any, Any], Any]]:
-    """Yields a function that fits a named estimator to a problem, moving one bar for all fits."""
+def fitting(n_fits: int) -> Iterator[FitMonitor]:
+    """Yields the monitor of so many fits, which moves one bar for them all."""
     if not sys.stderr.isatty():
-        with redirect_stdout(sys.stderr):  # a verbose member must not spoil --json
-            yield lambda _, problem, estimator: problem.fit(estimator)
+        with redirect_stdout(sys.stderr):  # A verbose member must not spoil --json.
+            yield lambda name, estimator: nullcontext()
         return
     n_done = 0
     with _bar(n_fits) as update:
 
-        def fit(name: str, problem: Any, estimator: Any) -> Any:
+        @contextmanager
+        def monitor(name: str, estimator: BaseEstimator) -> Iterator[None]:
             nonlocal n_done
             update(description=f"Fit {n_done + 1} of {n_fits}: {name:<11}", completed=n_done)
-            set_callbacks = getattr(estimator, "set_callbacks", lambda *_: None)
-            if type(estimator).__module__.startswith("committee."):
-                set_callbacks(_Rounds(lambda share: update(completed=n_done + share)))
-            problem.fit(estimator)
-            set_callbacks()
+            has_rounds = isinstance(estimator, ProgressMixin)
+            if has_rounds:
+                estimator.set_callbacks(_Rounds(lambda share: update(completed=n_done + share)))
+            yield
+            if has_rounds:
+                estimator.set_callbacks()
             n_done += 1
-            return estimator
 
-        yield fit
+        yield monitor
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from committee.cli.progress import waiting
 from committee.cli.terminal import say, show_json, tell
 from committee.io.reader import Reader
 from committee.io.records import Notes
+from committee.learners.external.estimators import task_of
 from committee.reporting.page import report
 
 
@@ -26,7 +27,7 @@ def run(
 ) -> None:
     blocks, rows, truth, weight = read_answered(model, reader, target, weigh_by, lambda X: X)
     X = pd.concat(blocks).iloc[rows]
-    values = _labels(truth, model) if hasattr(model, "classes_") else truth.to_numpy(float)
+    values = _labels(truth, model) if task_of(model).is_classification else truth.to_numpy(float)
     y, notes = pd.Series(values, rows + 1, name=truth.name), reader.notes.lines()
     for note in notes:
         tell("Note", note)

@@ -6,13 +6,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from committee.analysis.problem import MAX_CLASSES, holds_labels
 from committee.data.targets import Target
 from committee.io.reader import Reader
 from committee.io.records import Notes, quoted
 from committee.io.roles import reason_to_drop
 
+MAX_CLASSES = 1000
 _FEW_CLASSES = 50
+_MAX_NUMBERED_CLASSES = 12
+
+
+def holds_labels(y: pd.Series) -> bool:
+    """Text is labels. So are two numbers, or a few whole numbers that each recur.
+
+    >>> holds_labels(pd.Series([1, 2, 3] * 5)), holds_labels(pd.Series([1, 2, 3.5] * 5))
+    (True, False)
+    """
+    if y.dtype.kind not in "iuf":
+        return True
+    n_values = y.nunique()
+    is_few = n_values <= max(2, min(_MAX_NUMBERED_CLASSES, len(y) / 3))
+    return bool(is_few and (y == y.round()).all())
 
 
 def read_weights(frame: pd.DataFrame, name: str | None, reader: Reader) -> Any:
@@ -40,8 +54,8 @@ def usable_rows(target: pd.Series, weight: Any, notes: Notes) -> NDArray[np.intp
 
 def read_target(
     target: pd.Series, task: str | None, reader: Reader
-) -> tuple[NDArray[Any], Any, tuple[str, ...]]:
-    """Values and None, or codes and the classes; then any spelling that numbered classes lose.
+) -> tuple[Target, tuple[str, ...]]:
+    """The target, and the spelling of numbered classes if that is not the plain one.
 
     The target's index counts the file's rows.
     """
@@ -64,7 +78,7 @@ def read_target(
     if task == "regression" and not is_numeric:
         raise ValueError(f"Regression needs numbers, but {name} holds text. See --missing.")
     if task == "regression" or (task is None and not holds_labels(target)):
-        return target.to_numpy(float), None, ()
+        return Target.of_numbers(target.to_numpy(float)), ()
     if (n_classes := target.nunique()) > MAX_CLASSES:
         raise ValueError(
             f"The target {name} has {n_classes:,} classes; the limit is {MAX_CLASSES:,}."
@@ -78,12 +92,12 @@ def read_target(
         reader.notes.add(
             f"{name} is read as {n_classes} classes; for an amount, add --task regression"
         )
-    labels: Any = Target.of_labels(target.astype(np.int64) if is_numeric else target)
+    labels = Target.of_labels(target.astype(np.int64) if is_numeric else target)
     if not is_numeric:
-        return labels.values, labels.classes, ()
+        return labels, ()
     first_rows = target.index[np.unique(labels.values, return_index=True)[1]]
     written = tuple(reader.target_as_written(first_rows))
-    return labels.values, labels.classes, written if written != (*map(str, labels.classes),) else ()
+    return labels, written if written != (*map(str, labels.task.classes),) else ()
 
 
 def _holds_whole_numbers(values: pd.Series) -> bool:

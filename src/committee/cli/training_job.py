@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from committee.analysis.diagnostics.target_leakage import leaking_columns
-from committee.analysis.problem import Problem
 from committee.cli.methods import NAMES, Methods
 from committee.cli.options import TrainingOptions
 from committee.cli.progress import waiting
 from committee.cli.targets import read_target, read_weights, usable_rows
 from committee.cli.terminal import say, show_records, tell
+from committee.data.dataset import Dataset
+from committee.data.table import Table
 from committee.io.file_schema import FileSchema, find_roles, make_file_schema
 from committee.io.header import name_key
 from committee.io.reader import Reader
@@ -28,7 +29,7 @@ _LEFT_OUT = ("id", "free text", "constant", "empty")
 
 @dataclass(frozen=True)
 class TrainingJob:
-    problem: Problem
+    data: Dataset
     recipe: FileSchema
     columns: list[dict[str, Any]]
     notes: list[str]
@@ -48,25 +49,25 @@ class TrainingJob:
                 raise ValueError("--time-budget applies only to --method auto.")
             settings["auto__time_budget"] = self.training.time_budget
         members = split_commas(self.training.member or ())
-        classifies = self.problem.classes is not None
+        classifies = self.data.task.is_classification
         return Methods(classifies, self.training.seed, members, settings).build(names)
 
     def summary(self) -> dict[str, Any]:
-        classes = self.problem.classes
+        task = self.data.task
         return {
             "target": self.training.target,
-            "task": "regression" if classes is None else "classification",
-            "classes": None if classes is None else list(self.recipe.labels) or classes.tolist(),
-            "rows": len(self.problem.y),
+            "task": task.kind,
+            "classes": None if task.is_regression else self.recipe.labels_of(task).tolist(),
+            "rows": self.data.n_rows,
             "columns": self.columns,
             "notes": self.notes,
         }
 
     def show(self) -> None:
         """Every column's role; of very many, the ordinary features are only counted."""
-        classes = self.problem.classes
-        task = "regression" if classes is None else f"classification, {len(classes)} classes"
-        say(f"{len(self.problem.y):,} rows. Target {quoted(self.training.target)}: {task}.")
+        task = self.data.task
+        kind = "regression" if task.is_regression else f"classification, {task.n_classes} classes"
+        say(f"{self.data.n_rows:,} rows. Target {quoted(self.training.target)}: {kind}.")
         say()
         listed = self.columns
         if len(listed) > _LISTED_COLUMNS:
@@ -114,12 +115,12 @@ def prepare(reader: Reader, training: TrainingOptions) -> TrainingJob:
     if training.time or len(rows) < len(frame):
         frame, weight = frame.iloc[rows], None if weight is None else weight[rows]
 
-    y, classes, labels = read_target(frame[training.target], training.task, reader)
+    target, labels = read_target(frame[training.target], training.task, reader)
     roles = find_roles(frame, given, [*keep, *ordering])
     recipe = make_file_schema(frame, reader.columns, roles, reader.options)
     groups = _groups(frame[training.group]) if training.group else None
-    problem = Problem(recipe.apply(frame), y, classes, weight, groups, times)
-    for name, share in leaking_columns(problem).items():
+    data = Dataset(Table.unshared(recipe.apply(frame)), target, weight, groups, times)
+    for name, share in leaking_columns(data).items():
         reader.notes.add(
             f"{quoted(name)} alone all but gives the target away ({share:.0%} explained). "
             "If it is not known before the target is, leave it out with --ignore"
@@ -128,7 +129,7 @@ def prepare(reader: Reader, training: TrainingOptions) -> TrainingJob:
     for note in (notes := reader.notes.lines()):
         tell("Note", note)
     recipe = replace(recipe, digest=file_digest(reader.path), labels=labels)
-    return TrainingJob(problem, recipe, columns, notes, training)
+    return TrainingJob(data, recipe, columns, notes, training)
 
 
 def _with_lists_split(training: TrainingOptions, names: Sequence[str]) -> TrainingOptions:

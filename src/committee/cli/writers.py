@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from committee.cli.terminal import inert
+from committee.reporting.text import inert
 
 Writer = Callable[[Iterator[pa.Table], IO[bytes]], None]
 

@@ -1,47 +1,62 @@
-"""What every estimator shares: reading its input, and predicting from members and a rule.
+"""The base classes of every estimator.
 
-A subclass's `fit` calls `_start_fit`, then sets `members_` and `rule_`.
+A `Model` reads its input and knows its task. An `Ensemble` predicts from members and a rule, and a
+`SingleModel` from one fitted function. `Classifier` or `Regressor` adds the public methods.
+A subclass's `fit` calls `_start_fit`, then sets `members_` and `rule_`, or `predictor_`.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
+from committee.core.contracts import HeldOutPredictions, Members, OutOfBagPredictor, Predictor
 from committee.core.lazy_prediction import lazy_on_dask
+from committee.core.metrics import predicted_classes
+from committee.core.rules.base import Rule
+from committee.core.view import EnsembleView, HasMembers
 from committee.data.containers import as_container
+from committee.data.dataset import Dataset
+from committee.data.groups import check_groups
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.task import Task
+from committee.data.types import TableLike
 from committee.data.weights import check_weights, weigh_classes
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.budget import count_threads
 
 
-def reads_tables(estimator: Any) -> bool:
-    """Whether it takes a `Table` as X, and so shares our encoding. A user's subclass may not."""
-    return isinstance(estimator, Model) and type(estimator).__module__.startswith("committee.")
+def is_ours(estimator: object) -> bool:
+    """Whether its class is one of this package's. A user's subclass may behave in any way."""
+    return type(estimator).__module__.startswith("committee.")
+
+
+def reads_tables(estimator: object) -> bool:
+    """Whether it takes a `Table` as X, and so shares our encoding."""
+    return isinstance(estimator, Model) and is_ours(estimator)
 
 
 class Model(BaseEstimator):
-    """Members and the rule that combines them."""
+    """Any of our estimators."""
 
-    members_: Any  # protocol.Members
-    rule_: Any  # rules.Rule
     schema_: Schema
+    task_: Task
 
-    @property
-    def estimators_(self) -> Any:
-        """The fitted members, as a sequence of estimators."""
-        self._check_fitted()
-        return self.members_
+    @abstractmethod
+    def __sklearn_is_fitted__(self) -> bool: ...
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "rule_" in self.__dict__
+    @abstractmethod
+    def _predict_outputs(self, X: TableLike) -> Floats:
+        """Probabilities as rows by classes, or values as rows by targets."""
 
     def __sklearn_tags__(self) -> Tags:
         """Our trees take gaps and sparse input; an ensemble takes what all its members take."""
@@ -76,9 +91,13 @@ class Model(BaseEstimator):
         return Schema.of(X, setting)
 
     def _start_fit(
-        self, X: Any, y: Any, sample_weight: Any = None
-    ) -> tuple[Table, Target, Floats | None]:
-        """Read the training data, and record its columns and classes.
+        self,
+        X: TableLike,
+        y: ArrayLike | Target | None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Dataset:
+        """Read the training data, and record its columns and task.
 
         An earlier fit is forgotten, unless `warm_start` continues it under the same schema. The
         weights include `class_weight`, except "balanced_subsample", which belongs to each draw.
@@ -89,24 +108,19 @@ class Model(BaseEstimator):
             )
         is_warm = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
         table = self._table(X) if is_warm else self._first_table(X)
-        target = self._target(y)
-        if len(target.values) != table.n_rows:
-            raise ValueError(
-                "Found input variables with inconsistent numbers of samples: "
-                f"X has {table.n_rows} rows and y has {len(target.values)}."
-            )
+        data = Dataset(table, self._target(y), groups=check_groups(groups, table.n_rows))
         weight = check_weights(sample_weight, table.n_rows)
         class_weight = getattr(self, "class_weight", None)
         if not (isinstance(class_weight, str) and class_weight == "balanced_subsample"):
-            weight = weigh_classes(class_weight, target, weight)
+            weight = weigh_classes(class_weight, data.target, weight)
         if is_warm:
-            self._check_same_target(target)
+            self._check_same_target(data.target)
         else:
-            self._record(table.schema, target)
-        return table, target, weight
+            self._record(table.schema, data.target)
+        return replace(data, weight=weight)
 
     def _first_table(self, X: Any) -> Table:
-        if isinstance(X, Table) and _is_default(self._categorical_features()):
+        if isinstance(X, Table) and X.is_shared and _is_default(self._categorical_features()):
             return X
         X = X.source if isinstance(X, Table) else as_container(X)
         return Table(self._schema_of(X), X)
@@ -127,15 +141,25 @@ class Model(BaseEstimator):
             self.n_features_in_ = schema.n_columns
         if schema.names:
             self.feature_names_in_ = np.array(schema.names, dtype=object)
-        self.n_outputs_ = target.n_outputs if target.classes is None else 1
-        if target.classes is not None:
-            self.classes_, self.n_classes_ = target.classes, target.n_outputs
+        self._record_task(target)
+
+    def _record_task(self, target: Target) -> None:
+        self.task_ = target.task
+        self.n_outputs_ = target.n_outputs if target.task.is_regression else 1
+        if target.task.is_classification:
+            self.classes_ = target.task.classes
+            self.n_classes_ = target.task.n_classes
+
+    def _set_fitted(self, attributes: Mapping[str, object] | None) -> None:
+        """Set the attributes of a fit. They come as a mapping because callbacks take them so."""
+        for name, value in (attributes or {}).items():
+            setattr(self, name, value)
 
     def _check_same_target(self, target: Target) -> None:
-        if target.classes is None:
+        if target.task.is_regression:
             is_same = target.n_outputs == self.n_outputs_
         else:
-            is_same = np.array_equal(target.classes, self.classes_)
+            is_same = np.array_equal(target.task.classes, self.classes_)
         if not is_same:
             raise ValueError(
                 "warm_start needs the classes or targets of the first fit, and y has others. "
@@ -161,9 +185,70 @@ class Model(BaseEstimator):
     def _n_threads(self) -> int:
         return count_threads(getattr(self, "n_jobs", None))
 
-    def _combine(self, X: Any) -> Floats:
+
+class SingleModel(Model):
+    """A model that has no members, such as a network or the default combiner of a stack."""
+
+    predictor_: Predictor
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "predictor_" in vars(self)
+
+    def _predict_outputs(self, X: TableLike) -> Floats:
         table = self._table(X)
-        return self.rule_.predict(self.members_, table, self._n_threads())
+        return self.predictor_.predict(table)
+
+
+class Ensemble(Model, HasMembers):
+    """Members and the rule that combines them.
+
+    The methods from `_view` on are what analysis knows of an ensemble, through `EnsembleView`.
+    A subclass overrides those on which it has more to say.
+    """
+
+    members_: Members
+    rule_: Rule
+
+    @property
+    def estimators_(self) -> Sequence[BaseEstimator]:
+        """The fitted members, as a sequence of estimators."""
+        self._check_fitted()
+        return self.members_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "rule_" in vars(self)
+
+    def _predict_outputs(self, X: TableLike) -> Floats:
+        table = self._table(X)
+        return self._current_rule().predict(self.members_, table, self._n_threads())
+
+    def _current_rule(self) -> Rule:
+        """`rule_`, with any parameter that may be changed after the fit."""
+        return self.rule_
+
+    def _view(self) -> EnsembleView:
+        self._check_fitted()
+        return EnsembleView(self, self, self._current_rule(), self.task_.classes)
+
+    def _member_names(self) -> tuple[str, ...] | None:
+        """None where the members are made from one template, and go by their positions."""
+        return None
+
+    def _with_members(self, positions: Indices, training: Table | None) -> "Ensemble":
+        """A subclass that has fitted attributes about its members cuts those too."""
+        smaller = copy(self)
+        smaller.members_ = self.members_.take(positions)
+        smaller.rule_ = self._current_rule().subset(positions, training)
+        return smaller
+
+    def _was_fitted_on(self, target: Target) -> bool:
+        return False
+
+    def _held_out_predictions(self, data: Dataset) -> HeldOutPredictions | None:
+        return None
+
+    def _out_of_bag_predictor(self, target: Target) -> OutOfBagPredictor | None:
+        return None
 
 
 def _is_default(categorical_features: Any) -> bool:
@@ -176,18 +261,22 @@ def flatten(columns: Floats) -> Floats:
 
 
 class Classifier(ClassifierMixin, Model):
-    """A model whose rule gives probabilities."""
+    """A model that predicts probabilities."""
+
+    # Whether classes whose shares differ only by rounding error count as tied.
+    _rounds_ties: ClassVar[bool] = False
 
     @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest label of each row; the first of `classes_` wins a tie."""
-        likeliest = self._combine(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        shares = self._predict_outputs(X)
+        codes = predicted_classes(shares) if self._rounds_ties else shares.argmax(axis=1)
+        return self.classes_[codes]
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probabilities, in the order of `classes_`."""
-        return self._combine(X)
+        return self._predict_outputs(X)
 
     @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
@@ -197,47 +286,14 @@ class Classifier(ClassifierMixin, Model):
 
 
 class Regressor(RegressorMixin, Model):
-    """A model whose rule gives values."""
+    """A model that predicts values."""
 
     @lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Each row's value, or its values where there are several targets."""
-        return flatten(self._combine(X))
-
-
-class BoostedClassifier(Classifier):
-    """A classifier whose `WeightedSum` grew round by round."""
-
-    @lazy_on_dask
-    def decision_function(self, X: Any) -> Floats:
-        """Scores before the link: one a class, or for two classes the second's lead."""
-        table = self._table(X)
-        return as_decision(self.rule_.raw(self.members_, table, self._n_threads()))
-
-    def staged_decision_function(self, X: Any) -> Iterator[Floats]:
-        """`decision_function` after each round."""
-        table = self._table(X)
-        return map(as_decision, self.rule_.staged_raw(self.members_, table))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[Floats]:
-        """`predict_proba` after each round."""
-        table = self._table(X)
-        return self.rule_.staged(self.members_, table)
-
-    def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
-        """`predict` after each round."""
-        return (self.classes_[each.argmax(axis=1)] for each in self.staged_predict_proba(X))
+        return flatten(self._predict_outputs(X))
 
 
 def as_decision(raw: Floats) -> Floats:
     """Scores as scikit-learn returns them: for two classes, the second's lead alone."""
     return raw[:, 1] - raw[:, 0] if raw.shape[1] == 2 else flatten(raw)
-
-
-class BoostedRegressor(Regressor):
-    """A regressor whose rule grew round by round."""
-
-    def staged_predict(self, X: Any) -> Iterator[Floats]:
-        """`predict` after each round."""
-        table = self._table(X)
-        return map(flatten, self.rule_.staged(self.members_, table))

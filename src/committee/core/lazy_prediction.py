@@ -29,8 +29,8 @@ def _answer_lazily(model: Any, method: str, X: Any, options: dict[str, Any]) -> 
     from committee.parallel.payload import shared_payload
 
     frame = as_dask_frame(X)
-    if hasattr(model, "_table"):  # An error now is better than one later.
-        model._table(pd.DataFrame(index=[0], columns=frame.columns) if frame.ndim == 2 else [""])
+    # An error about the columns now is better than one when the result is computed.
+    model._table(pd.DataFrame(index=[0], columns=frame.columns) if frame.ndim == 2 else [""])
     parcel = shared_payload(model)  # Packed now, so that a later fit does not change the answers.
     empty = _empty_answer(model, method)
     answers = frame.map_partitions(_answer, parcel, method, options, [empty], meta=empty)
@@ -38,8 +38,8 @@ def _answer_lazily(model: Any, method: str, X: Any, options: dict[str, Any]) -> 
 
 
 def _empty_answer(model: Any, method: str) -> Any:
-    classes = getattr(model, "classes_", None)
-    if classes is None:
+    classes = model.task_.classes
+    if model.task_.is_regression:
         columns = range(model.n_outputs_)
     elif method == "predict":
         return pd.Series(classes[:1], name="prediction")[:0]

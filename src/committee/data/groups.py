@@ -1,20 +1,39 @@
-"""The `groups` argument of `fit`: rows that must stay together."""
-
-from typing import Any
+"""The `groups` and `times` arguments of `fit`, which say how rows may be split."""
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
+
+from committee.data.types import Labels
+from committee.engine.runtime.arrays import Indices
 
 
-def group_codes(groups: Any, n_rows: int) -> NDArray[np.intp] | None:
-    """Each row's group, numbered from 0 in order of appearance; None where none are given."""
+def check_groups(groups: ArrayLike | None, n_rows: int) -> Labels | None:
     if groups is None:
         return None
     labels = np.asarray(groups)
     if labels.shape != (n_rows,):
         raise ValueError(f"groups has shape {labels.shape}. Give one label a row: {(n_rows,)}.")
-    codes, _ = pd.factorize(labels)
+    return labels
+
+
+def group_codes(groups: ArrayLike | None, n_rows: int) -> Indices | None:
+    """Each row's group, numbered from 0 in order of appearance; None where none are given."""
+    if groups is None:
+        return None
+    codes, _ = pd.factorize(check_groups(groups, n_rows))
     if codes.min() < 0:
         raise ValueError("groups has missing labels. Give each such row a label of its own.")
     return codes
+
+
+def time_ranks(times: ArrayLike | None, n_rows: int) -> Indices | None:
+    """Each row's place among the distinct times; None where none are given."""
+    if times is None:
+        return None
+    if np.shape(times) != (n_rows,):
+        raise ValueError(f"times has shape {np.shape(times)}. Give one time a row: {(n_rows,)}.")
+    values = pd.Series(np.asarray(times)).infer_objects()
+    if pd.api.types.is_string_dtype(values) or values.isna().any():
+        raise ValueError("times must hold a number or a date in every row, and no text.")
+    return pd.factorize(values, sort=True)[0]

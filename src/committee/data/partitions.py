@@ -119,13 +119,17 @@ def summarise(partitions: Sequence[Any], columns: pd.Index, model: Any) -> Table
     reading = shared_payload((layout, model))
     found = dask.compute(*(dask.delayed(_survey_one)(each, reading) for each in partitions))
     target = found[0].target
-    if target.classes is not None:
-        labels = pd.concat([pd.Series(each.target.classes) for each in found])
+    if target.task.is_classification:
+        labels = pd.concat([pd.Series(each.target.task.classes) for each in found])
         target = Target.of_labels(labels).take([])
-    n_classes = 1 if target.classes is None else target.n_outputs
+    n_classes = 1 if target.task.is_regression else target.n_outputs
     n_rows, totals = np.zeros((len(found), n_classes), np.int64), np.zeros(n_classes)
     for own_rows, each in zip(n_rows, found, strict=True):
-        places = [0] if target.classes is None else target.classes.searchsorted(each.target.classes)
+        places = (
+            [0]
+            if target.task.is_regression
+            else target.task.classes.searchsorted(each.target.task.classes)
+        )
         own_rows[places] = each.n_rows
         totals[places] += each.class_totals
     if not totals.any():
@@ -139,7 +143,7 @@ def _survey_one(partition: Partition, reading: Payload) -> TableSummary:
     layout, model = reading.open()
     schema = model._schema_of(Table(layout, partition.X).source)
     target, weight = model._target(partition.y), partition.weight()
-    codes = np.zeros(len(target.values), np.intp) if target.classes is None else target.values
+    codes = target.strata
     n_rows = np.bincount(codes, None if weight is None else weight > 0).astype(np.int64)
     return TableSummary(
         schema, target.take([]), n_rows, np.bincount(codes, weight).astype(np.float64)

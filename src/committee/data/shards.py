@@ -60,17 +60,17 @@ def shuffle_to_shards(
 def _mark(
     partition: Partition, whole: Payload, first_turns: NDArray[Any], n_shards: int, seed: list[int]
 ) -> Shard:
-    classes, weight, groups = whole.open().classes, partition.weight(), _hashes(partition.groups)
-    if classes is None:
+    task, weight, groups = whole.open().task, partition.weight(), _hashes(partition.groups)
+    if task.is_regression:
         values = Target.of_numbers(partition.y, several=True).values
     else:
         own = Target.of_labels(partition.y)
-        values = classes.searchsorted(own.classes).astype(np.int32)[own.values]
+        values = task.classes.searchsorted(own.task.classes).astype(np.int32)[own.values]
     shard = Shard(partition.X, values, weight, groups, np.zeros(len(values), np.int64))
     shard = shard if weight is None else _take(shard, np.flatnonzero(weight))
     if shard.groups is not None:
         return shard._replace(bound_for=(shard.groups % n_shards).astype(np.int64))
-    strata = shard.bound_for if classes is None else shard.values
+    strata = shard.bound_for if task.is_regression else shard.values
     order = np.random.default_rng(seed).permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
     strata = strata[order]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from committee.data.containers import as_container, check_shape, column_names, take
 from committee.data.encoding import encode
 from committee.data.schema import Schema
+from committee.data.types import TableLike
 
 
 class Table:
@@ -22,12 +23,21 @@ class Table:
            [nan,  8.]])
     """
 
+    is_shared = True  # Whether our estimators may fit to it as it is, with no schema of their own.
+
     def __init__(self, schema: Schema, X: Any, reader: str = "the model") -> None:
         X = as_container(X)
         self.schema = schema
         self._source = _match_columns(schema, X, reader) if schema.n_columns else X
         self._numbers: Any = None
         self.n_rows: int = X.shape[0]
+
+    @classmethod
+    def unshared(cls, X: TableLike) -> Self:
+        """X for estimators that each read it afresh, as if a user had passed it to them."""
+        table = cls(Schema.layout_of(X), X)
+        table.is_shared = False
+        return table
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle leaves the numbers out, since they would be the same values a second time."""
@@ -63,6 +73,7 @@ class _Part(Table):
     def __init__(self, whole: Table, rows: Any, columns: Any) -> None:
         self.schema = whole.schema if columns is None else whole.schema.select(columns)
         self.n_rows = whole.n_rows if rows is None else len(rows)
+        self.is_shared = whole.is_shared
         self._whole, self._rows, self._columns = whole, rows, columns
         self._source = self._numbers = None
 

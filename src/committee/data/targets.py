@@ -6,25 +6,26 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite, column_or_1d
 
 from committee.data.columns import to_numbers
+from committee.data.task import REGRESSION, Task
 from committee.engine.runtime.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """int32 codes (n_rows,) into the sorted `classes`, or float64 values (n_rows, n_targets).
+    """int32 codes (n_rows,) into the sorted classes, or float64 values (n_rows, n_targets).
 
     >>> target = Target.of_labels(["oak", "ash", "oak"])
-    >>> target.values.tolist(), target.classes.tolist()
+    >>> target.values.tolist(), target.task.classes.tolist()
     ([1, 0, 1], ['ash', 'oak'])
     """
 
     values: NDArray[Any]
-    classes: NDArray[Any] | None = None
+    task: Task = REGRESSION
 
     @classmethod
     def of_labels(cls, y: Any) -> Self:
@@ -36,7 +37,7 @@ class Target:
             )
         classes = _check_classes(np.asarray(distinct))
         order = np.argsort(classes)
-        return cls(np.argsort(order).astype(np.int32)[codes], classes[order])
+        return cls(np.argsort(order).astype(np.int32)[codes], Task.classification(classes[order]))
 
     @classmethod
     def of_numbers(cls, y: Any, several: bool = False) -> Self:
@@ -53,30 +54,52 @@ class Target:
         assert_all_finite(numbers, input_name="y")
         return cls(np.require(numbers.reshape(len(values), -1), requirements=["C", "A", "W"]))
 
+    @classmethod
+    def of_task(cls, y: ArrayLike, task: Task) -> Self:
+        """Read y for a fitted model. A label that the task lacks gets the code -1."""
+        if task.is_regression:
+            return cls.of_numbers(y, several=True)
+        given = cls.of_labels(y)
+        codes = pd.Index(task.classes).get_indexer(given.task.classes).astype(np.int32)
+        if (codes < 0).all():
+            raise ValueError(
+                f"y holds labels such as {given.task.classes[:3].tolist()}, but the model's are "
+                f"such as {task.classes[:3].tolist()}."
+            )
+        return cls(codes[given.values], task)
+
     @property
     def n_outputs(self) -> int:
-        """The number of classes, or of regression targets."""
-        return self.values.shape[1] if self.classes is None else len(self.classes)
+        """The number of columns in a prediction: one for each class, or each regression target."""
+        return self.task.n_classes if self.task.is_classification else self.values.shape[1]
+
+    @property
+    def strata(self) -> NDArray[np.int32]:
+        """Each row's class code. In regression all rows are of one stratum."""
+        return self.values if self.task.is_classification else np.zeros(len(self.values), np.int32)
+
+    def as_outputs(self) -> Floats:
+        """The perfect prediction: the values, or a probability of 1 for each row's class."""
+        return one_hot(self.values, self.n_outputs) if self.task.is_classification else self.values
 
     def take(self, rows: Any) -> Self:
         """These rows (None: all), with every class kept."""
-        return self if rows is None else type(self)(self.values[rows], self.classes)
+        return self if rows is None else type(self)(self.values[rows], self.task)
 
     def without_absent_classes(self) -> Self:
         """As if read from these rows' labels alone."""
-        if self.classes is None:
+        if self.task.is_regression:
             return self
-        present = np.bincount(self.values, minlength=len(self.classes)) > 0
+        present = np.bincount(self.values, minlength=self.n_outputs) > 0
         if present.all():
             return self
-        return type(self)(
-            (np.cumsum(present, dtype=np.int32) - 1)[self.values], self.classes[present]
-        )
+        new_codes = np.cumsum(present, dtype=np.int32) - 1
+        return type(self)(new_codes[self.values], Task.classification(self.task.classes[present]))
 
     def as_y(self) -> NDArray[Any]:
         """As a user would give it: the original labels, or values with one target flat."""
-        if self.classes is not None:
-            return self.classes[self.values]
+        if self.task.is_classification:
+            return self.task.classes[self.values]
         return self.values[:, 0] if self.n_outputs == 1 else self.values
 
 

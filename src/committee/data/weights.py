@@ -31,10 +31,10 @@ def check_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") 
 
 def weigh_classes(class_weight: Any, target: Target, weight: Weights | None) -> Weights | None:
     """`weight` times each row's class weight. "balanced" gives every class the same total."""
-    if class_weight is None or target.classes is None:
+    if class_weight is None or target.task.is_regression:
         return weight
     if isinstance(class_weight, Mapping):
-        factors = _given_factors(class_weight, target.classes.tolist())
+        factors = _given_factors(class_weight, target.task.classes.tolist())
     elif isinstance(class_weight, str) and class_weight == "balanced":
         factors = balancing_factors(target.values, weight)
     else:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from committee.core.base import Model
+from committee.core.base import Ensemble
 from committee.core.callbacks import ProgressMixin
 from committee.core.parameters import ParameterError, check_number
-from committee.engine.runtime.arrays import Floats
+from committee.data.table import Table
+from committee.engine.runtime.arrays import Floats, Indices
 
 
-class HomogeneousEnsemble(ProgressMixin, Model):
+class HomogeneousEnsemble(ProgressMixin, Ensemble):
     """`n_estimators` members like `estimator`, or like `_default_member()` where that is None."""
 
     n_estimators: int
@@ -44,8 +45,12 @@ class HomogeneousEnsemble(ProgressMixin, Model):
     def __bool__(self) -> bool:
         return True  # or `member or default` would ask an unfitted ensemble for its length
 
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        smaller = super()._with_members(positions, training)
+        return smaller.set_params(n_estimators=len(positions) // self.rule_.members_per_round)
+
     def _member_importance(self) -> Floats:
-        return self.rule_.weights
+        return self.rule_.member_weights()
 
     def _default_member(self) -> Any:
         raise NotImplementedError

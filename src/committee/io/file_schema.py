@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
+from committee.data.task import Task
+from committee.data.types import Labels
 from committee.io.records import FileColumn, ReadOptions, quoted
 from committee.io.roles import MAX_CATEGORIES, PARTS, is_constant, is_named_id, reason_to_drop
 
@@ -35,8 +37,8 @@ class FileSchema:
     @classmethod
     def of(cls, model: Any) -> "FileSchema":
         """The recipe that a model carries or, if it was fitted in Python, what its schema tells."""
-        if hasattr(model, "reading_"):
-            return model.reading_
+        if isinstance(model, HasFileSchema):
+            return model.file_schema
         names = tuple(getattr(model, "feature_names_in_", ()))
         if not names:
             raise ValueError(
@@ -46,9 +48,9 @@ class FileSchema:
         columns = tuple(FileColumn(name, "text", levels=each) for name, each in levels if each)
         return cls(ReadOptions(), names, columns, tuple(map(Feature, names)))
 
-    def labels_of(self, model: Any) -> Any:
-        """The model's classes as the training file wrote them; None for a regressor."""
-        return np.array(self.labels, object) if self.labels else getattr(model, "classes_", None)
+    def labels_of(self, task: Task) -> Labels:
+        """The task's classes as the training file wrote them."""
+        return np.array(self.labels, object) if self.labels else task.classes
 
     def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The features of a frame that was read by this recipe."""
@@ -58,6 +60,13 @@ class FileSchema:
             for each in self.features
         }
         return pd.DataFrame(features, copy=False)
+
+
+@runtime_checkable
+class HasFileSchema(Protocol):
+    """A model that remembers how its training file was read."""
+
+    file_schema: FileSchema
 
 
 def _feature_values(values: pd.Series, kind: str | None, part: str | None) -> pd.Series:

@@ -1,6 +1,5 @@
 """A few telling rows, each with the columns and members that decided it."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from committee.analysis.explain.by_feature import feature_contributions
 from committee.analysis.explain.by_member import member_contributions
 from committee.analysis.explain.contributions import Contributions
 from committee.analysis.explain.tree_sums import is_sum_of_trees
-from committee.analysis.truth import likeliest
+from committee.core.metrics import predicted_classes
 from committee.engine.runtime.arrays import Floats
 from committee.reporting.findings import Findings
 from committee.reporting.text import number
@@ -27,18 +26,18 @@ class Share(NamedTuple):
 
 
 def explained_rows(findings: Findings) -> list[dict[str, Any]]:
-    parts, headings = findings.parts, _telling_rows(findings)
+    view, headings = findings.view, _telling_rows(findings)
     chosen, n_columns = findings.table.take(list(headings)), findings.table.schema.n_columns
     by_column = by_member = None
     if n_columns:
-        background = None if is_sum_of_trees(parts) else findings.table
+        background = None if is_sum_of_trees(view) else findings.table
         n_samples = int(np.clip(_STEPS_OF_AN_ESTIMATE // n_columns, 4, 128))
-        by_column = feature_contributions(parts.model, chosen, background, n_samples=n_samples)
-    if len(parts) > 1:
-        by_member = member_contributions(parts.model, chosen)
+        by_column = feature_contributions(view.model, chosen, background, n_samples=n_samples)
+    if view.n_members > 1:
+        by_member = member_contributions(view.model, chosen)
     explained = []
     for index, (row, heading) in enumerate(headings.items()):
-        output = 0 if parts.classes is None else likeliest(findings.predicted[[row]])[0]
+        output = 0 if view.task.is_regression else predicted_classes(findings.predicted[[row]])[0]
         tables = []
         if by_column is not None:
             found, cells = by_column.of_output(output), _cells(chosen.take([index]).source)
@@ -53,15 +52,15 @@ def explained_rows(findings: Findings) -> list[dict[str, Any]]:
 
 
 def _telling_rows(findings: Findings) -> dict[Any, str]:
-    truth, predicted = findings.truth, findings.predicted
-    if truth.classes is None:
-        order, misses = np.argsort(predicted[:, 0]), abs(predicted - truth.values)[:, 0]
+    target, predicted = findings.data.target, findings.predicted
+    if target.task.is_regression:
+        order, misses = np.argsort(predicted[:, 0]), abs(predicted - target.values)[:, 0]
         return {
             order[len(order) // 2]: "A middling prediction",
             order[-1]: "The highest prediction",
             misses.argmax(): "The largest miss",
         }
-    sureness, is_right = predicted.max(axis=1), likeliest(predicted) == truth.values
+    sureness, is_right = predicted.max(axis=1), predicted_classes(predicted) == target.values
     kinds = {
         "The surest right answer": np.where(is_right, sureness, -np.inf),
         "The closest call": -sureness,
@@ -99,13 +98,17 @@ def _cells(row: Any) -> list[str]:
 
 def _members(findings: Findings, said: Floats, values: Floats) -> list[Share]:
     """Each member's share. Those of many voters are added up by the label that they gave."""
-    parts, said = findings.parts, said.reshape(len(said), -1)
-    names = [findings.member_name(name) for name in replace(parts, classes=findings.labels).names]
-    if not parts.members_predict:
+    view, said = findings.view, said.reshape(len(said), -1)
+    names = [findings.member_name(name) for name in view.member_names(findings.labels)]
+    if not view.rule.members_predict:
         return [Share(name, "", value) for name, value in zip(names, values, strict=True)]
-    answers = map(number, said[:, 0]) if parts.classes is None else findings.labels[likeliest(said)]
+    answers = (
+        map(number, said[:, 0])
+        if view.task.is_regression
+        else findings.labels[predicted_classes(said)]
+    )
     shares = list(map(Share, names, (f"said {each}" for each in answers), values))
-    if parts.classes is None or hasattr(parts.model, "member_names_"):
+    if view.task.is_regression or view.has_named_members:
         return shares
     return [
         Share(

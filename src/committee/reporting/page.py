@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from committee import __version__
-from committee.analysis.truth import read
+from committee.analysis.arguments import read_arguments
 from committee.core.parameters import check_number
 from committee.io.atomic import replacing
 from committee.reporting.baselines import N_FOLDS
@@ -57,18 +57,18 @@ def report(
     check_number("max_rows", max_rows, 1, integer=True)
     with replacing(Path(path)) as file:  # first, so that a bad path wastes no work
         whole = _findings(model, X, y, sample_weight)
-        counted = np.random.default_rng(0).permutation(np.flatnonzero(whole.truth.weight))
+        counted = np.random.default_rng(0).permutation(np.flatnonzero(whole.data.weight_shares))
         sample = whole.take(np.sort(counted[:max_rows]))
-        inner = whole.parts.model
+        inner = whole.view.model
         page = _template().render(
             title=title or _kind_of(inner),
             kind=_kind_of(inner),
             target=getattr(y, "name", None),
             notes=[notes] if isinstance(notes, str) else notes,
-            is_training=whole.truth.was_fitted_on(inner),
-            is_calibrated=whole.parts.is_calibrated,
+            is_training=whole.view.was_fitted_on(whole.data.target),
+            is_calibrated=whole.view.is_calibrated,
             n_rows=len(counted),
-            n_unknown=0 if whole.parts.classes is None else (whole.truth.values < 0).sum(),
+            n_unknown=0 if whole.view.task.is_regression else (whole.data.target.values < 0).sum(),
             whole=whole,
             sample=sample,
             explained=explained_rows(sample) if show_rows else [],
@@ -81,12 +81,13 @@ def report(
 
 
 def _findings(model: Any, X: Any, y: Any, sample_weight: Any) -> Findings:
-    parts, table, truth = read(model, X, y, sample_weight)
-    predicted = model.predict_proba(table) if parts.is_calibrated else parts.predict(table)
-    labels = y.index.to_numpy() if isinstance(y, pd.Series) else np.arange(table.n_rows)
-    y = truth.values if parts.classes is None else np.ravel(y)
-    spelled = model.reading_.labels_of(model) if hasattr(model, "reading_") else parts.classes
-    return Findings(parts, table, y, truth, predicted, labels, spelled)
+    view, data = read_arguments(model, X, y, sample_weight)
+    predicted = view.predict(data.table)
+    if view.calibration is not None:
+        predicted = view.calibration(predicted)
+    row_names = y.index.to_numpy() if isinstance(y, pd.Series) else np.arange(data.n_rows)
+    y_true = data.target.values if view.task.is_regression else np.ravel(y)
+    return Findings(view, data, y_true, predicted, row_names)
 
 
 def _kind_of(model: Any) -> str:

@@ -12,7 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from committee.analysis.diagnostics.resampling import BiasVariance, BootstrapError
-from committee.analysis.truth import Truth
+from committee.data.targets import Target
+from committee.data.task import Task
+from committee.data.weights import check_weights
 from committee.engine.runtime.arrays import Floats
 from committee.reporting.text import inert, title_of
 
@@ -104,12 +106,16 @@ def plot_calibration(
     y: Any, probabilities: Floats, classes: Any, sample_weight: Any = None, ax: Axes | None = None
 ) -> Axes:
     """How often a probability comes true: the second class's or, of more, the likeliest one's."""
-    truth = Truth.of(y, classes, len(probabilities), sample_weight)
+    codes = Target.of_task(y, Task.classification(np.asarray(classes))).values
+    if len(codes) != len(probabilities):
+        raise ValueError(f"There are {len(probabilities)} predictions, and y has {len(codes)}.")
+    given = check_weights(sample_weight, len(codes))
+    row_weight = np.ones(len(codes)) if given is None else given
     picked = 1 if len(classes) == 2 else probabilities.argmax(axis=1)
-    said, came_true = probabilities[np.arange(len(probabilities)), picked], truth.values == picked
+    said, came_true = probabilities[np.arange(len(probabilities)), picked], codes == picked
     n_bins = np.clip(len(said) // 30, 2, 10)
     bins = np.searchsorted(np.quantile(said, np.arange(1, n_bins) / n_bins), said)
-    sums = np.array([np.bincount(bins, truth.weight * each) for each in (1, said, came_true)])
+    sums = np.array([np.bincount(bins, row_weight * each) for each in (1, said, came_true)])
     weight, said, came_true = sums[:, sums[0] > 0]
     ax = framed(ax, "predicted probability", "share that came true")
     ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)

@@ -6,6 +6,8 @@ module describes files that were written in the past, so it changes only to mend
 
 from collections.abc import Callable
 
+import numpy as np
+
 from committee.storage.registry import State, renamed
 
 Build = Callable[[str, State], object]  # from a tag and its state at version 1 to the object
@@ -88,6 +90,9 @@ _RENAMED_FIELDS = {
     "probability_pool": renamed(sharpness="inverse_temperatures"),
 }
 
+# These posed as ensembles with no members.
+_SINGLE_MODELS = ("blend_", "kernel_ridge_", "neighbours_", "network_", "oblique_")
+
 
 def migrate(class_name: str, state: State, build: Build) -> object:
     """The object that format 1 stored under this name, with this state."""
@@ -98,4 +103,48 @@ def migrate(class_name: str, state: State, build: Build) -> object:
     tag = _TAGS[class_name]
     if tag in _RENAMED_FIELDS:
         state = _RENAMED_FIELDS[tag](state)
-    return build(tag, state)
+    if tag in ("target", "tree_members", "external_members"):
+        return build(tag, _without(state, "classes") | {"task": _task(state["classes"], build)})
+    if tag == "fitted_combiner":  # It now holds its stack's out-of-fold record, which comes later.
+        return _without(state, "classes")
+    if tag == "calibrated":
+        return _pipeline(state["estimator"], state, build)
+    if not tag.endswith(("_classifier", "_regressor")):
+        return build(tag, state)
+    estimator = build(tag, _estimator_state(tag, state, build))
+    return _pipeline(estimator, state, build) if "reading_" in state else estimator
+
+
+def _estimator_state(tag: str, state: State, build: Build) -> State:
+    state = _without(state, "reading_", "held_out_errors_")
+    if "schema_" in state:
+        state["task_"] = _task(state.get("classes_"), build)
+    if "rule_" not in state:  # An unfitted template has only its parameters.
+        return state
+    if tag.startswith(_SINGLE_MODELS):
+        return renamed(rule_="predictor_")(_without(state, "members_"))
+    if isinstance(combiner := state["rule_"], dict):
+        state["rule_"] = build("fitted_combiner", combiner | {"out_of_fold": state["out_of_fold_"]})
+    return state
+
+
+def _pipeline(estimator: object, state: State, build: Build) -> object:
+    """`committee fit` kept these three as attributes of the estimator, or of its calibration."""
+    fields = {
+        "estimator": estimator,
+        "file_schema": state["reading_"],
+        "calibration": state.get("tempering"),
+        "held_out_errors": state.get("held_out_errors_"),
+    }
+    return build("trained_pipeline", fields)
+
+
+def _task(classes: object, build: Build) -> object:
+    """Format 1 told a regression by its having no classes."""
+    if classes is None:
+        return build("task", {"kind": "regression", "classes": np.empty(0)})
+    return build("task", {"kind": "classification", "classes": classes})
+
+
+def _without(state: State, *names: str) -> State:
+    return {name: value for name, value in state.items() if name not in names}

@@ -76,7 +76,6 @@ _ESTIMATORS = [
     _ours("blend_regressor", "ensembles.stacking.blend.BlendRegressor"),
     _ours("boosting_classifier", "ensembles.boosting.gradient.GradientBoostingClassifier"),
     _ours("boosting_regressor", "ensembles.boosting.gradient.GradientBoostingRegressor"),
-    _ours("calibrated", "analysis.calibration.Calibrated"),
     _ours("committee_classifier", "auto.estimators.CommitteeClassifier"),
     _ours("committee_regressor", "auto.estimators.CommitteeRegressor"),
     _ours("conformal", "analysis.conformal_prediction.Conformal"),
@@ -100,6 +99,7 @@ _ESTIMATORS = [
     _ours("stacking_regressor", "ensembles.stacking.stacking.StackingRegressor"),
     _ours("stump_classifier", "learners.trees.stump.DecisionStumpClassifier"),
     _ours("stump_regressor", "learners.trees.stump.DecisionStumpRegressor"),
+    _ours("trained_pipeline", "pipeline.TrainedPipeline"),
     _ours("tree_classifier", "learners.trees.decision_tree.DecisionTreeClassifier"),
     _ours("tree_regressor", "learners.trees.decision_tree.DecisionTreeRegressor"),
     _ours("voting_classifier", "ensembles.stacking.voting.VotingClassifier"),
@@ -128,12 +128,13 @@ _RECORDS = [
     _ours("schema", "data.schema.Schema"),
     _ours("standardiser", "learners.dense.standardiser.Standardiser"),
     _ours("target", "data.targets.Target"),
+    _ours("task", "data.task.Task"),
     _ours("temperature_scaling", "analysis.calibration.TemperatureScaling"),
     _ours("tree_members", "learners.trees.members.TreeMembers"),
     _ours("trees", "engine.tree.trees.Trees"),
     _ours("value_pool", "ensembles.stacking.blend.ValuePool"),
-    _ours("weighted_median", "core.rules.WeightedMedian"),
-    _ours("weighted_sum", "core.rules.WeightedSum"),
+    _ours("weighted_median", "core.rules.weighted_median.WeightedMedian"),
+    _ours("weighted_sum", "core.rules.weighted_sum.WeightedSum"),
 ]
 
 # These predict through NumPy alone, which checks every shape and index. Estimators whose compiled

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from committee.analysis.diagnostics.subsets import staged
-from committee.analysis.parts import EnsembleView
-from committee.analysis.truth import Truth, read
+from committee.analysis.arguments import read_arguments
+from committee.core.metrics import LOSSES, loss_names, true_class_probability
+from committee.core.rules.weighted_sum import WeightedSum
+from committee.core.view import EnsembleView
+from committee.data.dataset import Dataset
+from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats
 
 
@@ -37,17 +40,18 @@ def error_curve(
     >>> error_curve(AdaBoostClassifier().fit(X, y), X, y)["error"][50].item()
     0.0
     """
-    parts, table, truth = read(model, X, y, sample_weight)
+    view, data = read_arguments(model, X, y, sample_weight)
+    names = loss_names(view.task)
     losses = [
-        [truth.loss(predicted, name) for name in truth.loss_names]
-        for predicted in staged(parts, table, X_train)
+        [LOSSES[name](data.target, predicted, data.weight) for name in names]
+        for predicted in view.staged(data.table, view.read_training_table(X_train))
     ]
-    return pd.DataFrame(losses, counts(parts), list(truth.loss_names))
+    return pd.DataFrame(losses, round_counts(view), list(names))
 
 
-def counts(parts: EnsembleView) -> pd.Index:
-    name = "members" if parts.members_per_round == 1 else "rounds"
-    return pd.RangeIndex(1, parts.n_rounds + 1, name=name)
+def round_counts(view: EnsembleView) -> pd.Index:
+    name = "members" if view.rule.members_per_round == 1 else "rounds"
+    return pd.RangeIndex(1, view.n_rounds + 1, name=name)
 
 
 def margins(model: Any, X: Any, y: Any) -> Floats:
@@ -56,32 +60,33 @@ def margins(model: Any, X: Any, y: Any) -> Floats:
     A margin lies between -1 and 1, and is negative where the model is wrong. The shares are those
     of the weighted vote for AdaBoost and hard votes, and otherwise the probabilities.
     """
-    parts, table, truth = _read_classes(model, X, y)
-    if not _softens_votes(parts):
-        return _margins(parts.predict(table), truth)
-    return _margins(parts.rule.raw(parts.members, table, parts.n_threads), truth)
+    view, data = _read_classes(model, X, y)
+    shares = view.raw(data.table) if _weighted_vote(view) else view.predict(data.table)
+    return _margins(shares, data.target)
 
 
 def staged_margins(model: Any, X: Any, y: Any, *, X_train: Any = None) -> Iterator[Floats]:
     """`margins` after each round. Only a stack with `passthrough` needs `X_train`."""
-    parts, table, truth = _read_classes(model, X, y)
-    if _softens_votes(parts):
-        stages = parts.rule.staged_raw(parts.members, table)
+    view, data = _read_classes(model, X, y)
+    if vote := _weighted_vote(view):
+        stages = vote.staged_raw(view.members, data.table)
     else:
-        stages = staged(parts, table, X_train)
-    return (_margins(votes, truth) for votes in stages)
+        stages = view.staged(data.table, view.read_training_table(X_train))
+    return (_margins(shares, data.target) for shares in stages)
 
 
-def _read_classes(model: Any, X: Any, y: Any) -> tuple[EnsembleView, Any, Truth]:
-    if EnsembleView.of(model).classes is None:
+def _read_classes(model: Any, X: Any, y: Any) -> tuple[EnsembleView, Dataset]:
+    if EnsembleView.of(model).task.is_regression:
         raise ValueError("Margins compare classes. For a regressor, see error_curve.")
-    return read(model, X, y)
+    return read_arguments(model, X, y)
 
 
-def _softens_votes(parts: EnsembleView) -> bool:
-    return getattr(parts.rule, "votes", False) and not parts.is_mean
+def _weighted_vote(view: EnsembleView) -> WeightedSum | None:
+    """The rule, if it sums votes and then puts them through a link, as that of AdaBoost does."""
+    return view.rule.as_weighted_sum() if view.rule.votes and not view.rule.is_mean else None
 
 
-def _margins(votes: Floats, truth: Truth) -> Floats:
-    is_other = truth.values[:, None] != np.arange(votes.shape[1])
-    return (truth.own_share(votes) - (votes * is_other).max(axis=1)) / votes.sum(axis=1)
+def _margins(shares: Floats, target: Target) -> Floats:
+    is_other = target.values[:, None] != np.arange(shares.shape[1])
+    lead = true_class_probability(target, shares) - (shares * is_other).max(axis=1)
+    return lead / shares.sum(axis=1)

@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
-from committee.analysis.diagnostics.subsets import alone, labels, round_names
-from committee.analysis.truth import Truth, read
+from committee.analysis.arguments import read_arguments
+from committee.core.metrics import rmse
 from committee.core.parameters import check_number
+from committee.data.dataset import Dataset
 from committee.engine.runtime.arrays import Floats
 
 
@@ -50,8 +51,8 @@ def diversity(
     (10, 5)
     """
     check_number("max_members", max_members, 2, integer=True)
-    parts, table, truth = read(model, X, y, sample_weight)
-    chosen = np.zeros(parts.n_rounds, bool)
+    view, data = read_arguments(model, X, y, sample_weight)
+    chosen = np.zeros(view.n_rounds, bool)
     chosen[np.linspace(0, len(chosen) - 1, min(len(chosen), max_members)).round().astype(int)] = 1
 
     def of_chosen(said: Iterator[Any], dtype: Any) -> NDArray[Any]:
@@ -59,31 +60,33 @@ def diversity(
         return np.array([each.astype(dtype) for each, is_chosen in pairs if is_chosen])
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        if parts.classes is None:
-            said = of_chosen(alone(parts, table), np.float64)
-            measures = _of_values(said, truth, parts.members_predict)
+        if view.task.is_regression:
+            said = of_chosen(view.round_predictions(data.table), np.float64)
+            measures = _of_values(said, data, view.rule.members_predict)
         else:
-            said = of_chosen(labels(parts, table), np.min_scalar_type(len(parts.classes)))
-            measures = _of_labels(said, truth)
-    names = np.array(round_names(parts), object)[chosen]
+            said = of_chosen(
+                view.round_classes(data.table), np.min_scalar_type(view.task.n_classes)
+            )
+            measures = _of_labels(said, data)
+    names = np.array(view.round_names(), object)[chosen]
     first, second = np.triu_indices(len(names), 1)
     index = pd.MultiIndex.from_arrays([names[first], names[second]], names=["first", "second"])
     return pd.DataFrame(measures, index)
 
 
-def _of_labels(said: NDArray[Any], truth: Truth) -> dict[str, Floats]:
+def _of_labels(said: NDArray[Any], data: Dataset) -> dict[str, Floats]:
     pair = first, second = np.triu_indices(len(said), 1)
-    is_wrong = said != truth.values
-    faults = (is_wrong * truth.weight) @ is_wrong.T
+    is_wrong = said != data.target.values
+    faults = (is_wrong * data.weight_shares) @ is_wrong.T
     errors, neither = faults.diagonal(), faults[pair]
     only_first, only_second = errors[second] - neither, errors[first] - neither
     both = 1 - only_first - only_second - neither
     # Rounded, or a cell that holds no row might not be quite 0, and 0 / 0 might get a value.
     alike, unlike = both.round(12) * neither, only_first.round(12) * only_second.round(12)
-    shares = np.array([np.bincount(each, truth.weight, said.max() + 1) for each in said])
+    shares = np.array([np.bincount(each, data.weight_shares, said.max() + 1) for each in said])
     differ_by_chance = (1 - shares @ shares.T)[pair].round(12)
     later = (said[index + 1 :] != said[index] for index in range(len(said)))
-    differ = np.concatenate([np.einsum("mr,r->m", each, truth.weight) for each in later])
+    differ = np.concatenate([np.einsum("mr,r->m", each, data.weight_shares) for each in later])
     return {
         "error": (errors[first] + errors[second]) / 2,
         "disagreement": only_first + only_second,
@@ -93,11 +96,11 @@ def _of_labels(said: NDArray[Any], truth: Truth) -> dict[str, Floats]:
     }
 
 
-def _of_values(said: Floats, truth: Truth, members_predict: bool) -> dict[str, Floats]:
+def _of_values(said: Floats, data: Dataset, members_predict: bool) -> dict[str, Floats]:
     first, second = np.triu_indices(len(said), 1)
-    errors = np.array([truth.loss(each, "rmse") for each in said])
-    weight = truth.weight.repeat(said.shape[2]) / said.shape[2]
-    cells = (said - truth.values if members_predict else said).reshape(len(said), -1)
+    errors = np.array([rmse(data.target, each, data.weight) for each in said])
+    weight = data.weight_shares.repeat(said.shape[2]) / said.shape[2]
+    cells = (said - data.target.values if members_predict else said).reshape(len(said), -1)
     return {
         "error": (errors[first] + errors[second]) / 2,
         "disagreement": pdist(cells, "euclidean", w=weight),

@@ -1,15 +1,18 @@
 """What a majority would gain if its members erred independently, and what it really gains."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from committee.analysis.diagnostics.curves import counts
-from committee.analysis.diagnostics.subsets import alone, labels
-from committee.analysis.truth import read
+from committee.analysis.arguments import read_arguments
+from committee.analysis.diagnostics.curves import round_counts
+from committee.core.metrics import loss_names, rmse
 from committee.core.parameters import check_number
+from committee.core.view import EnsembleView
+from committee.data.dataset import Dataset
 
 
 def majority_vote_error(n_members: int, error: float) -> float:
@@ -37,20 +40,27 @@ def majority_vote_curve(model: Any, X: Any, y: Any, *, sample_weight: Any = None
     For a regressor the columns are RMSEs: of the members, of a mean of members with uncorrelated
     errors, and of their actual mean.
     """
-    parts, table, truth = read(model, X, y, sample_weight)
-    total, errors, rows = np.zeros(truth.values.shape), 0.0, []
-    if parts.classes is None:
-        for count, predicted in enumerate(alone(parts, table), 1):
-            total += predicted
-            errors += truth.loss(predicted, "rmse") ** 2
-            actual = truth.loss(total / count, "rmse")
-            rows.append(((errors / count) ** 0.5, errors**0.5 / count, actual))
-    else:
-        for count, said in enumerate(labels(parts, table), 1):
-            total += said != truth.values
-            mean = min(1.0, float(truth.weight @ total) / count)
-            actual = float(truth.weight @ (2 * total >= count))
-            rows.append((mean, majority_vote_error(count, mean), actual))
-    curve = pd.DataFrame(rows, counts(parts), ["member", "independent", "actual"])
-    curve.attrs["loss"] = truth.loss_names[0]
+    view, data = read_arguments(model, X, y, sample_weight)
+    rows = _mean_curve(view, data) if view.task.is_regression else _vote_curve(view, data)
+    curve = pd.DataFrame(rows, round_counts(view), ["member", "independent", "actual"])
+    curve.attrs["loss"] = loss_names(view.task)[0]
     return curve
+
+
+def _mean_curve(view: EnsembleView, data: Dataset) -> Iterator[tuple[float, float, float]]:
+    total = np.zeros(data.target.values.shape)
+    squared_errors = 0.0
+    for count, predicted in enumerate(view.round_predictions(data.table), 1):
+        total += predicted
+        squared_errors += rmse(data.target, predicted, data.weight) ** 2
+        actual = rmse(data.target, total / count, data.weight)
+        yield (squared_errors / count) ** 0.5, squared_errors**0.5 / count, actual
+
+
+def _vote_curve(view: EnsembleView, data: Dataset) -> Iterator[tuple[float, float, float]]:
+    n_wrong = np.zeros(data.n_rows)
+    for count, predicted in enumerate(view.round_classes(data.table), 1):
+        n_wrong += predicted != data.target.values
+        mean = min(1.0, float(data.weight_shares @ n_wrong) / count)
+        actual = float(data.weight_shares @ (2 * n_wrong >= count))
+        yield mean, majority_vote_error(count, mean), actual

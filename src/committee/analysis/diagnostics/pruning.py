@@ -1,29 +1,22 @@
 """Which members an ensemble needs, and the ensemble without the others."""
 
 import warnings
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from committee.analysis.calibration import Calibrated
-from committee.analysis.diagnostics.subsets import (
-    Subsets,
-    alone,
-    round_names,
-    with_rounds,
-    without_each,
-)
-from committee.analysis.parts import EnsembleView, unwrapped
-from committee.analysis.truth import Truth, read
+from committee.analysis.arguments import read_arguments
+from committee.core.metrics import LOSSES, PointwiseLoss, choose_loss
 from committee.core.parameters import check_number
+from committee.core.view import EnsembleView
+from committee.data.dataset import Dataset
 from committee.data.table import Table
-from committee.data.targets import one_hot
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 
-_ORDERING_CELLS = 2**24  # members' outputs held at a time
+_MAX_HELD_OUTPUTS = 2**24
+_ROUNDING = 1e-12  # All the members must pass, in whatever order they are summed.
 
 
 def member_importance(
@@ -54,16 +47,21 @@ def member_importance(
     A frame with a row for each member, or for each round where that has several: its `weight`, its
     loss `alone`, the ensemble's loss `without` it, and the rise, its `importance`.
     """
-    parts, table, truth = read(model, X, y, sample_weight)
-    loss = truth.choose_loss(loss, hasattr(parts.model, "predict_proba"))
-    without = np.array([truth.loss(each, loss) for each in without_each(parts, table, X_train)])
+    view, data = read_arguments(model, X, y, sample_weight)
+    measure = LOSSES[choose_loss(loss, view.task, view.has_probabilities)]
+
+    def loss_of(predicted: Floats) -> float:
+        return measure(data.target, predicted, data.weight)
+
+    rests = view.leave_one_out(data.table, view.read_training_table(X_train))
+    without = np.array([loss_of(predicted) for predicted in rests])
     columns = {
-        "weight": parts.weights[:: parts.members_per_round],
-        "alone": [truth.loss(each, loss) for each in alone(parts, table)],
+        "weight": view.round_weights(),
+        "alone": [loss_of(predicted) for predicted in view.round_predictions(data.table)],
         "without": without,
-        "importance": without - truth.loss(parts.predict(table), loss),
+        "importance": without - loss_of(view.predict(data.table)),
     }
-    return pd.DataFrame(columns, pd.Index(round_names(parts), name="member"))
+    return pd.DataFrame(columns, pd.Index(view.round_names(), name="member"))
 
 
 def prune(
@@ -101,71 +99,78 @@ def prune(
     True
     """
     check_number("tolerance", tolerance, 0)
-    parts, table, truth = read(model, X, y, sample_weight)
-    loss = truth.choose_loss(loss, hasattr(parts.model, "predict_proba"))
-    if truth.was_fitted_on(parts.model):
+    view, data = read_arguments(model, X, y, sample_weight)
+    measure = LOSSES[choose_loss(loss, view.task, view.has_probabilities)]
+    training = view.read_training_table(X_train)
+    if view.was_fitted_on(data.target):
         warnings.warn(
             "These look like the rows that the model was fitted on, where members that memorise "
             "seem best. Prune on held-out rows.",
             stacklevel=2,
         )
-    counted = np.random.default_rng(0).permutation(np.flatnonzero(truth.weight))
+    counted = np.random.default_rng(0).permutation(np.flatnonzero(data.weight_shares))
     if len(counted) < 2:
         raise ValueError("prune needs at least 2 rows: it orders members on half of them.")
-    ordering, checking = counted[::2], counted[1::2]
-    order, stages = _ordered(parts, table, truth, loss, ordering, X_train)
-    check = truth.take(checking)
+    ordering_rows, checking_rows = counted[::2], counted[1::2]
+    checking = data.take(checking_rows)
 
     def losses(predicted: Floats) -> Floats:
-        return np.array([truth.loss(predicted, loss), check.loss(predicted[checking], loss)])
+        on_all = measure(data.target, predicted, data.weight)
+        on_half = measure(checking.target, predicted[checking_rows], checking.weight)
+        return np.array([on_all, on_half])
 
-    limits = losses(parts.predict(table)) * (1 + tolerance + 1e-12)
-    passes = np.array([(losses(each) <= limits).all() for each in stages])
+    is_bag = view.rule.is_mean and not view.has_named_members
+    if view.has_named_members:
+        order, stages = _backward_elimination(view, data, ordering_rows, measure, training)
+    elif is_bag:
+        order, stages = _forward_selection(view, data, ordering_rows)
+    else:
+        order, stages = list(range(view.n_rounds)), view.staged(data.table)
+    limits = losses(view.predict(data.table)) * (1 + tolerance + _ROUNDING)
+    passes = np.array([(losses(predicted) <= limits).all() for predicted in stages])
     # Among a bag's many sizes one may pass by luck, so those up to twice it must pass too.
-    reach = 2 if hasattr(parts.model, "draws_") else 1
+    reach = 2 if is_bag else 1
     sizes = (size for size in range(1, len(order)) if passes[size - 1 : reach * size].all())
-    size = next(sizes, len(order))
-    pruned = with_rounds(parts, sorted(order[:size]), X_train)
-    if size < len(order):
-        vars(pruned).pop("held_out_errors_", None)  # they were those of all the members
-    if parts.is_calibrated:
-        pruned = Calibrated(pruned, unwrapped(model).tempering)
-    if hasattr(model, "reading_"):  # an automatic committee hands back its inner stack
-        pruned.reading_ = model.reading_
-    return pruned
+    return view.with_rounds(sorted(order[: next(sizes, len(order))]), training)
 
 
-def _ordered(
-    parts: EnsembleView, table: Table, truth: Truth, loss: str, rows: Any, X_train: Any
-) -> tuple[list[int], Iterable[Floats]]:
-    """The rounds, most needed first, and the prediction of each start of that order."""
-    if hasattr(parts.model, "member_names_"):
-        subsets, some = Subsets(parts, table, X_train), truth.take(rows)
-        kept, dropped = list(range(len(parts))), list[int]()
-        while len(kept) > 1:
-            rests = ([each for each in kept if each != index] for index in kept)
-            costs = [some.loss(subsets.predict(rest)[rows], loss) for rest in rests]
-            dropped.insert(0, kept.pop(int(np.nanargmin(costs))))
-        order = kept + dropped
-        return order, (subsets.predict(order[: size + 1]) for size in range(len(order)))
-    if not parts.is_mean:
-        return list(range(parts.n_rounds)), parts.staged(table)
-    rows = rows[: max(1, _ORDERING_CELLS // (len(parts) * len(parts.rule.base)))]
-    order = _best_first(parts, table.take(rows), truth.take(rows))
-    shuffled = replace(parts, members=parts.members.take(order))
-    return order, shuffled.staged(table)
+def _backward_elimination(
+    view: EnsembleView, data: Dataset, rows: Indices, measure: PointwiseLoss, training: Table | None
+) -> tuple[list[int], Iterator[Floats]]:
+    """The members, most needed first, and the prediction of each prefix of that order."""
+    predict = view.rule.subset_predictor(view.members, data.table, training)
+    some = data.take(rows)
+    kept = np.arange(view.n_members)
+    dropped: list[int] = []
+    while len(kept) > 1:
+        rests = [np.delete(kept, place) for place in range(len(kept))]
+        costs = [measure(some.target, predict(rest)[rows], some.weight) for rest in rests]
+        least_needed = np.nanargmin(costs)
+        dropped.insert(0, int(kept[least_needed]))
+        kept = rests[least_needed]
+    order = [int(kept[0]), *dropped]
+    return order, (predict(np.sort(order[: size + 1])) for size in range(len(order)))
 
 
-def _best_first(parts: EnsembleView, table: Table, truth: Truth) -> list[int]:
-    """Members of equal say, each chosen to give the mean so far the least squared error."""
-    offsets = np.stack(list(parts.outputs(table)))
-    offsets -= truth.values if truth.classes is None else one_hot(truth.values, len(truth.classes))
-    offsets *= np.sqrt(truth.weight)[:, None]
-    offsets = offsets.reshape(len(parts), -1)
-    products = offsets @ offsets.T
-    costs, order = products.diagonal().copy(), []
-    for _ in range(len(parts)):
-        order.append(best := int(costs.argmin()))
+def _forward_selection(
+    view: EnsembleView, data: Dataset, rows: Indices
+) -> tuple[list[int], Iterator[Floats]]:
+    """As `_backward_elimination`, for many members of equal weight.
+
+    Each next member is the one that gives the mean so far the least squared error.
+    """
+    max_rows = max(1, _MAX_HELD_OUTPUTS // (view.n_members * data.target.n_outputs))
+    some = data.take(rows[:max_rows])
+    errors = np.stack(list(view.outputs(some.table)))
+    errors -= some.target.as_outputs()
+    errors *= np.sqrt(some.weight_shares)[:, None]
+    errors = errors.reshape(view.n_members, -1)
+    products = errors @ errors.T
+    costs = products.diagonal().copy()
+    order = []
+    for _ in range(view.n_members):
+        best = int(costs.argmin())
+        order.append(best)
         costs += 2 * products[best]
         costs[best] = np.inf
-    return order
+    return order, view.rule.staged(view.members.take(order), data.table)

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 from sklearn.base import is_classifier
 
-from committee.analysis.calibration import Calibrated
-from committee.analysis.truth import Truth, finish
+from committee.core.metrics import LOSSES, choose_loss, error_rate, true_class_probability
 from committee.core.parameters import check_choice, check_number, draw_seeds
 from committee.data.containers import as_container, take
 from committee.data.groups import group_codes
@@ -105,46 +104,51 @@ def bootstrap_error(
     """
     check_number("level", level, 0, 1, closed="neither")
     refits = _Refits.of(estimator, X, y, groups, n_rounds, None, random_state)
-    truth, loss = refits.truth, refits.truth.choose_loss(loss)
-    votes, n_rows = loss == "error", len(truth.values)
+    target = refits.target
+    loss = choose_loss(loss, target.task)
+    measure = LOSSES[loss]
+    votes = loss == "error"
+    n_rows = len(target.values)
     totals, counts, rounds = np.zeros(n_rows), np.zeros(n_rows), []
     for rows, predicted in refits.out_of_bag(votes, n_jobs):
-        losses = truth.take(rows).row_losses(predicted, loss)
+        losses = measure.of_rows(target.take(rows), predicted)
         totals[rows] += losses
         counts[rows] += 1
-        rounds.append(finish(losses.mean(), loss))
+        rounds.append(measure.of_mean(losses.mean()))
     if len(rounds) < 2:
         raise ValueError("Too few rounds left a row out. Give more rows, groups or n_rounds.")
     with thread_budget(count_threads(n_jobs)):
         whole = refits.fit(None, refits.draws.seeds[0])
-        fitted = member_output(whole, refits.X, truth.classes, votes)
-    apparent = float(truth.row_losses(fitted, loss).mean())
-    chance = _no_information(truth, fitted, loss)
+        fitted = member_output(whole, refits.X, target.task, votes)
+    apparent = float(measure.of_rows(target, fitted).mean())
+    chance = _no_information(target, fitted, loss)
     out_of_bag = float(np.mean(totals[counts > 0] / counts[counts > 0]))
     e632 = _OUT_OF_BAG * apparent + _IN_BAG * out_of_bag
     gap = min(out_of_bag, chance) - apparent
     overfit = gap / (chance - apparent) if gap > 0 else 0.0
-    best = finish(e632 + gap * _OUT_OF_BAG * _IN_BAG * overfit / (1 - _OUT_OF_BAG * overfit), loss)
+    best = measure.of_mean(
+        e632 + gap * _OUT_OF_BAG * _IN_BAG * overfit / (1 - _OUT_OF_BAG * overfit)
+    )
     reach = float(ndtri((1 + level) / 2) * np.std(rounds, ddof=1))
     interval = max(0.0, best - reach), min(1.0 if votes else np.inf, best + reach)
     e632, out_of_bag, apparent, chance = (
-        finish(each, loss) for each in (e632, out_of_bag, apparent, chance)
+        measure.of_mean(each) for each in (e632, out_of_bag, apparent, chance)
     )
     return BootstrapError(
         loss, best, interval, e632, out_of_bag, apparent, chance, np.array(rounds)
     )
 
 
-def _no_information(truth: Truth, predicted: Floats, loss: str) -> float:
+def _no_information(target: Target, predicted: Floats, loss: str) -> float:
     """The mean loss of every prediction against every row's answer, without forming the pairs."""
-    if truth.classes is not None:
-        shares = np.bincount(truth.values, truth.weight)
-        as_if = (replace(truth, values=np.full(len(predicted), k)) for k in range(len(shares)))
-        return float(shares @ [each.row_losses(predicted, loss).mean() for each in as_if])
+    if target.task.is_classification:
+        shares = np.bincount(target.values) / len(predicted)
+        as_if = (replace(target, values=np.full(len(predicted), k)) for k in range(len(shares)))
+        return float(shares @ [LOSSES[loss].of_rows(each, predicted).mean() for each in as_if])
     if loss == "rmse":
-        offset = truth.values.mean(axis=0) - predicted.mean(axis=0)
-        return np.mean(offset**2 + truth.values.var(axis=0) + predicted.var(axis=0))
-    across = _gaps(np.vstack([truth.values, predicted])) - _gaps(truth.values) - _gaps(predicted)
+        offset = target.values.mean(axis=0) - predicted.mean(axis=0)
+        return np.mean(offset**2 + target.values.var(axis=0) + predicted.var(axis=0))
+    across = _gaps(np.vstack([target.values, predicted])) - _gaps(target.values) - _gaps(predicted)
     return np.mean(across) / len(predicted) ** 2
 
 
@@ -188,24 +192,28 @@ def bias_variance(
     check_choice("method", method, methods)
     check_number("train_size", train_size, 0, closed="neither", optional=True)
     refits = _Refits.of(estimator, X, y, groups, n_rounds, train_size, random_state)
-    truth, shape = refits.truth, (len(refits.truth.values), refits.target.n_outputs)
+    target = refits.target
+    shape = len(target.values), target.n_outputs
     totals, squares, counts = np.zeros(shape), np.zeros(shape), np.zeros(shape[0])
     for rows, predicted in refits.out_of_bag(True, n_jobs):
-        said = predicted - truth.values[rows] if truth.classes is None else predicted
+        said = predicted - target.values[rows] if target.task.is_regression else predicted
         totals[rows] += said
         squares[rows] += said**2
         counts[rows] += 1
     if not (is_used := counts > 1).any():
         raise ValueError("No row was left out twice. Give more rows, groups or n_rounds.")
-    truth, count = truth.take(is_used), counts[is_used, None]
+    target, count = target.take(is_used), counts[is_used, None]
     means, squares = totals[is_used] / count, squares[is_used] / count
     spread = (squares - means**2) * count / (count - 1)  # or few rounds would pass for bias
-    if truth.classes is None:
+    if target.task.is_regression:
         error, variance = squares.mean().item(), spread.mean().item()
     else:
-        error, variance = 1 - truth.own_share(means).mean().item(), spread.sum(1).mean().item() / 2
+        error, variance = (
+            1 - true_class_probability(target, means).mean().item(),
+            spread.sum(1).mean().item() / 2,
+        )
     if method == "domingos":
-        return BiasVariance(error, truth.loss(means, "error"), 1 - means.max(axis=1).mean().item())
+        return BiasVariance(error, error_rate(target, means), 1 - means.max(axis=1).mean().item())
     return BiasVariance(error, error - variance, variance)
 
 
@@ -216,7 +224,6 @@ class _Refits:
     estimator: Any
     X: Any
     target: Target
-    truth: Truth
     draws: Draws
 
     @classmethod
@@ -224,14 +231,13 @@ class _Refits:
         cls, estimator: Any, X: Any, y: Any, groups: Any, n_rounds: int, size: Any, seed: Any
     ) -> Self:
         check_number("n_rounds", n_rounds, 2, integer=True)
-        if isinstance(estimator, Calibrated):  # which changes no label, and cannot be fitted
-            estimator = estimator.estimator
         X, classifies = as_container(X), is_classifier(estimator)
         target = Target.of_labels(y) if classifies else Target.of_numbers(y, several=True)
-        truth = Truth.of(y, target.classes, X.shape[0])
+        if len(target.values) != X.shape[0]:
+            raise ValueError(f"X has {X.shape[0]} rows and y has {len(target.values)}.")
         codes, seeds = group_codes(groups, X.shape[0]), draw_seeds(seed, n_rounds)
         draws = plan_draws(Sampling(True, size), seeds, 1, target, None, codes)
-        return cls(estimator, X, target, truth, draws)
+        return cls(estimator, X, target, draws)
 
     def fit(self, rows: Any, seed: int) -> Any:
         model, extras = seeded_clone(self.estimator, seed, keep_seeds=True), {}
@@ -250,4 +256,4 @@ class _Refits:
         if not len(left_out):
             return None
         model = self.fit(self.draws.rows(index), self.draws.seeds[index])
-        return left_out, member_output(model, take(self.X, left_out), self.target.classes, votes)
+        return left_out, member_output(model, take(self.X, left_out), self.target.task, votes)

@@ -7,9 +7,9 @@ import numpy as np
 from committee.analysis.explain.contributions import Contributions, scaled_output
 from committee.analysis.explain.masking import MixedRows, Pool
 from committee.analysis.explain.tree_sums import is_sum_of_trees, tree_shap
-from committee.analysis.parts import EnsembleView
 from committee.core.parameters import check_number, draw_seeds
 from committee.core.shapley import Orders, shapley_values
+from committee.core.view import EnsembleView
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.budget import thread_budget
@@ -56,25 +56,25 @@ def feature_contributions(
     ([5.0], [[4.0, -1.0]], True)
     """
     check_number("n_samples", n_samples, 1, integer=True, optional=True)
-    parts = EnsembleView.of(model)
-    table, n_columns = parts.table(X), parts.model.schema_.n_columns
+    view = EnsembleView.of(model)
+    table, n_columns = view.read(X), view.schema.n_columns
     if not n_columns:
         raise ValueError("This model reads documents or images, which have no columns to credit.")
-    against = None if background is None else parts.table(background)
-    if is_exact := is_sum_of_trees(parts):
-        with thread_budget(parts.n_threads):
-            values, base = tree_shap(parts, table, against, np.arange(n_columns), n_columns)
-        base = base if against is None else scaled_output(parts, against).mean(axis=0)
+    against = None if background is None else view.read(background)
+    if is_exact := is_sum_of_trees(view):
+        with thread_budget(view.n_threads):
+            values, base = tree_shap(view, table, against, np.arange(n_columns), n_columns)
+        base = base if against is None else scaled_output(view, against).mean(axis=0)
     elif against is None and table.n_rows == 1:
         raise ValueError(
-            f"This {type(parts.model).__name__} is not a sum of trees, so one row needs others to "
+            f"This {type(view.model).__name__} is not a sum of trees, so one row needs others to "
             "be compared with. Pass some training rows as background."
         )
     else:
         n_samples = n_samples or usual_samples(n_columns)
-        values, base = _estimate(parts, table, against or table, n_samples, random_state)
+        values, base = _estimate(view, table, against or table, n_samples, random_state)
     names = list(table.schema.names or (f"x{column}" for column in range(n_columns)))
-    return Contributions.of(parts, values, base, names, is_exact=is_exact, data=table.source)
+    return Contributions.of(view, values, base, names, is_exact=is_exact, data=table.source)
 
 
 def usual_samples(n_columns: int) -> int:
@@ -87,7 +87,7 @@ def usual_samples(n_columns: int) -> int:
 
 
 def _estimate(
-    parts: EnsembleView, table: Table, background: Table, n_samples: int, random_state: Any
+    view: EnsembleView, table: Table, background: Table, n_samples: int, random_state: Any
 ) -> tuple[Floats, Floats]:
     """Turn a background row into the row, a column at a time, and credit each with its step."""
     order_seed, row_seed = draw_seeds(random_state, 2)
@@ -100,6 +100,6 @@ def _estimate(
 
     def worth(rows: Indices, coalitions: Indices) -> Floats:
         partners = table.n_rows + orders.pair_of(coalitions) % n_partners
-        return scaled_output(parts, MixedRows(pool, rows, partners, orders.present(coalitions)))
+        return scaled_output(view, MixedRows(pool, rows, partners, orders.present(coalitions)))
 
     return shapley_values(worth, orders, table.n_rows, n_columns)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from committee.analysis.parts import EnsembleView
-from committee.core.rules import WeightedSum
+from committee.core.view import EnsembleView
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats
 from committee.parallel.budget import thread_budget
@@ -50,18 +49,18 @@ class Contributions:
 
     @classmethod
     def of(
-        cls, parts: EnsembleView, values: Floats, base: Floats, names: list[str], **rest: Any
+        cls, view: EnsembleView, values: Floats, base: Floats, names: list[str], **rest: Any
     ) -> "Contributions":
         """From rows by names by the columns of `scaled_output`."""
-        scale, rest["before_calibration"] = scale_of(parts), parts.is_calibrated
+        scale, rest["before_calibration"] = scale_of(view), view.is_calibrated
         base = np.broadcast_to(base, (len(values), values.shape[2])).copy()
         if scale == "log odds" and values.shape[2] == 2:
             values, base = np.diff(values), np.diff(base)
-        labels = range(values.shape[2]) if parts.classes is None else parts.classes
+        labels = range(values.shape[2]) if view.task.is_regression else view.task.classes
         outputs = [str(label) for label in labels][-values.shape[2] :]
         if values.shape[2] > 1:
             return cls(values, base, names, outputs, scale, **rest)
-        named = None if parts.classes is None else outputs
+        named = None if view.task.is_regression else outputs
         return cls(values[..., 0], base[:, 0], names, named, scale, **rest)
 
     @property
@@ -99,18 +98,16 @@ class Contributions:
         )
 
 
-def scale_of(parts: EnsembleView) -> str:
-    link = getattr(parts.rule, "link", "")
+def scale_of(view: EnsembleView) -> str:
+    link = view.rule.link
     if link in _BEFORE_LINK:
         return _BEFORE_LINK[link]
-    if parts.classes is None:
+    if view.task.is_regression:
         return "value"
-    return "probability" if hasattr(parts.model, "predict_proba") else "vote share"
+    return "probability" if view.has_probabilities else "vote share"
 
 
-def scaled_output(parts: EnsembleView, table: Table) -> Floats:
+def scaled_output(view: EnsembleView, table: Table) -> Floats:
     """A weighted sum before its link, or another rule's result."""
-    if not isinstance(parts.rule, WeightedSum):
-        return parts.predict(table)
-    with thread_budget(parts.n_threads):
-        return parts.rule.raw(parts.members, table, parts.n_threads)
+    with thread_budget(view.n_threads):
+        return view.raw(table)

@@ -9,18 +9,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.analysis.out_of_bag import out_of_bag_predictor, unseen_rows
-from committee.analysis.parts import EnsembleView
-from committee.analysis.truth import read
+from committee.analysis.arguments import read_arguments
+from committee.core.metrics import LOSSES, choose_loss
 from committee.core.parameters import check_choice, check_number, draw_seeds
-from committee.core.rules import LINKS, WeightedSum
+from committee.core.rules.links import LINKS
+from committee.core.rules.weighted_sum import WeightedSum
+from committee.core.view import EnsembleView
 from committee.data.containers import is_polars
 from committee.data.table import Table
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.tree.trees import FLAG_BITS
-from committee.learners.trees.members import TreeMembers
 
-Predict = Callable[[Table], Floats]
+TablePredictor = Callable[[Table], Floats]
 
 
 def permutation_importance(
@@ -65,64 +65,71 @@ def permutation_importance(
     """
     check_number("n_repeats", n_repeats, 1, integer=True)
     check_choice("out_of_bag", out_of_bag, ("auto", True, False))
-    parts, table, truth = read(model, X, y, sample_weight)
-    loss = truth.choose_loss(loss, hasattr(parts.model, "predict_proba"))
+    view, data = read_arguments(model, X, y, sample_weight)
+    measure = LOSSES[choose_loss(loss, view.task, view.has_probabilities)]
+    table = data.table
     names = table.schema.names or [f"x{column}" for column in range(table.schema.n_columns)]
     if not names:
         raise ValueError("This model reads documents or images, which have no columns to shuffle.")
-    predict: Predict = parts.predict
-    unseen = unseen_rows(parts) if out_of_bag and truth.was_drawn_from(parts.model) else None
-    if unseen is not None and (is_scored := unseen.any(axis=0) & (truth.weight > 0)).any():
-        predict, truth = out_of_bag_predictor(parts, unseen, is_scored), truth.take(is_scored)
+    predict: TablePredictor = view.predict
+    bagged = view.out_of_bag_predictor(data.target) if out_of_bag else None
+    if bagged is not None and data.weight_shares[bagged.is_predicted].any():
+        predict, data = bagged.predict, data.take(bagged.is_predicted)
     elif out_of_bag != "auto" and out_of_bag:
         raise ValueError(
             "out_of_bag=True needs bagging or a forest whose members left rows out, and its "
             "training rows in their order. Otherwise pass held-out rows."
         )
     else:
-        unseen = None
-    unshuffled, rises = truth.loss(predict(table), loss), np.zeros((len(names), n_repeats))
+        bagged = None
+    unshuffled = measure(data.target, predict(table), data.weight)
+    rises = np.zeros((len(names), n_repeats))
     seeds, shuffled = draw_seeds(random_state, n_repeats), _Shuffled(table)
     orders = [np.random.default_rng(seed).permutation(table.n_rows) for seed in seeds]
-    for column, own_predict in _predictors(parts, table, predict, are_sums=unseen is None):
+    for column, own_predict in _predictors(view, table, predict, are_sums=bagged is None):
         for repeat, order in enumerate(orders):
             predicted = own_predict(shuffled.at(column, order))
-            rises[column, repeat] = truth.loss(predicted, loss) - unshuffled
+            rises[column, repeat] = measure(data.target, predicted, data.weight) - unshuffled
     found = pd.DataFrame(
         {"importance": rises.mean(axis=1), "spread": rises.std(axis=1)},
         pd.Index(names, name="column"),
     )
-    found.attrs["out_of_bag"] = unseen is not None
+    found.attrs["out_of_bag"] = bagged is not None
     return found
 
 
 def _predictors(
-    parts: EnsembleView, table: Table, predict: Predict, are_sums: bool
-) -> Iterator[tuple[int, Predict]]:
+    view: EnsembleView, table: Table, predict: TablePredictor, are_sums: bool
+) -> Iterator[tuple[int, TablePredictor]]:
     """Each column that the model reads, with a way to predict when only that one has changed.
 
     Where a sum has few trees that read the column, the others are not asked again.
     """
-    if not isinstance(parts.members, TreeMembers):
+    trees = view.members.as_trees()
+    if trees is None:
         yield from ((column, predict) for column in range(table.schema.n_columns))
         return
-    trees, rule = parts.members.trees, parts.rule
     owners = np.arange(len(trees)).repeat(np.diff(trees.starts[:, 0]))
     reads = np.zeros((trees.n_columns, len(trees)), bool)
     reads[trees.splits["test"] >> FLAG_BITS, owners] = True
-    are_sums = are_sums and isinstance(rule, WeightedSum)
-    whole = rule.raw(parts.members, table, parts.n_threads) if are_sums else None
+    rule = view.rule.as_weighted_sum() if are_sums else None
+    whole = np.empty(0) if rule is None else view.raw(table)
     for column in np.flatnonzero(reads.any(axis=1)).tolist():
         readers = np.flatnonzero(reads[column])
-        is_worth_it = whole is not None and 2 * len(readers) < len(trees)
-        yield column, _by_change(parts, table, whole, readers) if is_worth_it else predict
+        if rule is not None and 2 * len(readers) < len(trees):
+            yield column, _by_change(view, rule, table, whole, readers)
+        else:
+            yield column, predict
 
 
-def _by_change(parts: EnsembleView, table: Table, whole: Any, readers: NDArray[np.intp]) -> Predict:
-    members, rule = parts.members.take(readers), parts.rule
+def _by_change(
+    view: EnsembleView, rule: WeightedSum, table: Table, whole: Floats, readers: Indices
+) -> TablePredictor:
+    """Predict by the raw score `whole`, plus the change in the terms of the trees in `readers`."""
+    members = view.members.take(readers)
     rule = replace(rule, weights=rule.weights[readers], first_columns=rule.starts[readers])
-    before = rule.raw(members, table, parts.n_threads)
-    return lambda now: LINKS[rule.link](whole + (rule.raw(members, now, parts.n_threads) - before))
+    before = rule.raw(members, table, view.n_threads)
+    return lambda now: LINKS[rule.link](whole + (rule.raw(members, now, view.n_threads) - before))
 
 
 class _Shuffled(Table):

@@ -1,100 +1,96 @@
 """Models that are sums of our trees, however deeply nested, and their exact SHAP values."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 
-from committee.analysis.parts import EnsembleView, unwrapped
-from committee.core.base import reads_tables
-from committee.core.rules import WeightedSum
+from committee.core.base import is_ours
+from committee.core.rules.links import LINEAR_LINKS
+from committee.core.view import EnsembleView, HasMembers, unfrozen
 from committee.data.table import Table
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.shap.values import add_shap_values, tree_statistics
-from committee.ensembles.stacking.blend import ValuePool
 from committee.learners.external.estimators import class_codes, member_output
-from committee.learners.trees.members import TreeMembers
 
 
-def _as_sum(parts: EnsembleView) -> WeightedSum | None:
-    """The rule, if it is linear. The default combiner of values is, unless it reads the columns."""
-    if isinstance(parts.rule, WeightedSum):
-        return parts.rule
-    pool = getattr(getattr(parts.rule, "estimator", None), "rule_", None)
-    if isinstance(pool, ValuePool) and pool.standardiser is None:
-        return WeightedSum(pool.weights, np.array([pool.intercept]))
-    return None
-
-
-def is_sum_of_trees(parts: EnsembleView) -> bool:
-    if (rule := _as_sum(parts)) is None:
+def is_sum_of_trees(view: EnsembleView) -> bool:
+    """Whether the raw score is a weighted sum of our trees' values."""
+    rule = view.rule.as_weighted_sum()
+    if rule is None:
         return False
-    if isinstance(parts.members, TreeMembers):
+    if view.members.as_trees() is not None:
         return True
-    return all(_stays_a_sum(unwrapped(member), rule.votes) for member in parts.members)
+    return all(_stays_a_sum(unfrozen(member), rule.votes) for member in view.members)
 
 
-def _stays_a_sum(member: Any, votes: bool) -> bool:
+def _stays_a_sum(member: BaseEstimator, votes: bool) -> bool:
     """Whether what a member hands to its ensemble has passed through no link and no vote."""
-    if isinstance(member, DummyClassifier):  # it stands in where a draw held one class
+    if isinstance(member, DummyClassifier):  # It stands in where a draw held one class.
         return member.strategy == "prior"
-    if not reads_tables(member):
+    if not (is_ours(member) and isinstance(member, HasMembers)):
         return False
-    parts = EnsembleView.of(member)
-    is_label = votes or (parts.classes is not None and not hasattr(member, "predict_proba"))
-    is_linear = getattr(parts.rule, "link", "identity") in ("identity", "shares")
-    return is_linear and not is_label and is_sum_of_trees(parts)
+    view = EnsembleView.of(member)
+    gives_labels = votes or (view.task.is_classification and not view.has_probabilities)
+    is_linear = view.rule.link in LINEAR_LINKS and not view.is_calibrated
+    return is_linear and not gives_labels and is_sum_of_trees(view)
 
 
 def tree_shap(
-    parts: EnsembleView,
-    table: Table,
-    background: Table | None,
-    players: NDArray[np.intp],
-    n_players: int,
+    view: EnsembleView, table: Table, background: Table | None, players: Indices, n_players: int
 ) -> tuple[Floats, Floats]:
-    """Rows by players by outputs, and the mean output over the training rows.
+    """Of a sum of trees: rows by players by outputs, and the mean output over the training rows.
 
     `players` gives the outermost model's column for each of this one's.
     """
-    rule: Any = _as_sum(parts)
-    values, base = np.zeros((table.n_rows, n_players, len(rule.base))), rule.base.copy()
-    if isinstance(parts.members, TreeMembers):
-        trees = parts.members.voters if rule.votes else parts.members.trees
-        is_pair = parts.classes is not None and trees.values.shape[1] == 2
-        others = background and background.numbers
-        layout = values, rule.weights, rule.starts, players
+    rule = view.rule.as_weighted_sum()
+    assert rule is not None
+    values = np.zeros((table.n_rows, n_players, len(rule.base)))
+    base = rule.base.copy()
+    if (trees := view.members.as_trees(rule.votes)) is not None:
+        # What one of two classes gains the other loses, so only the second is computed.
+        is_binary = view.task.is_classification and trees.values.shape[1] == 2
         add_shap_values(
-            trees, table.numbers, others, *layout, parts.n_threads, n_skipped=int(is_pair)
+            trees,
+            table.numbers,
+            None if background is None else background.numbers,
+            values,
+            rule.weights,
+            rule.starts,
+            players,
+            view.n_threads,
+            n_skipped=int(is_binary),
         )
-        if is_pair:  # what one class gains the other loses
+        if is_binary:
             values[..., 0] -= values[..., 1]
         means = tree_statistics(trees).means * rule.weights[:, None]
         np.add.at(base, rule.starts[:, None] + np.arange(means.shape[1]), means)
         return values, base
-    members = map(unwrapped, parts.members)
-    each = zip(members, parts.members.columns, rule.weights, rule.starts, strict=True)
-    for member, columns, weight, start in each:
+    for index, member in enumerate(map(unfrozen, view.members)):
+        weight = rule.weights[index]
         if isinstance(member, DummyClassifier):
-            base += weight * member_output(member, np.zeros((1, 1)), parts.classes, rule.votes)[0]
+            base += weight * member_output(member, np.zeros((1, 1)), view.task, rule.votes)[0]
             continue
-        inner, read = EnsembleView.of(member), table.take(columns=columns)
-        own = inner.table(read), background and inner.table(background.take(columns=columns))
-        places = _places(inner, read, players if columns is None else players[columns])
-        own_values, own_base = tree_shap(inner, *own, places, n_players)
-        outputs = start + np.arange(len(own_base))
-        if parts.classes is not None and inner.classes is not None:
-            outputs = class_codes(member, inner.classes, parts.classes)
+        inner = EnsembleView.of(member)
+        columns = view.members.columns_of(index)
+        given = table.take(columns=columns)
+        own_values, own_base = tree_shap(
+            inner,
+            inner.read(given),
+            None if background is None else inner.read(background.take(columns=columns)),
+            _players_of(inner, given, players if columns is None else players[columns]),
+            n_players,
+        )
+        outputs = rule.starts[index] + np.arange(len(own_base))
+        if view.task.is_classification and inner.task.is_classification:
+            outputs = class_codes(member, inner.task.classes, view.task)
         values[..., outputs] += weight * own_values
         base[outputs] += weight * own_base
     return values, base
 
 
-def _places(inner: EnsembleView, given: Table, players: NDArray[np.intp]) -> NDArray[np.intp]:
+def _players_of(inner: EnsembleView, given: Table, players: Indices) -> Indices:
     """A member that was fitted beforehand picks its columns by name."""
-    wanted, names = inner.model.schema_.names, given.schema.names
-    if not (wanted and names):
+    if not (inner.schema.names and given.schema.names):
         return players
-    by_name = dict(zip(names, players.tolist(), strict=True))
-    return np.array([by_name[name] for name in wanted])
+    by_name = dict(zip(given.schema.names, players.tolist(), strict=True))
+    return np.array([by_name[name] for name in inner.schema.names])

@@ -13,28 +13,38 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 
-from committee.core.base import Classifier, Regressor
+from committee.core.base import Classifier, Ensemble, Regressor
 from committee.core.callbacks import Progress
-from committee.core.contracts import Learner
+from committee.core.contracts import HeldOutPredictions, Learner, OutOfBagPredictor
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.parameters import ParameterError, check_choice, check_flag, draw_seeds
-from committee.core.rules import mean_rule
+from committee.core.rules.weighted_sum import WeightedSum, mean_rule
 from committee.data.containers import is_dask
+from committee.data.dataset import Dataset
 from committee.data.groups import group_codes
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.weights import check_weights
-from committee.engine.runtime.arrays import Floats
-from committee.ensembles.bagging.draws import Draws, Sampling, plan_draws
-from committee.ensembles.bagging.out_of_bag import OutOfBag, check_leaves_rows_out
+from committee.engine.runtime.arrays import Floats, Indices, Mask
+from committee.ensembles.bagging.draws import Draws, Sampling, checksum_of, plan_draws, take_draws
+from committee.ensembles.bagging.out_of_bag import (
+    OutOfBag,
+    check_leaves_rows_out,
+    out_of_bag_predictor,
+)
 from committee.ensembles.homogeneous import HomogeneousEnsemble
 from committee.learners.dispatch import make_learner
 from committee.learners.external.estimators import call_method, check_routing, group_arguments
 from committee.learners.external.learner import ExternalLearner
 from committee.learners.trees.base import EngineTree
 from committee.learners.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from committee.learners.trees.members import TreeMembers
 
 MAX_BINS = 256  # candidate cuts for each column in each node of a default tree
+
+
+# With fewer, a row's prediction is worse than the model's, which would widen the intervals.
+_MIN_MEMBERS_OUT_OF_BAG = 25
 
 
 class BaggedEnsemble(HomogeneousEnsemble):
@@ -46,7 +56,8 @@ class BaggedEnsemble(HomogeneousEnsemble):
     max_samples: float | None
     oob_score: bool | Callable[..., float]
     warm_start: bool
-    draws_: tuple[Draws, ...]  # one for each warm start
+    draws_: tuple[Draws, ...]
+    rule_: WeightedSum  # one for each warm start
 
     @with_callbacks
     def fit(
@@ -79,7 +90,8 @@ class BaggedEnsemble(HomogeneousEnsemble):
 
             fit_on_shards(self, X, y, sample_weight, groups, fit_params)
             return self
-        table, target, weight = self._start_fit(X, y, sample_weight)
+        data = self._start_fit(X, y, sample_weight)
+        table, target, weight = data.table, data.target, data.weight
         seeds, codes = self._new_seeds(), group_codes(groups, table.n_rows)
         draws = plan_draws(self._sampling(), seeds, table.schema.n_columns, target, weight, codes)
         out_of_bag = self._start_out_of_bag(table, target, draws) if self.oob_score else None
@@ -101,7 +113,7 @@ class BaggedEnsemble(HomogeneousEnsemble):
         if out_of_bag is not None:
             metric = self.oob_score if callable(self.oob_score) else None
             given = check_weights(sample_weight, table.n_rows)  # without the class weights
-            self.__dict__.update(out_of_bag.attributes(given, metric))
+            self._set_fitted(out_of_bag.attributes(given, metric))
         self._finish_fit(table, target, weight)
         return self
 
@@ -116,6 +128,7 @@ class BaggedEnsemble(HomogeneousEnsemble):
     def apply(self, X: Any) -> NDArray[np.int32]:
         """The number of each row's leaf in each tree, in shape (n_samples, n_estimators)."""
         table = self._table(X)
+        assert isinstance(self.members_, TreeMembers)
         return self.members_.apply(table, self._n_threads())
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -141,10 +154,49 @@ class BaggedEnsemble(HomogeneousEnsemble):
     def _sampling(self) -> Sampling:
         raise NotImplementedError
 
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        smaller = super()._with_members(positions, training)
+        smaller._forget_out_of_bag_scores()
+        smaller.draws_ = take_draws(self.draws_, positions)
+        return smaller
+
+    def _was_fitted_on(self, target: Target) -> bool:
+        return all(each.checksum == checksum_of(target.values, each.groups) for each in self.draws_)
+
+    def _out_of_bag_predictor(self, target: Target) -> OutOfBagPredictor | None:
+        is_out = self._out_of_bag_mask(target)
+        return None if is_out is None else out_of_bag_predictor(self._view(), is_out)
+
+    def _held_out_predictions(self, data: Dataset) -> HeldOutPredictions | None:
+        if not all(data.is_grouped_as(draws.groups) for draws in self.draws_):
+            return None
+        is_out = self._out_of_bag_mask(data.target)
+        if is_out is None or is_out.sum() < _MIN_MEMBERS_OUT_OF_BAG * data.n_rows:
+            return None
+        is_predicted, predict = out_of_bag_predictor(self._view(), is_out)
+        return HeldOutPredictions(np.flatnonzero(is_predicted), predict(data.table), "out of bag")
+
+    def _out_of_bag_mask(self, target: Target) -> Mask | None:
+        """Members by rows: whether the member drew neither the row nor its group."""
+        if not self._was_fitted_on(target):
+            return None
+        is_out = []
+        for draws, index in self._each_draw():
+            counts = draws[index].counts if draws.groups is None else draws.bag(index)
+            if counts is None:
+                return None
+            is_out.append(counts == 0)
+        return np.array(is_out)
+
+    def _forget_out_of_bag_scores(self) -> None:
+        """They describe the members of one fit, and go when those change."""
+        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+            if hasattr(self, name):
+                delattr(self, name)
+
     def _finish_members(self, attributes: dict[str, Any] | None) -> None:
-        for stale in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
-            self.__dict__.pop(stale, None)
-        self.__dict__.update(attributes or {})
+        self._forget_out_of_bag_scores()
+        self._set_fitted(attributes)
 
     def _finish_fit(self, table: Table, target: Target, weight: Floats | None) -> None:
         """For what a subclass learns from the finished members."""

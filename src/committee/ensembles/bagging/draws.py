@@ -16,7 +16,7 @@ from committee.core.parameters import ParameterError, check_number
 from committee.data.records import FieldsOnly
 from committee.data.targets import Target
 from committee.data.weights import balancing_factors
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.sampling import BootstrapSampler, Counts
 
 _MOST_DRAWS = 2**31 - 1
@@ -152,6 +152,15 @@ def _many_draws(n_items: int, probabilities: Floats | None, size: int, seed: int
     counts = np.zeros(n_items, np.int32)
     counts[items] = np.random.default_rng(seed).multinomial(size, shares / shares.sum())
     return counts
+
+
+def take_draws(plans: Sequence[Draws], positions: Indices) -> tuple[Draws, ...]:
+    """The draws of some members. Each warm start added a plan, and positions run through all."""
+    seeds = np.concatenate([plan.seeds for plan in plans])[positions]
+    plan_of = np.repeat(np.arange(len(plans)), [len(plan) for plan in plans])[positions]
+    return tuple(
+        dataclasses.replace(plan, seeds=seeds[plan_of == index]) for index, plan in enumerate(plans)
+    )
 
 
 def checksum_of(targets: NDArray[Any], groups: NDArray[np.intp] | None) -> int:

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from committee.core.base import Classifier, Regressor
+from committee.core.base import Classifier, Ensemble, Regressor
 from committee.core.parameters import check_flag
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.bagging.bagging import MAX_BINS, BaggedEnsemble
 from committee.ensembles.bagging.draws import Sampling
 from committee.ensembles.bagging.quantiles import LeafTargets
@@ -158,6 +158,12 @@ class _ForestRegressor(Regressor, _Forest):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_flag("keep_targets", self.keep_targets)
+
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        smaller = super()._with_members(positions, training)
+        if self.leaf_targets_ is not None:
+            smaller.leaf_targets_ = self.leaf_targets_.take_trees(positions)
+        return smaller
 
     def _finish_fit(self, table: Table, target: Target, weight: Floats | None) -> None:
         self.leaf_targets_ = (

@@ -1,17 +1,25 @@
 """Predict each training row by the members that never saw it."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from committee.core.base import flatten
+from committee.core.contracts import OutOfBagPredictor
 from committee.core.parameters import ParameterError
+from committee.core.view import EnsembleView
+from committee.data.table import Table
 from committee.data.targets import Target
-from committee.engine.runtime.arrays import Floats
+from committee.engine.predict.predictor import tree_output
+from committee.engine.runtime.arrays import Floats, Mask
 from committee.engine.runtime.sampling import add_out_of_bag
+from committee.engine.runtime.threads import map_in_order
 from committee.ensembles.bagging.draws import Draws
+
+# Up to this width, copying a tree's out-of-bag rows costs less than predicting the others too.
+_MAX_COPIED_COLUMNS = 128
 
 
 def check_leaves_rows_out(plans: Iterable[Draws]) -> None:
@@ -55,7 +63,7 @@ class OutOfBag:
                 stacklevel=2,
             )
         means: Any = self._total / np.where(is_scored, self._n_members, np.nan)[:, None]
-        if self._target.classes is None:
+        if self._target.task.is_regression:
             name, truth = "oob_prediction_", flatten(self._target.values)
             means = predicted = flatten(means)
         else:
@@ -74,5 +82,35 @@ class OutOfBag:
             return metric(truth, predicted)
         from sklearn.metrics import accuracy_score, r2_score  # slow to import
 
-        default = r2_score if self._target.classes is None else accuracy_score
+        default = r2_score if self._target.task.is_regression else accuracy_score
         return default(truth, predicted, sample_weight=weight)
+
+
+def out_of_bag_predictor(view: EnsembleView, is_out: Mask) -> OutOfBagPredictor:
+    """`is_out` is members by rows."""
+    is_predicted = np.asarray(is_out.any(axis=0))
+
+    def predict(table: Table) -> Floats:
+        total = np.zeros((table.n_rows, view.task.n_classes or view.model.n_outputs_))
+        n_members = np.zeros(table.n_rows, np.int32)
+        for rows, output in zip(is_out, _outputs_out_of_bag(view, table, is_out), strict=True):
+            add_out_of_bag((~rows).astype(np.int32), output, total, n_members)
+        return total[is_predicted] / n_members[is_predicted, None]
+
+    return OutOfBagPredictor(is_predicted, predict)
+
+
+def _outputs_out_of_bag(view: EnsembleView, table: Table, is_out: Mask) -> Iterator[Floats]:
+    """Each member's output on the rows that are out of its own bag."""
+    trees = view.members.as_trees(view.rule.votes)
+    is_narrow = table.schema.n_columns <= _MAX_COPIED_COLUMNS
+    if trees is None or not is_narrow or not isinstance(table.numbers, np.ndarray):
+        outputs = zip(view.outputs(table), is_out, strict=True)
+        return (np.ascontiguousarray(each.compress(rows, 0), np.float64) for each, rows in outputs)
+    by_row = np.ascontiguousarray(table.numbers)
+
+    def output(index: int) -> Floats:
+        rows = by_row.compress(is_out[index], axis=0)
+        return tree_output(trees[index], rows) if len(rows) else np.empty((0, 0))
+
+    return map_in_order(output, range(len(trees)), view.n_threads)

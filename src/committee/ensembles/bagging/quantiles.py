@@ -1,6 +1,6 @@
 """Quantile regression forests, after Meinshausen: the targets that share a leaf with a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from committee.data.records import FieldsOnly
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 
 _CELLS = 2**22  # weights held at a time
 _SLACK = 1e-9  # so that rounding cannot carry a quantile past a share that it meets exactly
@@ -40,6 +40,10 @@ class LeafTargets(FieldsOnly):
         return cls(
             shares.indptr, shares.indices, shares.data, first_leaves, np.sort(values, axis=0), ranks
         )
+
+    def take_trees(self, positions: Indices) -> Self:
+        """The last entry of `first_leaves` is the count of all leaves, which stay as they are."""
+        return replace(self, first_leaves=self.first_leaves[[*positions, -1]])
 
     @cached_property
     def _matrix(self) -> Any:

@@ -19,6 +19,7 @@ from committee.data.schema import Schema
 from committee.data.shards import SIZE_SETTING, Shard, count_shards, shuffle_to_shards
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.task import Task
 from committee.data.weights import balancing_factors, weigh_classes
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.bagging.draws import Draws, column_draws, plan_draws
@@ -34,13 +35,13 @@ class _Plan(NamedTuple):
 
     model: Any  # unfitted
     schema: Schema
-    classes: NDArray[Any] | None
+    task: Task
     class_weight: Any
 
     def read(self, shard: Shard, seeds: Seeds) -> tuple[Table, Target, Floats | None, Draws]:
         if not len(shard.X):
             raise ValueError("There are too few groups for each shard to get some. Omit groups.")
-        target = Target(np.array(shard.values), self.classes)  # a copy that kernels can read
+        target = Target(np.array(shard.values), self.task)  # a copy that kernels can read
         weight = None if shard.weight is None else np.array(shard.weight)
         weight = weigh_classes(self.class_weight, target, weight)
         groups, sampling = group_codes(shard.groups, len(shard.X)), self.model._sampling()
@@ -73,7 +74,7 @@ def fit_on_shards(
     shards = default_client().compute(shuffle_to_shards(partitions, found, n_shards, int(seeds[0])))
     del partitions  # The workers may now drop each one as soon as it is dealt.
     plan = shared_payload(
-        _Plan(bare, model.schema_, found.target.classes, _class_weight(model, found))
+        _Plan(bare, model.schema_, found.target.task, _class_weight(model, found))
     )
     lots = _Lots(shards, plan, seeds)
 
@@ -115,8 +116,8 @@ def _check_enough_members(n_members: int, n_shards: int) -> None:
 
 def _class_weight(model: Any, found: TableSummary) -> Any:
     """Classes are balanced over the table, and not over each shard."""
-    given, classes = getattr(model, "class_weight", None), found.target.classes
-    if isinstance(given, str) and given == "balanced" and classes is not None:
+    given, classes = getattr(model, "class_weight", None), found.target.task.classes
+    if isinstance(given, str) and given == "balanced" and found.target.task.is_classification:
         factors = balancing_factors(np.arange(len(classes), dtype=np.int32), found.class_totals)
         return dict(zip(classes.tolist(), factors.tolist(), strict=True))
     return None if model._sampling().balanced_subsample else given

@@ -13,15 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.callback import with_callbacks
 
-from committee.core.base import BoostedClassifier, BoostedRegressor
+from committee.core.base import Ensemble
 from committee.core.callbacks import Progress
 from committee.core.contracts import Learner
 from committee.core.parameters import ParameterError, check_choice, check_number, draw_seeds
-from committee.core.rules import WeightedMedian, WeightedSum
+from committee.core.rules.weighted_median import WeightedMedian
+from committee.core.rules.weighted_sum import WeightedSum
+from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.grow.reweighting import AdaptiveWeights
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.team import Team
+from committee.ensembles.boosting.base import BoostedClassifier, BoostedRegressor
 from committee.ensembles.boosting.resampling import weighted_draw
 from committee.ensembles.homogeneous import HomogeneousEnsemble
 from committee.learners.dispatch import make_learner
@@ -59,11 +62,12 @@ class _AdaBoost(HomogeneousEnsemble):
         self
         """
         self._check_parameters()
-        table, target, weight = self._start_fit(X, y, sample_weight)
+        data = self._start_fit(X, y, sample_weight)
+        table, target, weight = data.table, data.target, data.weight
         learner = make_learner(self._template(), table, weight, self._n_threads())
         resample = self._resamples(learner)
         rows = AdaptiveWeights(
-            table.n_rows, weight, None if target.classes is None else target.values
+            table.n_rows, weight, None if target.task.is_regression else target.values
         )
         seeds = draw_seeds(self.random_state, self.n_estimators)
         chance = self._chance_error()
@@ -104,7 +108,7 @@ class _AdaBoost(HomogeneousEnsemble):
                 if reason is not None:
                     break
                 rows.update(alpha)
-        self.__dict__.update(fitted() or {})
+        self._set_fitted(fitted())
         self.n_estimators_, self.resampled_ = len(members), resample
         self.stop_reason_ = reason or (None if len(members) == len(seeds) else "callback")
         self.stop_error_ = None if reason is None else error
@@ -116,6 +120,13 @@ class _AdaBoost(HomogeneousEnsemble):
 
         metric = accuracy_score if isinstance(self, BoostedClassifier) else r2_score
         return (metric(y, each, sample_weight=sample_weight) for each in self.staged_predict(X))
+
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        smaller = super()._with_members(positions, training)
+        smaller.n_estimators_ = len(positions)
+        smaller.estimator_weights_ = self.estimator_weights_[positions]
+        smaller.estimator_errors_ = self.estimator_errors_[positions]
+        return smaller
 
     def _fit_member(
         self, learner: Learner, target: Target, rows: AdaptiveWeights, seed: int, resample: bool

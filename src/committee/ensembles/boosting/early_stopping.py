@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from committee.core.parameters import check_number
-from committee.core.splitters import stratified_order
+from committee.core.splitters import validation_split
 from committee.data.dataset import Dataset
-from committee.data.groups import group_codes
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.task import Task
 from committee.data.weights import check_weights, weigh_classes
 
 # For `__metadata_request__fit`. With routing on, groups given to an outer splitter thus reach the
@@ -49,7 +48,6 @@ def hold_out(
     model: Any,
     rows: Dataset,
     seed: int,
-    groups: Any = None,
     X_val: Any = None,
     y_val: Any = None,
     sample_weight_val: Any = None,
@@ -62,44 +60,13 @@ def hold_out(
     check_number("n_iter_no_change", model.n_iter_no_change, 1, integer=True, optional=True)
     check_number("validation_fraction", model.validation_fraction, 0, 1, closed="neither")
     check_number("tol", model.tol, 0)
-    codes = group_codes(groups, rows.table.n_rows)
+    _ = rows.group_codes  # Bad groups are refused even where no rows are held out.
     if X_val is not None or y_val is not None or sample_weight_val is not None:
         return rows, _given_rows(model, rows, X_val, y_val, sample_weight_val)
     if model.n_iter_no_change is None:
         return rows, None
-    training, validation = split_rows(rows, model.validation_fraction, seed, codes)
+    training, validation = validation_split(rows, model.validation_fraction, seed)
     return rows.take(training), rows.take(validation)
-
-
-def split_rows(
-    rows: Dataset, fraction: float, seed: int, groups: NDArray[np.intp] | None = None
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Positions to train on and to hold out: shuffled, stratified, and with groups kept whole.
-
-    `fraction` counts groups where there are any. Every class keeps a row to train on, however
-    rare it is, and rows of weight zero are in neither part.
-    """
-    used = np.arange(rows.table.n_rows) if rows.weight is None else np.flatnonzero(rows.weight)
-    is_labelled = rows.target.classes is not None
-    labels = rows.target.values[used] if is_labelled else np.zeros(len(used), np.int32)
-    units = np.arange(len(used)) if groups is None else np.unique_inverse(groups[used])[1]
-
-    places = stratified_order(rows.target.take(used), units, np.random.default_rng(seed))
-    n_units = places.max() + 1
-    first_of_class = np.full(labels.max() + 1, n_units)
-    np.minimum.at(first_of_class, labels, places)
-    spare = np.flatnonzero(~np.isin(np.arange(n_units), first_of_class))
-    if len(spare) == 0:
-        what = "sample" if groups is None else "group"
-        raise ValueError(
-            f"Early stopping cannot hold anything out of {n_units} {what}(s): all are needed for "
-            "training. Pass X_val and y_val, or set n_iter_no_change=None."
-        )
-    # Even steps through units sorted by class give each class its share.
-    n_held = min(max(round(fraction * n_units), 1), len(spare))
-    steps = (np.arange(n_held) + 0.5) * len(spare) / n_held
-    is_held = np.isin(places, spare[steps.astype(np.intp)])
-    return used[~is_held], used[is_held]
 
 
 def _given_rows(model: Any, training: Dataset, X_val: Any, y_val: Any, weight_val: Any) -> Dataset:
@@ -107,21 +74,20 @@ def _given_rows(model: Any, training: Dataset, X_val: Any, y_val: Any, weight_va
         raise ValueError("Validation data needs both X_val and y_val. Pass both, or neither.")
     source = X_val.source if isinstance(X_val, Table) else X_val
     table = Table(training.table.schema, source, type(model).__name__)
-    target = _in_classes(model._target(y_val), training.target.classes)
+    target = _in_classes(model._target(y_val), training.task)
     if len(target.values) != table.n_rows:
         raise ValueError(f"X_val has {table.n_rows} rows, but y_val has {len(target.values)}.")
     weight = check_weights(weight_val, table.n_rows, "sample_weight_val")
     weight = weigh_classes(getattr(model, "class_weight", None), target, weight)
-    rows = Dataset(table, target, weight)
-    return rows if weight is None or weight.all() else rows.take(np.flatnonzero(weight))
+    return Dataset(table, target, weight).without_weightless_rows()
 
 
-def _in_classes(target: Target, classes: NDArray[Any] | None) -> Target:
+def _in_classes(target: Target, task: Task) -> Target:
     """The same labels, coded as in training."""
-    if classes is None or target.classes is None:
+    if task.is_regression:
         return target
-    codes = {label: code for code, label in enumerate(classes.tolist())}
-    labels = target.classes.tolist()
+    codes = {label: code for code, label in enumerate(task.classes.tolist())}
+    labels = target.task.classes.tolist()
     if unseen := [label for label in labels if label not in codes]:
         raise ValueError(f"y_val has labels that y lacks: {unseen[:10]}. Drop those rows.")
-    return Target(np.array([codes[label] for label in labels], np.int32)[target.values], classes)
+    return Target(np.array([codes[label] for label in labels], np.int32)[target.values], task)

@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.callback import with_callbacks
 
-from committee.core.base import BoostedClassifier, BoostedRegressor, Model
+from committee.core.base import Ensemble
 from committee.core.callbacks import Progress, ProgressMixin
 from committee.core.parameters import check_choice, check_flag, check_number, draw_seeds
-from committee.core.rules import WeightedSum
+from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.dataset import Dataset
+from committee.data.table import Table
 from committee.engine.grow.leafwise.records import LeafwiseParameters
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.tree.trees import FLAG_BITS
+from committee.ensembles.boosting.base import BoostedClassifier, BoostedRegressor
 from committee.ensembles.boosting.early_stopping import FIT_REQUESTS, EarlyStopping, hold_out
 from committee.ensembles.boosting.loop import BoostingLoop, Growth, History
 from committee.ensembles.boosting.losses import Loss, RawPredictions
@@ -97,8 +99,11 @@ _ATTRIBUTES = """estimators_ : sequence of DecisionTreeRegressor
     feature_importances_ : array of shape (n_features,)"""
 
 
-class _GradientBoosting(ProgressMixin, Model):
+class _GradientBoosting(ProgressMixin, Ensemble):
     __metadata_request__fit = FIT_REQUESTS
+
+    members_: TreeMembers
+    rule_: WeightedSum
 
     @with_callbacks
     def fit(
@@ -126,10 +131,10 @@ class _GradientBoosting(ProgressMixin, Model):
             Rows to validate on, instead of held-out ones.
         """
         self._check_parameters()
-        rows = Dataset(*self._start_fit(X, y, sample_weight))
+        rows = self._start_fit(X, y, sample_weight, groups)
         past = self._past()
         given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        rows, held = hold_out(self, rows, past.seed, groups, **given)
+        rows, held = hold_out(self, rows, past.seed, **given)
         holds_out = held is not None and X_val is None
         self._check_warm_start(past, holds_out)
         descent, base = self._descent(rows, held, past)
@@ -144,14 +149,14 @@ class _GradientBoosting(ProgressMixin, Model):
                 progress.note(**descent.advance())
                 if descent.is_stale:
                     break
-        for name, value in (fitted() or {}).items():
-            setattr(self, name, value)
+        self._set_fitted(fitted())
         return self
 
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the gain of all splits."""
-        trees = self.estimators_.trees
+        self._check_fitted()
+        trees = self.members_.trees
         gains = trees.gain_shares * np.repeat(trees.gains, np.diff(trees.starts[:, 0]))
         shares = gains / (gains.sum() or 1)
         return np.bincount(trees.splits["test"] >> FLAG_BITS, shares, trees.n_columns).astype(float)
@@ -160,8 +165,13 @@ class _GradientBoosting(ProgressMixin, Model):
         """Each row's leaf in each tree: rows by rounds, and for a classifier by trees a round."""
         table = self._table(X)
         leaves = self.members_.apply(table, self._n_threads())
-        per_round = (-1, self.n_trees_per_iteration_) if hasattr(self, "classes_") else (-1,)
+        per_round = (-1, self.n_trees_per_iteration_) if self.task_.is_classification else (-1,)
         return leaves.reshape(table.n_rows, *per_round)
+
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        smaller = super()._with_members(positions, training)
+        smaller.n_estimators_ = smaller.n_estimators = len(positions) // self.n_trees_per_iteration_
+        return smaller
 
     def _past(self) -> History:
         """What a warm start continues from."""
@@ -199,8 +209,7 @@ class _GradientBoosting(ProgressMixin, Model):
         loss, n_threads = self._loss(), self._n_threads()
         monotone = monotone_signs(self.monotonic_cst, self.schema_)
         check_monotone_outputs(monotone, loss.n_outputs, 1)
-        if rows.weight is not None and not rows.weight.all():
-            rows = rows.take(np.flatnonzero(rows.weight))
+        rows = rows.without_weightless_rows()
         for some in filter(None, (rows, held)):
             loss.check_targets(some)
         base = self.rule_.base if past.n_rounds else self._base(rows, loss)
@@ -256,7 +265,7 @@ class _GradientBoosting(ProgressMixin, Model):
         check_class_weight(self)
 
     def _loss(self) -> Loss:
-        n_classes, alpha = getattr(self, "n_classes_", 0), getattr(self, "alpha", 0.5)
+        n_classes, alpha = self.task_.n_classes, getattr(self, "alpha", 0.5)
         check_number("alpha", alpha, 0, 1, closed="neither")
         if n_classes == 1:
             raise ValueError(

@@ -6,16 +6,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.callback import with_callbacks
 
-from committee.core.base import BoostedClassifier
+from committee.core.base import Ensemble
 from committee.core.callbacks import Progress
 from committee.core.contracts import Learner
 from committee.core.parameters import check_number, draw_seeds
-from committee.core.rules import WeightedSum
+from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.dataset import Dataset
+from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.grow.reweighting import WorkingResponses
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.team import Team
+from committee.ensembles.boosting.base import BoostedClassifier
 from committee.ensembles.boosting.early_stopping import FIT_REQUESTS, EarlyStopping, hold_out
 from committee.ensembles.boosting.resampling import weighted_draw
 from committee.ensembles.homogeneous import HomogeneousEnsemble
@@ -132,12 +134,12 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         """
         self._check_shared_parameters(members_classify=False)
         check_number("learning_rate", self.learning_rate, 0, closed="neither")
-        rows = Dataset(*self._start_fit(X, y, sample_weight))
+        rows = self._start_fit(X, y, sample_weight, groups)
         if self.n_classes_ == 1:
             raise ValueError("LogitBoost needs two classes or more, and y has only one class.")
         per_round = self._members_per_round
         split_seed, *seeds = draw_seeds(self.random_state, 1 + self.n_estimators * per_round)
-        rows, held = hold_out(self, rows, split_seed, groups, X_val, y_val, sample_weight_val)
+        rows, held = hold_out(self, rows, split_seed, X_val, y_val, sample_weight_val)
         learner = make_learner(self._template(), rows.table, rows.weight, self._n_threads())
         training, validation = self._start(rows), held and self._start(held)
         patience = EarlyStopping(self.n_iter_no_change, self.tol)
@@ -174,7 +176,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
                         break
             if held:
                 del members[patience.n_rounds_to_keep * per_round :]
-        self.__dict__.update(fitted() or {})
+        self._set_fitted(fitted())
         return self
 
     @property
@@ -186,6 +188,11 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
     def _step(self) -> float:
         """The paper also centres each round's members, which a softmax cannot tell."""
         return float(self.learning_rate * (self.n_classes_ - 1) / self._members_per_round)
+
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        smaller = super()._with_members(positions, training)
+        smaller.n_estimators_ = smaller.n_estimators
+        return smaller
 
     def _start(self, rows: Dataset) -> WorkingResponses:
         state = WorkingResponses(rows.target.values, self.n_classes_, rows.weight)

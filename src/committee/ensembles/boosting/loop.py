@@ -47,7 +47,7 @@ class BoostingLoop:
         patience: EarlyStopping,
         past: History,
     ) -> None:
-        table, _, weight = training.rows
+        table, weight = training.rows.table, training.rows.weight
         rules, max_bins, monotone, n_threads = growth
         bins = bin_table(
             table.numbers,

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.core.base import Classifier, Model, Regressor, as_decision
-from committee.core.rules import Rule
+from committee.core.base import Classifier, Regressor, SingleModel, as_decision
+from committee.core.contracts import Predictor
 from committee.data.table import Table
 from committee.data.targets import Target, one_hot
 from committee.engine.runtime.arrays import Floats
@@ -86,7 +86,7 @@ class ProbabilityPool:
         columns = self.standardiser and self.standardiser.columns(table)
         return pooling.add_linear_term(total, self.coefficients, columns)
 
-    def predict(self, members: Any, table: Table, n_threads: int) -> Floats:
+    def predict(self, table: Table) -> Floats:
         return np.ascontiguousarray(pooling.softmax_by_class(self.raw(table)).T)
 
 
@@ -99,30 +99,35 @@ class ValuePool:
     coefficients: Floats  # of the standardised columns
     standardiser: Standardiser | None
 
-    def predict(self, members: Any, table: Table, n_threads: int) -> Floats:
+    def predict(self, table: Table) -> Floats:
         values = _answers(table, len(self.weights)) @ self.weights + self.intercept
         if self.standardiser:
             values += self.standardiser.columns(table) @ self.coefficients
         return values[:, None]
 
 
-class _Blend(Model):
+class Blend(SingleModel):
+    """The default final estimator of a stack. `kinds` says what each member's columns hold."""
+
+    weights_: Floats
+
     def __init__(self, kinds: tuple[str, ...] = ("predict",)) -> None:
         self.kinds = kinds
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the blend from out-of-fold answers."""
-        table, target, weight = self._start_fit(X, y, sample_weight)
+        data = self._start_fit(X, y, sample_weight)
+        table, target, weight = data.table, data.target, data.weight
         with limit_blas(1):  # threads make these thin products ten times slower, and move bits
-            rule = self._learn(table, target, pooling.as_counts(weight, table.n_rows))
-        self.members_, self.rule_ = (), rule
+            predictor = self._learn(table, target, pooling.as_counts(weight, table.n_rows))
+        self.predictor_ = predictor
         return self
 
     @abstractmethod
-    def _learn(self, table: Table, target: Target, counts: Floats) -> Rule: ...
+    def _learn(self, table: Table, target: Target, counts: Floats) -> Predictor: ...
 
 
-class BlendClassifier(Classifier, _Blend):
+class BlendClassifier(Classifier, Blend):
     """Calibrates each member, mixes them, and sharpens the mixture.
 
     Parameters
@@ -136,6 +141,8 @@ class BlendClassifier(Classifier, _Blend):
     weights_ : ndarray of shape (n_members,)
         Each member's share of the result; they sum to one.
     """
+
+    predictor_: ProbabilityPool
 
     def _learn(self, table: Table, target: Target, counts: Floats) -> ProbabilityPool:
         codes = target.values
@@ -171,7 +178,7 @@ class BlendClassifier(Classifier, _Blend):
     def decision_function(self, X: Any) -> Floats:
         """Scores before the softmax: one a class, or for two classes the log odds of the second."""
         table = self._table(X)
-        return as_decision(self.rule_.raw(table).T)
+        return as_decision(self.predictor_.raw(table).T)
 
 
 def _inverse_temperature(
@@ -188,7 +195,7 @@ def _inverse_temperature(
     return factors[0] / unit
 
 
-class BlendRegressor(Regressor, _Blend):
+class BlendRegressor(Regressor, Blend):
     """A weighted mean of the members with no negative weight, then a slope and an intercept.
 
     Parameters
@@ -202,6 +209,8 @@ class BlendRegressor(Regressor, _Blend):
     weights_ : ndarray of shape (n_members,)
         Each member's share of the mean; they sum to one.
     """
+
+    predictor_: ValuePool
 
     def _learn(self, table: Table, target: Target, counts: Floats) -> ValuePool:
         answers = _answers(table, len(self.kinds))

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_regressor
 
-from committee.core.base import Classifier, Model, Regressor, flatten
-from committee.core.rules import mean_rule
+from committee.core.base import Classifier, Ensemble, Regressor, flatten
+from committee.core.rules.weighted_sum import mean_rule
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats
@@ -17,7 +17,7 @@ from committee.ensembles.stacking.meta_features import (
 from committee.learners.external.members import ExternalMembers
 
 
-class FoldAverage(Model):
+class FoldAverage(Ensemble):
     """The models that one member gave on the folds, answering as one by their mean."""
 
     @classmethod
@@ -41,6 +41,6 @@ class FoldAverageClassifier(Classifier, FoldAverage):
     def decision_function(self, X: Any) -> Floats:
         table = self._table(X)
         scores = (
-            meta_features(each, "decision_function", table, self.classes_) for each in self.members_
+            meta_features(each, "decision_function", table, self.task_) for each in self.members_
         )
         return flatten(sum(scores, start=np.zeros(1)) / len(self.members_))

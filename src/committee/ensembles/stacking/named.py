@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,16 +14,18 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from committee.core.base import Model
+from committee.core.base import Ensemble
 from committee.core.parameters import ParameterError, draw_seeds
 from committee.core.splitters import Fold, check_folds_have_weight, make_folds
-from committee.data.groups import group_codes
+from committee.data.dataset import Dataset
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.engine.runtime.arrays import Floats
+from committee.data.task import Task
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.meta_features import meta_features
-from committee.ensembles.stacking.out_of_fold import Candidate, OutOfFold, Result, Trained, train
+from committee.ensembles.stacking.out_of_fold import Candidate, OutOfFold, Trained, train
+from committee.learners.cross_validation import FoldFit
 from committee.learners.external.estimators import (
     check_routing,
     row_arguments,
@@ -31,18 +34,15 @@ from committee.learners.external.estimators import (
 from committee.parallel.budget import thread_budget
 
 
-class Training(NamedTuple):
-    """What `fit` was given, read and checked."""
+class FitPlan(NamedTuple):
+    """The rows that `fit` was given, and the members to fit to them."""
 
-    table: Table
-    target: Target
-    weight: Floats | None
-    groups: Any
+    data: Dataset
     candidates: list[Candidate]
-    seed: int  # for the folds and the combiner
+    seed: int  # It is for the folds.
 
 
-class NamedEnsemble(TransformerMixin, Model):
+class NamedEnsemble(TransformerMixin, Ensemble):
     """An ensemble of `estimators`, a list of (name, estimator or "drop")."""
 
     # Whoever routes these means the folds and the combiner to respect them.
@@ -102,7 +102,7 @@ class NamedEnsemble(TransformerMixin, Model):
         """Refuse bad parameters, and return the method by which each member is to answer."""
 
     @abstractmethod
-    def _fit(self, training: Training) -> None:
+    def _fit(self, plan: FitPlan) -> None:
         """Set `members_` and `rule_`."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -134,6 +134,27 @@ class NamedEnsemble(TransformerMixin, Model):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+    def _member_names(self) -> tuple[str, ...]:
+        return self.member_names_
+
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        smaller = super()._with_members(positions, training)
+        names = tuple(self.member_names_[position] for position in positions)
+        smaller.member_names_ = names
+        smaller.estimators = [
+            (name, member if name in names else "drop") for name, member in self.estimators
+        ]
+        if self._has_folds():
+            smaller.out_of_fold_ = self.out_of_fold_.take_members(positions)
+        return smaller
+
+    def _was_fitted_on(self, target: Target) -> bool:
+        return self._has_folds() and self.out_of_fold_.is_of(target)
+
+    def _has_folds(self) -> bool:
+        """A vote with given weights fits no member on folds."""
+        return hasattr(self, "out_of_fold_")
 
     def _pairs(self) -> list[tuple[str, Any]]:
         """Empty where `estimators` is malformed: only `fit` may refuse a parameter."""
@@ -193,17 +214,17 @@ class NamedEnsemble(TransformerMixin, Model):
         sample_weight: Any,
         groups: Any,
         fit_params: dict[str, Any],
-    ) -> Training:
-        table, target, weight = self._start_fit(X, y, sample_weight)
-        target = self._with_fitted_classes(target)
-        routed = self._route(weight, groups, fit_params)
+    ) -> FitPlan:
+        data = self._start_fit(X, y, sample_weight, groups)
+        data = replace(data, target=self._with_fitted_classes(data.target))
+        routed = self._route(data.weight, groups, fit_params)
         seed, *seeds = draw_seeds(self.random_state, 1 + len(methods)).tolist()
         candidates = [
             Candidate(name, self._seeded(member, own_seed), method, routed[name])
             for (name, member), method, own_seed in zip(self._active(), methods, seeds, strict=True)
         ]
         self.member_names_ = tuple(each.name for each in candidates)
-        return Training(table, target, weight, groups, candidates, seed)
+        return FitPlan(data, candidates, seed)
 
     def _seeded(self, estimator: Any, seed: int) -> Any:
         if self._is_prefit():
@@ -213,7 +234,7 @@ class NamedEnsemble(TransformerMixin, Model):
 
     def _with_fitted_classes(self, target: Target) -> Target:
         """Members that are fitted already may know classes that y lacks."""
-        if target.classes is None:
+        if target.task.is_regression:
             return target
         known = [
             np.asarray(member.classes_)
@@ -221,18 +242,19 @@ class NamedEnsemble(TransformerMixin, Model):
             if hasattr(member, "classes_")
             and (self._is_prefit() or isinstance(member, FrozenEstimator))
         ]
-        own = set(target.classes.tolist())
+        own = set(target.task.classes.tolist())
         if strange := [labels.tolist() for labels in known if own.isdisjoint(labels.tolist())]:
             raise ValueError(
                 f"A fitted member knows the labels {strange[0][:10]}, and y has none of them. "
                 "Give y the same labels."
             )
-        classes = np.unique(np.concatenate([target.classes, *known]))
+        classes = np.unique(np.concatenate([target.task.classes, *known]))
         if len(classes) == target.n_outputs:
             return target
-        self.classes_, self.n_classes_ = classes, len(classes)
-        codes = np.searchsorted(classes, target.classes).astype(np.int32)
-        return Target(codes[target.values], classes)
+        codes = np.searchsorted(classes, target.task.classes).astype(np.int32)
+        target = Target(codes[target.values], Task.classification(classes))
+        self._record_task(target)
+        return target
 
     def _route(
         self, weight: Floats | None, groups: Any, fit_params: dict[str, Any]
@@ -248,14 +270,14 @@ class NamedEnsemble(TransformerMixin, Model):
             for name, member in self._active()
         }
 
-    def _train(self, training: Training, folds: Sequence[Fold], refit: bool) -> list[Trained]:
-        table, target = training.table, training.target
+    def _train(self, plan: FitPlan, folds: Sequence[Fold], refit: bool) -> list[Trained]:
+        table, target = plan.data.table, plan.data.target
         if self._is_prefit():
-            return [self._ask_fitted(each, training, bool(folds)) for each in training.candidates]
+            return [self._ask_fitted(each, plan, bool(folds)) for each in plan.candidates]
         if self._encodes():
             _ = table.numbers  # once, before the threads each want them
         return train(
-            training.candidates,
+            plan.candidates,
             table,
             target,
             folds,
@@ -264,26 +286,25 @@ class NamedEnsemble(TransformerMixin, Model):
             report=self._report,
         )
 
-    def _ask_fitted(self, candidate: Candidate, training: Training, is_asked: bool) -> Trained:
+    def _ask_fitted(self, candidate: Candidate, plan: FitPlan, is_asked: bool) -> Trained:
         member, answers = candidate.estimator, np.empty((0, 0))
         if is_asked:
             with thread_budget(self._n_threads()):
                 answers = meta_features(
-                    member, candidate.method, training.table, training.target.classes
+                    member, candidate.method, plan.data.table, plan.data.target.task
                 )
-        return Trained(Result(member, answers, 0.0), [Result(member, answers, 0.0)])
+        return Trained(FoldFit(member, answers, 0.0), [FoldFit(member, answers, 0.0)])
 
-    def _cross_fit(self, training: Training, refit: bool) -> list[Trained]:
+    def _cross_fit(self, plan: FitPlan, refit: bool) -> list[Trained]:
         """Fit the members on the folds of `cv`, and record `out_of_fold_`."""
-        table, target, weight, groups, _, seed = training
+        data = plan.data
         if self._is_prefit():
-            folds = [Fold(np.arange(0), np.arange(table.n_rows))]
+            folds = [Fold(np.arange(0), np.arange(data.n_rows))]
         else:
-            folds = make_folds(self.cv, table.source, target, groups, seed)
-            check_folds_have_weight(folds, weight)
-        results = self._train(training, folds, refit)
-        codes = group_codes(groups, table.n_rows)
-        self.out_of_fold_ = OutOfFold.of(results, folds, target, weight, codes)
+            folds = make_folds(self.cv, data, plan.seed)
+            check_folds_have_weight(folds, data.weight)
+        results = self._train(plan, folds, refit)
+        self.out_of_fold_ = OutOfFold.of(results, folds, data)
         return results
 
     def _report(self, n_done: int, n_fits: int, name: str, seconds: float) -> None:

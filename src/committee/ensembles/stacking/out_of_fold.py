@@ -1,8 +1,7 @@
 """Fit members of different kinds on shared folds, and keep what they say of rows they never saw."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -11,13 +10,14 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from committee.core.base import reads_tables
-from committee.core.splitters import Fold, shuffled_folds
+from committee.core.splitters import Fold, shuffled_folds, tested_rows
 from committee.data.containers import cut_to_rows
+from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.meta_features import meta_features
-from committee.learners.external.estimators import fit_member
+from committee.learners.cross_validation import FoldFit, fit_fold
 from committee.learners.external.threads import fit_workload
 from committee.parallel.budget import count_threads
 from committee.parallel.executor import Workload, run_tasks
@@ -32,19 +32,11 @@ class Candidate(NamedTuple):
     fit_params: Mapping[str, Any]  # those with an entry a row are cut to each fold
 
 
-class Result(NamedTuple):
-    """One fit of one candidate."""
-
-    model: Any  # None where it is not kept
-    answers: Floats  # on the fold's test rows
-    seconds: float
-
-
 class Trained(NamedTuple):
     """All fits of one candidate."""
 
-    whole: Result | None  # on all rows
-    folds: list[Result]
+    whole: FoldFit | None  # on all rows
+    folds: list[FoldFit]
 
 
 def train(
@@ -88,15 +80,18 @@ def _run(
     target: Target,
     keeps_fold_models: bool,
     index: int,
-) -> Result:
-    (candidate, fold), started = jobs[index], time.perf_counter()
+) -> FoldFit:
+    candidate, fold = jobs[index]
     rows = None if fold is None else fold.train
     params = cut_to_rows(candidate.fit_params, rows, table.n_rows)
-    model = fit_member(clone(candidate.estimator), table.take(rows), target.take(rows), **params)
-    if fold is None:
-        return Result(model, np.empty((0, 0)), time.perf_counter() - started)
-    answers = meta_features(model, candidate.method, table.take(fold.test), target.classes)
-    return Result(model if keeps_fold_models else None, answers, time.perf_counter() - started)
+    fit = fit_fold(
+        clone(candidate.estimator),
+        train=Dataset(table, target).take(rows),
+        test=None if fold is None else table.take(fold.test),
+        predict=lambda model, test: meta_features(model, candidate.method, test, target.task),
+        fit_params=params,
+    )
+    return fit if fold is None or keeps_fold_models else fit._replace(model=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,22 +113,16 @@ class OutOfFold:
     learns_from: NDArray[np.uint8]  # folds by entries, as packed bits: a combiner's training rows
 
     @classmethod
-    def of(
-        cls,
-        results: Sequence[Trained],
-        folds: Sequence[Fold],
-        target: Target,
-        weight: Floats | None,
-        groups: Indices | None,
-    ) -> Self:
-        tested = np.concatenate([fold.test for fold in folds])
+    def of(cls, results: Sequence[Trained], folds: Sequence[Fold], data: Dataset) -> Self:
+        target, weight, groups = data.target, data.weight, data.group_codes
+        tested = tested_rows(folds)
         order = np.argsort(tested, kind="stable")
         rows = tested[order]
         if weight is not None and not weight[rows].any():
             raise ValueError("Every row that cv tests has weight zero. Test more of the rows.")
         fits = [[*each.folds, *filter(None, [each.whole])] for each in results]
         return cls(
-            tuple(np.vstack([fit.answers for fit in each.folds])[order] for each in results),
+            tuple(np.vstack([fit.predicted for fit in each.folds])[order] for each in results),
             rows,
             target.take(rows),
             None if weight is None else weight[rows],
@@ -142,6 +131,20 @@ class OutOfFold:
             np.array([sum(fit.seconds for fit in own) for own in fits]),
             *_combiner_folds(folds, order, rows, target, groups),
         )
+
+    def take_members(self, positions: Indices) -> Self:
+        answers = tuple(self.answers[position] for position in positions)
+        return replace(self, answers=answers, seconds=self.seconds[positions])
+
+    def is_of(self, target: Target) -> bool:
+        """Whether this is, row for row, the target of the training table."""
+        if self.n_rows != len(target.values):
+            return False
+        return np.array_equal(self.target.values, target.values[self.rows])
+
+    def is_valid_for(self, data: Dataset) -> bool:
+        """Whether these are the training rows, and the folds kept any groups of theirs whole."""
+        return self.is_of(data.target) and data.is_grouped_as(self.groups, self.rows)
 
     def counted(self) -> NDArray[np.bool_]:
         """The entries that have a say: all but those of weight zero."""

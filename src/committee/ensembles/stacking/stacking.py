@@ -9,32 +9,31 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 
-from committee.core.base import Classifier, Regressor, flatten
+from committee.core.base import Classifier, Ensemble, Regressor, flatten
+from committee.core.contracts import HeldOutPredictions
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.parameters import ParameterError, check_choice, check_flag, draw_seeds
-from committee.core.splitters import Fold
+from committee.data.dataset import Dataset
 from committee.data.table import Table
+from committee.data.types import TableLike
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.ensembles.stacking.blend import BlendClassifier, BlendRegressor
+from committee.ensembles.stacking.blend import Blend, BlendClassifier, BlendRegressor
 from committee.ensembles.stacking.combiner import FittedCombiner
 from committee.ensembles.stacking.fold_average import FoldAverageClassifier, FoldAverageRegressor
-from committee.ensembles.stacking.leaderboard import leaderboard
+from committee.ensembles.stacking.leaderboard import stack_leaderboard
 from committee.ensembles.stacking.meta_features import (
     STACK_METHODS,
     distinct_from,
-    join_features,
     meta_features,
 )
-from committee.ensembles.stacking.named import NamedEnsemble, Training
+from committee.ensembles.stacking.named import FitPlan, NamedEnsemble
 from committee.ensembles.stacking.out_of_fold import OutOfFold, Trained
 from committee.learners.external.estimators import (
     class_codes,
-    fit_member,
-    row_arguments,
     seeded_clone,
 )
 from committee.learners.external.members import ExternalMembers
@@ -90,6 +89,7 @@ class _Stacking(NamedEnsemble):
     final_estimator: Any
     passthrough: bool
     refit: bool | str
+    rule_: FittedCombiner
 
     @property
     def final_estimator_(self) -> Any:
@@ -97,23 +97,37 @@ class _Stacking(NamedEnsemble):
         self._check_fitted()
         return self.rule_.estimator
 
-    def _adopt(self, members: Sequence[Any], blend: Any, record: OutOfFold, table: Table) -> Self:
+    def _adopt(
+        self, members: Sequence[BaseEstimator], blend: Blend, record: OutOfFold, table: Table
+    ) -> Self:
         """In place of `fit`: take members, and a default combiner, that were fitted elsewhere."""
         self._record(table.schema, record.target)
-        self.member_names_, self.out_of_fold_ = tuple(self.named_estimators), record
+        self.member_names_ = tuple(self.named_estimators)
+        self.out_of_fold_ = record
         self.members_ = ExternalMembers.of(members, table, record.target)
         self.stack_method_ = list(blend.kinds)
-        self._set_rule(blend)
+        self.rule_ = self._combiner(blend)
         return self
 
-    def _fit(self, training: Training) -> None:
+    def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
+        smaller = super()._with_members(positions, training)
+        smaller.stack_method_ = [self.stack_method_[position] for position in positions]
+        return smaller
+
+    def _held_out_predictions(self, data: Dataset) -> HeldOutPredictions | None:
+        if not self.out_of_fold_.is_valid_for(data):
+            return None
+        with thread_budget(self._n_threads()):
+            return self.rule_.cross_predict(data.table)
+
+    def _fit(self, plan: FitPlan) -> None:
         is_holdout = isinstance(self.cv, Real) and not isinstance(self.cv, Integral)
         refit = not is_holdout if self.refit == "auto" else bool(self.refit)
-        results = self._cross_fit(training, refit)
-        members = [self._kept_model(result, training) for result in results]
-        self.members_ = ExternalMembers.of(members, training.table, training.target)
-        self.stack_method_ = [candidate.method for candidate in training.candidates]
-        self._fit_rule(training.table)
+        results = self._cross_fit(plan, refit)
+        members = [self._kept_model(result, plan) for result in results]
+        self.members_ = ExternalMembers.of(members, plan.data.table, plan.data.target)
+        self.stack_method_ = [candidate.method for candidate in plan.candidates]
+        self._fit_rule(plan.data.table)
 
     def with_final_estimator(self, final_estimator: Any, X: Any = None) -> Self:
         """A copy with another combiner, fitted to the kept answers. No member is fitted again.
@@ -152,16 +166,8 @@ class _Stacking(NamedEnsemble):
         `log_loss` (NaN without probabilities) and `accuracy`, or `rmse` and `mae`; and `seconds`.
         """
         table = self._training_table(X)
-        kind = "predict_proba" if hasattr(self, "predict_proba") else "predict"
-
-        def combine(fold: Fold) -> Floats:
-            combiner = self._fit_combiner(fold.train, table)
-            return meta_features(
-                combiner, kind, self._kept_features(fold.test, table), self.rule_.classes
-            )
-
         with thread_budget(self._n_threads()):
-            return leaderboard(self.out_of_fold_, self.member_names_, self._kinds(), combine, kind)
+            return stack_leaderboard(self.rule_, self.member_names_, table)
 
     def transform(self, X: Any) -> Any:
         """What the combiner reads: the members' answers and, with `passthrough`, X's columns."""
@@ -207,13 +213,13 @@ class _Stacking(NamedEnsemble):
             "Use stack_method='auto', or another member."
         )
 
-    def _kept_model(self, result: Trained, training: Training) -> Any:
+    def _kept_model(self, result: Trained, plan: FitPlan) -> Any:
         if result.whole is not None:
             return result.whole.model
         models = [fit.model for fit in result.folds]
         average = FoldAverageClassifier if is_classifier(models[0]) else FoldAverageRegressor
         return (
-            models[0] if len(models) == 1 else average.of(models, training.table, training.target)
+            models[0] if len(models) == 1 else average.of(models, plan.data.table, plan.data.target)
         )
 
     def _kinds(self) -> tuple[str, ...]:
@@ -222,44 +228,30 @@ class _Stacking(NamedEnsemble):
             for member, method in zip(self.members_, self.stack_method_, strict=True)
         )
 
-    def _names(self) -> tuple[str, ...]:
-        return tuple(self._answer_names([each.shape[1] for each in self.out_of_fold_.answers]))
-
-    def _training_table(self, X: Any) -> Table | None:
+    def _training_table(self, X: TableLike | None) -> Table | None:
         self._check_fitted()
-        if not self.passthrough:
-            return None
-        table = None if X is None else self._table(X)
-        if table is None or table.n_rows != self.out_of_fold_.n_rows:
-            raise ValueError("With passthrough the combiner reads X: pass the X given to fit.")
-        return table
-
-    def _kept_features(self, entries: Indices, table: Table | None) -> Any:
-        record = self.out_of_fold_
-        passed = table.take(record.rows[entries]).source if table and self.passthrough else None
-        return join_features([each[entries] for each in record.answers], self._names(), passed)
+        return self._table(X) if self.passthrough and X is not None else None
 
     def _fit_rule(self, table: Table | None) -> None:
-        with thread_budget(self._n_threads()):
-            self._set_rule(self._fit_combiner(np.flatnonzero(self.out_of_fold_.counted()), table))
-
-    def _set_rule(self, combiner: Any) -> None:
-        methods, classes = tuple(self.stack_method_), self.out_of_fold_.target.classes
-        self.rule_ = FittedCombiner(
-            combiner, methods, self._names(), classes, bool(self.passthrough)
-        )
-
-    def _fit_combiner(self, entries: Indices, table: Table | None) -> Any:
-        record = self.out_of_fold_
-        features, target = self._kept_features(entries, table), record.target.take(entries)
-        weight = None if record.weight is None else record.weight[entries]
         if self.final_estimator is None:
             self._check_widths()
-            blend = BlendClassifier if is_classifier(self) else BlendRegressor
-            return blend(self._kinds()).fit(features, target, weight)
-        combiner = seeded_clone(self.final_estimator, draw_seeds(self.random_state, 1)[0], True)
-        groups = None if record.groups is None else record.groups[entries]
-        return fit_member(combiner, features, target, **row_arguments(combiner, weight, groups))
+            blend = BlendClassifier if self.task_.is_classification else BlendRegressor
+            estimator = blend(self._kinds())
+        else:
+            seed = draw_seeds(self.random_state, 1)[0]
+            estimator = seeded_clone(self.final_estimator, seed, keep_seeds=True)
+        with thread_budget(self._n_threads()):
+            self.rule_ = self._combiner(estimator).refit(table)
+
+    def _combiner(self, estimator: BaseEstimator) -> FittedCombiner:
+        widths = [columns.shape[1] for columns in self.out_of_fold_.answers]
+        return FittedCombiner(
+            estimator,
+            methods=tuple(self.stack_method_),
+            names=tuple(self._answer_names(widths)),
+            passthrough=bool(self.passthrough),
+            out_of_fold=self.out_of_fold_,
+        )
 
     def _check_widths(self) -> None:
         record = self.out_of_fold_
@@ -337,13 +329,13 @@ class StackingClassifier(Classifier, _Stacking):
     def predict(self, X: Any, **predict_params: Any) -> NDArray[Any]:
         """The combiner's label for each row. It also receives `predict_params`."""
         labels = np.asarray(self._ask_combiner(X, predict_params)).ravel()
-        return self.classes_[class_codes(self.final_estimator_, labels, self.classes_)]
+        return self.classes_[class_codes(self.final_estimator_, labels, self.task_)]
 
     @available_if(_combiner_has("predict_proba"))
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """The combiner's probabilities, in the order of `classes_`."""
-        return self._combine(X)
+        return self._predict_outputs(X)
 
     @available_if(_combiner_has("predict_proba"))
     def predict_log_proba(self, X: Any) -> Floats:
@@ -356,7 +348,7 @@ class StackingClassifier(Classifier, _Stacking):
         """The combiner's scores: one a class, or for two classes the second's."""
         features = self._features(X)
         return flatten(
-            meta_features(self.final_estimator_, "decision_function", features, self.classes_)
+            meta_features(self.final_estimator_, "decision_function", features, self.task_)
         )
 
 

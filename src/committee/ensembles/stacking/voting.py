@@ -10,12 +10,12 @@ from sklearn.utils.metaestimators import available_if
 from committee.core.base import Classifier, Regressor
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.parameters import check_choice, check_flag
-from committee.core.rules import mean_rule
+from committee.core.rules.weighted_sum import WeightedSum, mean_rule
 from committee.data.targets import one_hot
 from committee.data.weights import check_weights
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking import pooling
-from committee.ensembles.stacking.named import NamedEnsemble, Training
+from committee.ensembles.stacking.named import FitPlan, NamedEnsemble
 from committee.learners.external.members import ExternalMembers
 from committee.parallel.budget import thread_budget
 from committee.parallel.native_threads import limit_blas
@@ -52,6 +52,7 @@ _SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None
 
 class _Voting(NamedEnsemble):
     weights: Any
+    rule_: WeightedSum
 
     @property
     def weights_(self) -> Floats:
@@ -63,18 +64,18 @@ class _Voting(NamedEnsemble):
         self._check_members()
         return [self._method()] * len(self._active())
 
-    def _fit(self, training: Training) -> None:
+    def _fit(self, plan: FitPlan) -> None:
         weights = self._given_weights()
         if weights is None:
-            results = self._cross_fit(training, refit=True)
+            results = self._cross_fit(plan, refit=True)
             record = self.out_of_fold_
             with limit_blas(1):  # so that the number of threads changes no bit
                 weights = self._learn_weights(pooling.as_counts(record.weight, len(record.rows)))
         else:
-            results = self._train(training, [], refit=True)
+            results = self._train(plan, [], refit=True)
         members = [result.whole.model for result in results if result.whole]
-        self.members_ = ExternalMembers.of(members, training.table, training.target)
-        self.rule_ = mean_rule(weights, training.target, self._is_hard())
+        self.members_ = ExternalMembers.of(members, plan.data.table, plan.data.target)
+        self.rule_ = mean_rule(weights, plan.data.target, self._is_hard())
 
     def _is_hard(self) -> bool:
         return False
@@ -159,17 +160,13 @@ class VotingClassifier(Classifier, _Voting):
         self.random_state = random_state
         self.verbose = verbose
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The label with the most weight; the first of `classes_` wins a tie."""
-        winners = self._combine(X).round(14).argmax(axis=1)  # or 1/6 + 2/6 might not tie with 3/6
-        return self.classes_[winners]
+    _rounds_ties = True
 
     @available_if(_is_soft)
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """The weighted mean of the members' probabilities, in the order of `classes_`."""
-        return self._combine(X)
+        return self._predict_outputs(X)
 
     @available_if(_is_soft)
     def predict_log_proba(self, X: Any) -> Floats:
@@ -197,12 +194,11 @@ class VotingClassifier(Classifier, _Voting):
     def _is_hard(self) -> bool:
         return self.voting == "hard"
 
-    def _combine(self, X: Any) -> Floats:
+    def _current_rule(self) -> WeightedSum:
         """`voting` may be switched on a fitted model, as in scikit-learn."""
-        table, rule = self._table(X), self.rule_
-        if rule.votes != self._is_hard():
-            rule = replace(rule, votes=self._is_hard())
-        return rule.predict(self.members_, table, self._n_threads())
+        if self.rule_.votes == self._is_hard():
+            return self.rule_
+        return replace(self.rule_, votes=self._is_hard())
 
     def _method(self) -> str:
         check_choice("voting", self.voting, ("hard", "soft"))

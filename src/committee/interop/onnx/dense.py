@@ -109,7 +109,7 @@ def _diagonals(diagonals: ObliqueBooster, block: Value, convert: Convert) -> Val
     booster, (first, second) = diagonals.booster, map(block.take, diagonals.pairs)
     widened = beside(block, first + second, first - second) if diagonals.pairs.size else block
     said = convert(booster, Columns.of(widened.cast(np.float64), booster.n_features_in_)).output
-    return apply("Log", said + 1e-12) if hasattr(booster, "classes_") else said
+    return apply("Log", said + 1e-12) if booster.task_.is_classification else said
 
 
 _SCORES: dict[type, Callable[[Any, Value], Value]] = {

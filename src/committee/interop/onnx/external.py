@@ -13,7 +13,7 @@ from committee.interop.onnx.graph import apply, beside, logistic, softmax
 from committee.interop.onnx.linear import Design
 from committee.interop.onnx.predictions import GraphPredictions
 from committee.learners.dense.linear import LinearInput
-from committee.learners.external.estimators import member_output
+from committee.learners.external.estimators import member_output, task_of
 
 # Exact types, since a subclass may predict in any way.
 LINEAR = (
@@ -34,7 +34,7 @@ def is_constant(estimator: Any) -> bool:
 
 
 def constant(estimator: Any, X: Columns) -> GraphPredictions:
-    row = member_output(estimator, np.zeros((1, 1)), getattr(estimator, "classes_", None))
+    row = member_output(estimator, np.zeros((1, 1)), task_of(estimator))
     shape = apply("Concat", apply("Shape", X.columns[0].block.value, end=1), [1], axis=0)
     return GraphPredictions.of(estimator, apply("Expand", row, shape))
 

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 from onnx import ModelProto, helper
 
 from committee import __version__
-from committee.analysis.parts import EnsembleView
+from committee.core.base import SingleModel
+from committee.core.view import EnsembleView, unfrozen
 from committee.data.containers import distinct_names
 from committee.interop.onnx.graph import OPSETS, Value, apply, look_up, tensor_type, write
 from committee.interop.onnx.inputs import inputs_for
 from committee.interop.onnx.models import convert
 from committee.io.file_schema import FileSchema
+from committee.pipeline import TrainedPipeline
 
 _IR_VERSION = 10  # the oldest that goes with our operator sets
 
@@ -51,15 +53,18 @@ def to_onnx(model: Any) -> ModelProto:
     >>> session.run(["prediction"], {"X": [[0.5], [0.6]]})[0].tolist()
     ['low', 'high']
     """
-    parts, recipe = EnsembleView.of(model), getattr(model, "reading_", None)
-    schema = parts.model.schema_
+    model = unfrozen(model)
+    inner = model if isinstance(model, SingleModel) else EnsembleView.of(model).model
+    inner._check_fitted()
+    recipe = model.file_schema if isinstance(model, TrainedPipeline) else None
+    schema = inner.schema_
     if not schema.n_columns:
         raise TypeError("Cannot export the model: it was not fitted on a table.")
     inputs, X = inputs_for(schema, recipe)
     if schema.codes:
         X.numbers(schema)  # The whole table's categories settle the inputs' types.
-    labels = None if parts.classes is None else _labels(parts.classes, recipe)
-    outputs = _outputs(model, convert(model, X), labels, parts.model.n_outputs_)
+    labels = None if inner.task_.is_regression else _labels(inner.task_.classes, recipe)
+    outputs = _outputs(model, convert(model, X), labels, inner.n_outputs_)
 
     # A column keeps its name, even one that is called "prediction"; only "" is no name in ONNX.
     wanted = ["X" if each.column is None else each.column for each in inputs]
@@ -74,7 +79,7 @@ def to_onnx(model: Any) -> ModelProto:
         opset_import=[helper.make_opsetid(*each) for each in OPSETS.items()],
     )
     graph = proto.graph
-    graph.name = type(parts.model).__name__
+    graph.name = type(inner).__name__
     write(graph, {n: each.value for n, each in fed.items()}, {n: o[0] for n, o in given.items()})
     for name, each in fed.items():
         shape = [schema.n_columns] if each.column is None else []

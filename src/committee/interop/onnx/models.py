@@ -7,15 +7,22 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from committee.analysis.calibration import Calibrated
-from committee.analysis.parts import EnsembleView, unwrapped
-from committee.core.base import reads_tables
-from committee.core.rules import WeightedMedian, WeightedSum
-from committee.ensembles.stacking.blend import ProbabilityPool, ValuePool
+from committee.core.base import Classifier, SingleModel, is_ours
+from committee.core.metrics import TIE_DECIMALS
+from committee.core.rules.base import Rule
+from committee.core.rules.weighted_median import WeightedMedian
+from committee.core.rules.weighted_sum import WeightedSum
+from committee.core.view import EnsembleView, unfrozen
+from committee.data.task import REGRESSION
+from committee.ensembles.stacking.blend import (
+    BlendClassifier,
+    BlendRegressor,
+    ProbabilityPool,
+    ValuePool,
+)
 from committee.ensembles.stacking.combiner import FittedCombiner
 from committee.ensembles.stacking.fold_average import FoldAverageClassifier
 from committee.ensembles.stacking.meta_features import distinct_from
-from committee.ensembles.stacking.voting import VotingClassifier
 from committee.interop.onnx import dense, external
 from committee.interop.onnx.columns import Columns
 from committee.interop.onnx.graph import (
@@ -31,8 +38,8 @@ from committee.interop.onnx.graph import (
 from committee.interop.onnx.linear import pooled_scores, pooled_values
 from committee.interop.onnx.predictions import GraphPredictions, as_scores
 from committee.interop.onnx.trees import tree_sum, tree_values
-from committee.learners.dense.base import DensePredictor
-from committee.learners.trees.members import TreeMembers
+from committee.learners.dense.base import DenseModel, DensePredictor
+from committee.pipeline import TrainedPipeline
 
 _ESTIMATORS = "one of committee's estimators or a linear model"
 
@@ -47,7 +54,7 @@ LINKS: dict[str, Callable[[Value], Value]] = {
 
 def convert(estimator: Any, X: Any, where: str = "the model") -> GraphPredictions:
     """What a fitted estimator says of X. `where` names it if it has to be refused."""
-    estimator = unwrapped(estimator)
+    estimator = unfrozen(estimator)
     if type(estimator) in external.LINEAR:
         return external.linear(estimator, X)
     if not isinstance(X, Columns):
@@ -56,14 +63,16 @@ def convert(estimator: Any, X: Any, where: str = "the model") -> GraphPrediction
         return external.constant(estimator, X)
     if type(estimator) is Pipeline:
         return _pipeline(estimator, X, where)
-    if type(estimator) is Calibrated:
-        inner, tempering = convert(estimator.estimator, X, where), estimator.tempering
-        output = softmax(apply("Log", inner.output + tempering.floor) * tempering.power)
-        return GraphPredictions(estimator, output, inner.winner)
-    if not reads_tables(estimator) or type(EnsembleView.of(estimator).rule) not in _RULES:
+    if not is_ours(estimator):
         raise _refusal(estimator, where)
-    parts = EnsembleView.of(estimator)
-    return _RULES[type(parts.rule)](parts, X, where)
+    if isinstance(estimator, SingleModel):
+        return _PREDICTORS[type(estimator.predictor_)](estimator, X, where)
+    view = EnsembleView.of(estimator)
+    predictions = _RULES[type(view.rule)](view, view.rule, X, where)
+    if isinstance(estimator, TrainedPipeline) and (scaling := estimator.calibration):
+        output = softmax(apply("Log", predictions.output + scaling.floor) * scaling.power)
+        return GraphPredictions(estimator, output, predictions.winner)
+    return predictions
 
 
 def _refusal(estimator: Any, where: str, instead: str = _ESTIMATORS) -> TypeError:
@@ -82,96 +91,100 @@ def _pipeline(pipeline: Pipeline, X: Any, where: str) -> GraphPredictions:
     return convert(pipeline[-1], X, where)
 
 
-def _members(parts: EnsembleView, X: Columns, where: str) -> list[GraphPredictions]:
+def _members(view: EnsembleView, X: Columns, where: str) -> list[GraphPredictions]:
     """Members that are estimators of their own."""
-    X = X.matching(parts.model.schema_)
-    members = zip(parts.members, parts.members.columns, parts.names, strict=True)
+    X = X.matching(view.schema)
     return [
-        convert(member, X.take(columns), f"member {name!r} of {where}")
-        for member, columns, name in members
+        convert(member, X.take(view.members.columns_of(index)), f"member {name!r} of {where}")
+        for index, (member, name) in enumerate(zip(view.members, view.member_names(), strict=True))
     ]
 
 
-def _weighted_sum(parts: EnsembleView, X: Columns, where: str) -> GraphPredictions:
-    model, rule, scores = parts.model, parts.rule, None
-    if isinstance(parts.members, TreeMembers):
-        trees = parts.members.voters if rule.votes else parts.members.trees
+def _weighted_sum(
+    view: EnsembleView, rule: WeightedSum, X: Columns, where: str
+) -> GraphPredictions:
+    model, scores = view.model, None
+    if (trees := view.members.as_trees(rule.votes)) is not None:
         raw = tree_sum(trees, X.numbers(model.schema_), rule)
     else:
-        members = _members(parts, X, where)
-        raw = _sum_of_members(parts, members)
+        members = _members(view, X, where)
+        raw = _sum_of_members(view, rule, members)
         if isinstance(model, FoldAverageClassifier):
-            each = (member.answer("decision_function", parts.classes) for member in members)
+            each = (member.answer("decision_function", view.task) for member in members)
             scores = total(each) / float(len(members))
     output = LINKS[rule.link](raw)
-    if isinstance(model, VotingClassifier):  # it rounds, so that equal shares tie
-        return GraphPredictions(model, output, apply("Round", output * 1e14).argmax())
+    if isinstance(model, Classifier) and model._rounds_ties:
+        return GraphPredictions(model, output, apply("Round", output * 10.0**TIE_DECIMALS).argmax())
     return GraphPredictions.of(model, output, scores or as_scores(raw, len(rule.base)))
 
 
-def _sum_of_members(parts: EnsembleView, members: list[GraphPredictions]) -> Value:
-    rule = parts.rule
+def _sum_of_members(
+    view: EnsembleView, rule: WeightedSum, members: list[GraphPredictions]
+) -> Value:
+    # The members of LogitBoost are regressors, whatever the ensemble's task.
+    task = view.task if rule.members_predict else REGRESSION
     terms = [
-        member.member_output(parts.members.classes, rule.votes) * weight
+        member.member_output(task, rule.votes) * weight
         for member, weight in zip(members, rule.weights, strict=True)
     ]
-    step = parts.members_per_round  # a member a class, or else each member fills all columns
+    step = view.rule.members_per_round  # a member a class, or else each member fills all columns
     return beside(*(total(terms[first::step]) for first in range(step))) + rule.base
 
 
-def _weighted_median(parts: EnsembleView, X: Columns, where: str) -> GraphPredictions:
-    if isinstance(parts.members, TreeMembers):
-        values = tree_values(parts.members.trees, X.numbers(parts.model.schema_))
+def _weighted_median(
+    view: EnsembleView, rule: WeightedMedian, X: Columns, where: str
+) -> GraphPredictions:
+    if (trees := view.members.as_trees()) is not None:
+        values = tree_values(trees, X.numbers(view.schema))
     else:
-        values = beside(*(member.output for member in _members(parts, X, where)))
-    ascending, order = smallest(values, len(parts))
-    below = apply("CumSum", look_up(parts.rule.weights, order), 1)
+        values = beside(*(member.output for member in _members(view, X, where)))
+    ascending, order = smallest(values, view.n_members)
+    below = apply("CumSum", look_up(rule.weights, order), 1)
     middle = apply("GreaterOrEqual", below, below.take([-1]) * 0.5).cast(np.int32).argmax()
-    return GraphPredictions.of(parts.model, apply("GatherElements", ascending, middle, axis=1))
+    return GraphPredictions.of(view.model, apply("GatherElements", ascending, middle, axis=1))
 
 
-def _stack(parts: EnsembleView, X: Columns, where: str) -> GraphPredictions:
-    rule, members = parts.rule, _members(parts, X, where)
+def _stack(view: EnsembleView, rule: FittedCombiner, X: Columns, where: str) -> GraphPredictions:
+    members = _members(view, X, where)
     asked = zip(members, rule.methods, strict=True)
-    answers = beside(*(member.answer(method, rule.classes) for member, method in asked))
+    answers = beside(*(member.answer(method, rule.task) for member, method in asked))
     features = Columns.of(answers, len(rule.names))
     if rule.passthrough:
-        X = X.matching(parts.model.schema_)
+        X = X.matching(view.schema)
         names = X.names and (*distinct_from(rule.names, X.names), *X.names)
         features = Columns(features.columns + X.columns, names)
     combiner = convert(rule.estimator, features, f"the final_estimator of {where}")
-    output = combiner.member_output(rule.classes)
-    if rule.classes is None:
-        return GraphPredictions.of(parts.model, output)
-    scores = combiner.answer("decision_function", rule.classes)
-    return GraphPredictions(parts.model, output, combiner.codes(rule.classes), scores)
+    output = combiner.member_output(rule.task)
+    if rule.task.is_regression:
+        return GraphPredictions.of(view.model, output)
+    scores = combiner.answer("decision_function", rule.task)
+    return GraphPredictions(view.model, output, combiner.codes(rule.task), scores)
 
 
-def _probability_pool(parts: EnsembleView, X: Columns, where: str) -> GraphPredictions:
-    schema = parts.model.schema_
-    raw = pooled_scores(parts.rule, X.numbers(schema), schema.n_levels)
-    return GraphPredictions.of(parts.model, softmax(raw), as_scores(raw, parts.rule.n_classes))
+def _probability_pool(model: BlendClassifier, X: Columns, where: str) -> GraphPredictions:
+    pool = model.predictor_
+    raw = pooled_scores(pool, X.numbers(model.schema_), model.schema_.n_levels)
+    return GraphPredictions.of(model, softmax(raw), as_scores(raw, pool.n_classes))
 
 
-def _value_pool(parts: EnsembleView, X: Columns, where: str) -> GraphPredictions:
-    schema = parts.model.schema_
-    return GraphPredictions.of(
-        parts.model, pooled_values(parts.rule, X.numbers(schema), schema.n_levels)
-    )
+def _value_pool(model: BlendRegressor, X: Columns, where: str) -> GraphPredictions:
+    values = pooled_values(model.predictor_, X.numbers(model.schema_), model.schema_.n_levels)
+    return GraphPredictions.of(model, values)
 
 
-def _smooth(parts: EnsembleView, X: Columns, where: str) -> GraphPredictions:
-    numbers = X.numbers(parts.model.schema_)
-    return GraphPredictions.of(
-        parts.model, dense.output(parts.rule, numbers, partial(convert, where=where))
-    )
+def _dense(model: DenseModel, X: Columns, where: str) -> GraphPredictions:
+    output = dense.output(model.predictor_, X.numbers(model.schema_), partial(convert, where=where))
+    return GraphPredictions.of(model, output)
 
 
-_RULES: dict[type, Callable[[EnsembleView, Columns, str], GraphPredictions]] = {
+# A new rule or predictor needs an entry in one of these two tables.
+_RULES: dict[type[Rule], Callable[..., GraphPredictions]] = {
     WeightedSum: _weighted_sum,
     WeightedMedian: _weighted_median,
     FittedCombiner: _stack,
+}
+_PREDICTORS: dict[type, Callable[..., GraphPredictions]] = {
     ProbabilityPool: _probability_pool,
     ValuePool: _value_pool,
-    DensePredictor: _smooth,
+    DensePredictor: _dense,
 }

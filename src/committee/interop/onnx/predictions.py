@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.data.task import Task
 from committee.interop.onnx.graph import Value, beside, look_up, one_hot
 from committee.learners.external.estimators import class_codes
 
 
 class GraphPredictions(NamedTuple):
-    """The graph's counterpart of `foreign.member_output` and `stacked.answer`."""
+    """The graph's counterpart of `member_output` and `meta_features`."""
 
     estimator: Any
     output: Value  # values, or a column for each of the estimator's own classes
@@ -21,41 +22,41 @@ class GraphPredictions(NamedTuple):
     def of(cls, estimator: Any, output: Value, scores: Value | None = None) -> "GraphPredictions":
         return cls(estimator, output, output.argmax(), scores)
 
-    def codes(self, classes: NDArray[Any]) -> Value:
+    def codes(self, task: Task) -> Value:
         """Its label's position among an ensemble's classes."""
-        return look_up(self._places(classes), self.winner)
+        return look_up(self._places(task), self.winner)
 
-    def member_output(self, classes: Any, votes: bool = False) -> Value:
-        if classes is None:
+    def member_output(self, task: Task, votes: bool = False) -> Value:
+        if task.is_regression:
             return self.output
         if not votes and hasattr(self.estimator, "predict_proba"):
-            return self._by_class(self.output, classes, absent=self.output.take([0]) * 0.0)
-        return one_hot(self.codes(classes), len(classes))
+            return self._by_class(self.output, task, absent=self.output.take([0]) * 0.0)
+        return one_hot(self.codes(task), task.n_classes)
 
-    def answer(self, method: str, classes: Any) -> Value:
+    def answer(self, method: str, task: Task) -> Value:
         """What it tells a stack."""
-        if classes is None or not hasattr(self.estimator, "classes_"):
+        if task.is_regression or not hasattr(self.estimator, "classes_"):
             return self.output
         if method == "predict":
-            return self.codes(classes).cast(np.float64)
+            return self.codes(task).cast(np.float64)
         if method == "predict_proba":
-            columns = self.member_output(classes)
+            columns = self.member_output(task)
         elif self.scores is None:  # a constant, which stands in where a fold held one class
-            columns = self.member_output(classes) * 2.0 - 1.0
+            columns = self.member_output(task) * 2.0 - 1.0
         else:
             is_pair = len(self.estimator.classes_) == 2
             scores = beside(0.0 - self.scores, self.scores) if is_pair else self.scores
-            columns = self._by_class(scores, classes, absent=scores.reduce("Min") - 1.0)
-        return columns.take([1]) if len(classes) == 2 else columns
+            columns = self._by_class(scores, task, absent=scores.reduce("Min") - 1.0)
+        return columns.take([1]) if task.n_classes == 2 else columns
 
-    def _places(self, classes: NDArray[Any]) -> NDArray[np.intp]:
-        return class_codes(self.estimator, np.asarray(self.estimator.classes_), classes)
+    def _places(self, task: Task) -> NDArray[np.intp]:
+        return class_codes(self.estimator, np.asarray(self.estimator.classes_), task)
 
-    def _by_class(self, columns: Value, classes: NDArray[Any], absent: Value) -> Value:
-        places = self._places(classes)
-        if np.array_equal(places, np.arange(len(classes))):
+    def _by_class(self, columns: Value, task: Task, absent: Value) -> Value:
+        places = self._places(task)
+        if np.array_equal(places, np.arange(task.n_classes)):
             return columns
-        sources = np.zeros(len(classes), np.int64)
+        sources = np.zeros(task.n_classes, np.int64)
         sources[places] = 1 + np.arange(len(places))
         return beside(absent, columns).take(sources)
 

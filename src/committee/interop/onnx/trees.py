@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.core.rules import WeightedSum
+from committee.core.rules.weighted_sum import WeightedSum
 from committee.engine.runtime.arrays import Floats
 from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, SPLIT, Trees
 from committee.interop.onnx.graph import Bulk, Value, apply, as_value, look_up

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from committee.core.base import Model
+from committee.core.base import SingleModel
 from committee.core.parameters import draw_seeds
-from committee.core.rules import softmax
+from committee.core.rules.links import softmax
 from committee.data.table import Table
 from committee.data.targets import one_hot
 from committee.engine.runtime.arrays import Floats, Floats32
@@ -37,7 +37,7 @@ class DensePredictor:
     centre: float
     scale: float | None  # None for classes
 
-    def predict(self, members: Any, table: Table, n_threads: int) -> Floats:
+    def predict(self, table: Table) -> Floats:
         with limit_blas(1):  # so that the number of threads changes no bit
             block = self.encoder.block(table)
             parts = np.split(block, range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE))
@@ -45,17 +45,19 @@ class DensePredictor:
         return softmax(scores) if self.scale is None else self.centre + self.scale * scores
 
 
-class DenseModel(Model):
+class DenseModel(SingleModel):
     """A model without members. With `warm_start`, `_learn` is given its last function."""
 
     random_state: Any
+    predictor_: DensePredictor
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the inputs' scales, then the function."""
-        table, target, weight = self._start_fit(X, y, sample_weight)
+        data = self._start_fit(X, y, sample_weight)
+        table, target, weight = data.table, data.target, data.weight
         weight = np.ones(table.n_rows) if weight is None else weight / weight.mean()
-        past, seed = getattr(self, "rule_", None), int(draw_seeds(self.random_state, 1)[0])
-        if target.classes is None:
+        past, seed = getattr(self, "predictor_", None), int(draw_seeds(self.random_state, 1)[0])
+        if target.task.is_regression:
             centre = float(np.average(target.values[:, 0], weights=weight))
             targets = target.values - centre
             scale = float(np.sqrt(np.average(np.square(targets[:, 0]), weights=weight)))
@@ -68,7 +70,7 @@ class DenseModel(Model):
             singles = targets.astype(np.float32), weight.astype(np.float32)
             lesson = DenseBatch(inputs.block(table), *singles, scale is None, seed)
             function = self._learn(lesson, past and past.function)
-        self.members_, self.rule_ = (), DensePredictor(inputs, function, centre, scale)
+        self.predictor_ = DensePredictor(inputs, function, centre, scale)
         return self
 
     @abstractmethod

@@ -25,7 +25,7 @@ class ObliqueBooster:
         return np.hstack([block, first + second, first - second])
 
     def scores(self, block: Floats32) -> Any:
-        if hasattr(self.booster, "classes_"):
+        if self.booster.task_.is_classification:
             return np.log(self.booster.predict_proba(self.widened(block)) + 1e-12)
         return self.booster.predict(self.widened(block))[:, None]
 

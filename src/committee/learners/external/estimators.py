@@ -8,7 +8,7 @@ import numpy as np
 import sklearn  # loads pipeline and model_selection, which take half a second, on first use
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import clone, is_regressor
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -18,6 +18,8 @@ from sklearn.utils.validation import has_fit_parameter
 from committee.core.base import reads_tables
 from committee.data.table import Table
 from committee.data.targets import Target, one_hot
+from committee.data.task import REGRESSION, Task
+from committee.data.types import Labels, TableLike
 from committee.engine.runtime.arrays import Floats
 from committee.learners.external.shortcuts import (
     checked_for_tree,
@@ -76,28 +78,27 @@ def seeded_clone(estimator: Any, seed: int, keep_seeds: bool = False) -> Any:
     return member
 
 
-def _labels_for(member: Any, classes: NDArray[Any]) -> NDArray[Any]:
+def _labels_for(member: BaseEstimator, task: Task) -> Labels:
     """Members learn the original labels, but for XGBoost, which refuses all but 0, 1, 2..."""
-    return np.arange(len(classes)) if comes_from(last_step(member), "xgboost") else classes
+    return np.arange(task.n_classes) if comes_from(last_step(member), "xgboost") else task.classes
 
 
 def fit_member(member: Any, X: Any, target: Target, **fit_params: Any) -> Any:
     """The member, fitted. Ours take a `Table` and the target with nothing encoded again."""
     if isinstance(member, FrozenEstimator):
         return member
-    if target.classes is not None and is_regressor(member):  # a stack may regress on class codes
+    if target.task.is_classification and is_regressor(member):  # a stack may regress on class codes
         target = Target(target.values[:, None].astype(np.float64))
-    if target.classes is not None and (target.values == target.values[0]).all():
+    if target.task.is_classification and (target.values == target.values[0]).all():
         # Many classifiers refuse a single class, which a draw or a fold may well hold.
         return DummyClassifier().fit(np.zeros((1, 1)), target.take([0]).as_y())
     if reads_tables(member):
         return member.fit(X, target.without_absent_classes(), **fit_params)
-    if target.classes is not None:
-        labels = _labels_for(member, target.classes)
+    if target.task.is_classification:
+        labels = _labels_for(member, target.task)
         # Members sort y, which is far quicker for fixed-width text than for objects.
-        target = Target(
-            target.values, np.array(labels.tolist()) if labels.dtype == object else labels
-        )
+        labels = np.array(labels.tolist()) if labels.dtype == object else labels
+        target = Target(target.values, Task.classification(labels))
     with sharing_threads(member):
         member.fit(_input_for(member, X), target.as_y(), **fit_params)
     return member
@@ -114,39 +115,48 @@ def call_method(member: Any, method: str, X: Any) -> NDArray[Any]:
     return np.asarray(getattr(member, method)(X))
 
 
-def class_codes(member: Any, labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:
-    """The positions in `classes` of a member's labels."""
-    known = _labels_for(member, classes)
+def class_codes(member: Any, labels: Labels, task: Task) -> NDArray[np.intp]:
+    """The positions among the task's classes of a member's labels."""
+    known = _labels_for(member, task)
     if (known.dtype.kind in "OUS") == (labels.dtype.kind in "OUS"):
         codes = np.minimum(np.searchsorted(known, labels), len(known) - 1)
         if (known[codes] == labels).all():
             return codes
     raise ValueError(
         f"The member {type(member).__name__} gives the labels {np.unique(labels)[:10].tolist()}, "
-        f"but the classes are {classes[:10].tolist()}. Members must predict the same labels."
+        f"but the classes are {task.classes[:10].tolist()}. Members must predict the same "
+        "labels."
     )
 
 
-def align_classes(member: Any, columns: Floats, classes: NDArray[Any], absent: Any = 0.0) -> Floats:
-    """A member's columns in the order of `classes`, with `absent` for those that it never saw."""
+def align_classes(
+    member: BaseEstimator, columns: Floats, task: Task, absent: float | Floats = 0.0
+) -> Floats:
+    """A member's columns in the order of the task's classes, with `absent` for any it never saw."""
     labels = np.asarray(member.classes_)
-    if len(labels) == len(classes) and (labels == classes).all():
+    if len(labels) == task.n_classes and (labels == task.classes).all():
         return columns.astype(np.float64, copy=False)
-    spread = np.full((len(columns), len(classes)), absent, np.float64)
-    spread[:, class_codes(member, labels, classes)] = columns[:, : len(labels)]
-    return spread
+    aligned = np.full((len(columns), task.n_classes), absent, np.float64)
+    aligned[:, class_codes(member, labels, task)] = columns[:, : len(labels)]
+    return aligned
 
 
-def member_output(member: Any, X: Any, classes: Any, votes: bool = False) -> Floats:
-    """Values, probabilities or votes. A member without probabilities votes."""
-    if classes is None:
+def member_output(member: BaseEstimator, X: TableLike, task: Task, votes: bool = False) -> Floats:
+    """Any estimator's values, probabilities or votes. One without probabilities votes."""
+    if task.is_regression:
         values = call_method(member, "predict", X).astype(np.float64, copy=False)
         return values.reshape(len(values), -1)
     if not votes and hasattr(member, "predict_proba"):
-        return align_classes(member, call_method(member, "predict_proba", X), classes)
-    return one_hot(
-        class_codes(member, call_method(member, "predict", X).ravel(), classes), len(classes)
-    )
+        return align_classes(member, call_method(member, "predict_proba", X), task)
+    codes = class_codes(member, call_method(member, "predict", X).ravel(), task)
+    return one_hot(codes, task.n_classes)
+
+
+def task_of(estimator: BaseEstimator) -> Task:
+    """The task of any fitted estimator."""
+    if hasattr(estimator, "classes_"):
+        return Task.classification(np.asarray(estimator.classes_))
+    return REGRESSION
 
 
 def row_arguments(estimator: Any, weight: Floats | None, groups: Any) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class ExternalLearner:
 
     def fit_one(self, target: Target, draw: Draw) -> Fitted:
         # A member may keep what it is given.
-        target = Target(target.values.copy(), target.classes)
+        target = Target(target.values.copy(), target.task)
         draw = draw if draw.weight is None else draw._replace(weight=draw.weight.copy())
         work = partial(self._fit_and_predict, target)
         (fitted,) = run_tasks(work, [draw], self._n_threads, self._workload)
@@ -65,8 +65,8 @@ class ExternalLearner:
         return run_tasks(work, range(len(draws)), self._n_threads, self._workload)
 
     def collect(self, members: Sequence[Any]) -> ExternalMembers:
-        estimators, columns, classes = zip(*members, strict=True) if members else ((), (), [None])
-        return ExternalMembers(estimators, columns, self._table.schema.n_columns, classes[0])
+        estimators, columns, tasks = zip(*members, strict=True)
+        return ExternalMembers(estimators, columns, self._table.schema.n_columns, tasks[0])
 
     def _fit_and_predict(self, target: Target, draw: Draw) -> Fitted:
         fraction = getattr(last_step(self._estimator), "max_samples", None)
@@ -75,12 +75,12 @@ class ExternalLearner:
             scale = np.count_nonzero(draw.weight) / draw.weight.sum()
             draw = draw._replace(weight=draw.weight * scale)
         member, table = self._fit(target, draw), self._table.take(columns=draw.columns)
-        if target.classes is None:
-            output = flatten(member_output(member, table, None))
+        if target.task.is_regression:
+            output = flatten(member_output(member, table, target.task))
         else:
             labels = call_method(member, "predict", table).ravel()
-            output = class_codes(member, labels, target.classes).astype(np.int32)
-        return Fitted((member, draw.columns, target.classes), output)
+            output = class_codes(member, labels, target.task).astype(np.float64)
+        return Fitted((member, draw.columns, target.task), output)
 
     def _fit_draw(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool, votes: bool, index: int
@@ -89,8 +89,8 @@ class ExternalLearner:
         member, output = self._fit(target, draw), np.empty((0, target.n_outputs))
         if out_of_bag and draw.counts is not None and not draw.counts.all():
             unseen = self._table.take(draw.counts == 0, draw.columns)
-            output = member_output(member, unseen, target.classes, votes)
-        return Fitted((member, draw.columns, target.classes), output)
+            output = member_output(member, unseen, target.task, votes)
+        return Fitted((member, draw.columns, target.task), output)
 
     def _fit(self, target: Target, draw: Draw) -> Any:
         rows, weight = self._rows_and_weight(draw)

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from sklearn.dummy import DummyClassifier
 
 from committee.core.base import reads_tables
+from committee.core.contracts import Members
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.engine.runtime.arrays import Floats
+from committee.data.task import Task
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.learners.external.estimators import member_output
 from committee.parallel.budget import thread_budget
 from committee.parallel.executor import Workload, run_tasks
@@ -21,19 +23,19 @@ _ROWS_FOR_THREADS = 50  # a prediction of fewer is mostly Python, which threads 
 
 
 @dataclass(frozen=True, eq=False)
-class ExternalMembers(Sequence[Any]):
+class ExternalMembers(Members):
     """Fitted estimators, each with the columns that it reads."""
 
     estimators: tuple[Any, ...]
     columns: tuple[NDArray[np.intp] | None, ...]  # None: all
     n_columns: int  # of the whole table
-    classes: NDArray[Any] | None
+    task: Task
 
     @classmethod
     def of(cls, estimators: Sequence[Any], table: Table, target: Target) -> "ExternalMembers":
         """Members that all read the whole table."""
         columns = (None,) * len(estimators)
-        return cls(tuple(estimators), columns, table.schema.n_columns, target.classes)
+        return cls(tuple(estimators), columns, table.schema.n_columns, target.task)
 
     def __len__(self) -> int:
         return len(self.estimators)
@@ -54,9 +56,15 @@ class ExternalMembers(Sequence[Any]):
             self, estimators=estimators, columns=tuple(self.columns[each] for each in positions)
         )
 
+    def columns_of(self, index: int) -> Indices | None:
+        return self.columns[index]
+
+    def as_trees(self, votes: bool = False) -> None:
+        return None
+
     def _output(self, table: Table, votes: bool, index: int) -> Floats:
         part = table.take(columns=self.columns[index])
-        return member_output(self.estimators[index], part, self.classes, votes)
+        return member_output(self.estimators[index], part, self.task, votes)
 
     def outputs(self, table: Table, votes: bool = False) -> Iterator[Floats]:
         return map(partial(self._output, table, votes), range(len(self)))

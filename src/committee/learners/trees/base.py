@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.core.base import Model
+from committee.core.base import Ensemble
 from committee.core.contracts import Draw
 from committee.core.parameters import check_number, draw_seeds
-from committee.core.rules import WeightedSum
+from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats
 from committee.learners.trees.learner import Grower, TreeLearner
@@ -17,8 +17,10 @@ from committee.learners.trees.parameters import check_class_weight
 from committee.learners.trees.text import tree_text
 
 
-class EngineTree(Model):
+class EngineTree(Ensemble):
     """One tree: an ensemble of a single member."""
+
+    members_: TreeMembers
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree.
@@ -31,10 +33,11 @@ class EngineTree(Model):
         sample_weight : array of shape (n_samples,), optional
         """
         check_class_weight(self)
-        table, target, weight = self._start_fit(X, y, sample_weight)
-        learner = TreeLearner(self, table, weight, self._n_threads())
+        data = self._start_fit(X, y, sample_weight)
+        learner = TreeLearner(self, data.table, data.weight, self._n_threads())
         seed = int(draw_seeds(getattr(self, "random_state", 0), 1)[0])
-        return self._adopt(learner.collect([learner.fit_member(target, Draw(seed, weight=weight))]))
+        member = learner.fit_member(data.target, Draw(seed, weight=data.weight))
+        return self._adopt(learner.collect([member]))
 
     def make_learner(self, table: Table, weight: Floats | None, n_threads: int) -> TreeLearner:
         """A learner of trees with this one's parameters."""
@@ -42,6 +45,10 @@ class EngineTree(Model):
 
     def _make_grower(self, table: Table, n_threads: int) -> Grower:
         raise NotImplementedError
+
+    def _fitted_members(self) -> TreeMembers:
+        self._check_fitted()
+        return self.members_
 
     def _adopt(self, alone: TreeMembers) -> Self:
         self.members_ = alone
@@ -51,7 +58,7 @@ class EngineTree(Model):
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the fall in impurity."""
-        return self.estimators_.importances()[0]
+        return self._fitted_members().importances()[0]
 
     def apply(self, X: Any) -> NDArray[np.int32]:
         """The number of each row's leaf."""
@@ -60,11 +67,11 @@ class EngineTree(Model):
 
     def get_n_leaves(self) -> int:
         """The number of leaves."""
-        return len(self.estimators_.trees.splits) + 1
+        return len(self._fitted_members().trees.splits) + 1
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
-        splits = self.estimators_.trees.splits
+        splits = self._fitted_members().trees.splits
         level, depth = np.arange(min(len(splits), 1)), 0
         while len(level):
             steps = np.stack([splits["left"][level], splits["right"][level]])
@@ -80,4 +87,4 @@ class EngineTree(Model):
             Deeper branches are shown as "...".
         """
         check_number("max_depth", max_depth, 1, integer=True, optional=True)
-        return tree_text(self.estimators_.trees[0], self.schema_, self.members_.classes, max_depth)
+        return tree_text(self._fitted_members().trees[0], self.schema_, self.task_, max_depth)

@@ -59,8 +59,9 @@ class _DecisionTree(EngineTree):
             With the arrays `ccp_alphas` and `impurities`.
         """
         unpruned = clone(self).set_params(ccp_alpha=0.0)
-        table, target, weight = unpruned._start_fit(X, y, sample_weight)
-        tree = unpruned.fit(table, target, sample_weight).members_.trees[0]
+        data = unpruned._start_fit(X, y, sample_weight)
+        target, weight = data.target, data.weight
+        tree = unpruned.fit(data.table, target, sample_weight).members_.trees[0]
         unit = tree.weight * gain_unit(self.criterion, target)
         prices, losses = (np.append(0.0, part) for part in price_path(tree))
         unsplit = tree.weight * _impurity(target, weight, self.criterion in LOGARITHMIC)
@@ -70,7 +71,7 @@ class _DecisionTree(EngineTree):
 
 def _impurity(target: Target, weight: Floats | None, logarithmic: bool) -> float:
     """Of all the rows together, in the engine's units."""
-    if target.classes is not None:
+    if target.task.is_classification:
         shares = np.bincount(target.values, weight)
         shares = shares[shares > 0] / shares.sum()
         return float(-shares @ np.log(shares) if logarithmic else 1 - shares @ shares)

@@ -31,7 +31,7 @@ _WIDEST_SPREAD = 1e100  # of a target, whose square it multiplies them by
 
 def gain_unit(criterion: str, target: Target) -> float:
     """The engine's gain for a fall of 1 in scikit-learn's impurity, over a weight of 1."""
-    if target.classes is None:
+    if target.task.is_regression:
         return target.n_outputs
     return math.log(2) if criterion in LOGARITHMIC else 1.0
 
@@ -100,7 +100,9 @@ class TreeGrower:
     def _check(self, target: Target) -> None:
         if target is self._checked:  # A forest's trees share one target.
             return
-        check_monotone_outputs(self._monotone, target.n_outputs, 1 if target.classes is None else 2)
+        check_monotone_outputs(
+            self._monotone, target.n_outputs, 1 if target.task.is_regression else 2
+        )
         low, high = float(target.values.min()), float(target.values.max())
         if self._tree.criterion == "poisson" and (low < 0 or high == 0):
             raise ValueError(

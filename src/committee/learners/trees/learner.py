@@ -11,6 +11,7 @@ from sklearn.base import clone
 from committee.core.contracts import Draw, Fitted
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.task import REGRESSION
 from committee.data.weights import weigh_classes
 from committee.engine.predict.predictor import tree_output
 from committee.engine.runtime.arrays import Floats
@@ -69,7 +70,7 @@ class TreeLearner:
         self._class_weight = class_weight
         self._template, self._table, self._n_threads = clone(template), table, n_threads
         self._kept = None if weight is None or weight.all() else np.flatnonzero(weight)
-        self._classes: NDArray[Any] | None = None
+        self._task = REGRESSION
 
     @cached_property
     def _ones(self) -> Floats:
@@ -99,7 +100,7 @@ class TreeLearner:
     def fit_many(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
     ) -> Iterator[Fitted]:
-        self._classes, pile = target.classes, TreeAccumulator(len(draws))
+        self._task, pile = target.task, TreeAccumulator(len(draws))
         grow = partial(self._grow_lot, target, target.take(self._kept), draws, out_of_bag, votes)
         for trees, fits in self._map_lots(grow, len(draws)):
             pile.add(trees)
@@ -143,10 +144,10 @@ class TreeLearner:
         schema = self._table.schema
         given = None if columns[0] is None else np.array(columns, np.intp)
         joined = piles[0].trees(trees) if piles[0] else Trees.of(trees, schema.n_columns)
-        return TreeMembers(joined, self._template, schema, self._classes, np.array(seeds), given)
+        return TreeMembers(joined, self._template, schema, self._task, np.array(seeds), given)
 
     def _grow(self, target: Target, draw: Draw) -> tuple[_Member, Any]:
-        self._classes, weight = target.classes, np.asarray(self._weight(target, draw), np.float64)
+        self._task, weight = target.task, np.asarray(self._weight(target, draw), np.float64)
         tree, output = self._grower.grow_one(
             target.take(self._kept), weight, draw.columns, int(draw.seed), self._n_threads
         )
@@ -162,4 +163,4 @@ class TreeLearner:
         return weight if self._kept is None else weight[self._kept]
 
     def _verdicts(self, values: Floats) -> NDArray[Any]:
-        return values if self._classes is None else values.argmax(axis=1, keepdims=True) * 1.0
+        return values if self._task.is_regression else values.argmax(axis=1, keepdims=True) * 1.0

@@ -9,23 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from committee.core.contracts import Members
 from committee.data.records import FieldsOnly
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.task import REGRESSION, Task
 from committee.engine.predict.predictor import add_values, leaf_nodes, tree_outputs
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.tree.trees import FLAG_BITS, Tree, Trees
 
 
 @dataclass(frozen=True, eq=False)
-class TreeMembers(FieldsOnly, Sequence[Any]):
+class TreeMembers(FieldsOnly, Members):
     """A lazy sequence of estimators over one set of arrays."""
 
     trees: Trees
     template: Any  # an unfitted `EngineTree`, which an indexed member is a copy of
     schema: Schema
-    classes: NDArray[Any] | None = None
+    task: Task = REGRESSION
     seeds: NDArray[np.int64] | None = None
     columns: NDArray[np.intp] | None = None  # members by the columns each was given; None: all
 
@@ -45,10 +47,10 @@ class TreeMembers(FieldsOnly, Sequence[Any]):
         member = clone(self.template)
         if self.seeds is not None and hasattr(member, "random_state"):
             member.random_state = int(self.seeds[chosen])
-        target = Target(np.empty((0, tree.values.shape[1])), self.classes)
+        target = Target(np.empty((0, tree.values.shape[1])), self.task)
         member._record(schema, target)
         alone = Trees.of([tree], schema.n_columns)
-        return member._adopt(type(self)(alone, self.template, schema, self.classes))
+        return member._adopt(type(self)(alone, self.template, schema, self.task))
 
     def __add__(self, later: Any) -> Self:
         trees, seeds = Trees.join([self.trees, later.trees]), _joined(self.seeds, later.seeds)
@@ -69,8 +71,14 @@ class TreeMembers(FieldsOnly, Sequence[Any]):
         """The same trees, with a 1 for the likeliest class in each leaf."""
         return replace(self.trees, values=as_votes(self.trees.values))
 
+    def columns_of(self, index: int) -> Indices | None:
+        return None if self.columns is None else self.columns[index]
+
+    def as_trees(self, votes: bool = False) -> Trees:
+        return self.voters if votes else self.trees
+
     def outputs(self, table: Table, votes: bool = False) -> Iterator[Floats]:
-        return tree_outputs(self.voters if votes else self.trees, table.numbers)
+        return tree_outputs(self.as_trees(votes), table.numbers)
 
     def add_outputs(
         self,
@@ -81,8 +89,7 @@ class TreeMembers(FieldsOnly, Sequence[Any]):
         votes: bool,
         n_threads: int,
     ) -> None:
-        trees = self.voters if votes else self.trees
-        add_values(trees, table.numbers, total, weights, first_columns, n_threads)
+        add_values(self.as_trees(votes), table.numbers, total, weights, first_columns, n_threads)
 
     def apply(self, table: Table, n_threads: int) -> NDArray[np.int32]:
         """Rows by members: the number of the leaf that the row ends in."""

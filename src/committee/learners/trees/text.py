@@ -6,18 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.data.schema import Schema
+from committee.data.task import Task
 from committee.engine.tree.category_sets import read_set
 from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, Tree
 
 _MOST_NAMED = 12
 
 
-def tree_text(
-    tree: Tree, schema: Schema, classes: NDArray[Any] | None, max_depth: int | None
-) -> str:
+def tree_text(tree: Tree, schema: Schema, task: Task, max_depth: int | None) -> str:
     """One line a branch. A branch that ends in a leaf also gives its prediction."""
     if not len(tree.splits):
-        return _leaf(tree.values[0], classes)
+        return _leaf(tree.values[0], task)
     lines: list[str] = []
     # A branch is its split, side and depth, and the columns whose gaps have gone another way.
     stack = [(0, side, 0, frozenset[int]()) for side in (1, 0)]
@@ -27,7 +26,7 @@ def tree_text(
         column, child = int(split["test"]) >> FLAG_BITS, int(split["right" if side else "left"])
         line = "|   " * depth + _condition(split, tree.sets, schema, side, column in complete)
         if child < 0:
-            line += f": {_leaf(tree.values[~child], classes)}"
+            line += f": {_leaf(tree.values[~child], task)}"
         elif depth + 1 == max_depth:
             line += ": ..."
         else:
@@ -58,7 +57,7 @@ def _condition(
     return f"{name} {'not ' * takes_missing}in {{{named}{more}}}"
 
 
-def _leaf(values: NDArray[np.float64], classes: NDArray[Any] | None) -> str:
-    if classes is None:
+def _leaf(values: NDArray[np.float64], task: Task) -> str:
+    if task.is_regression:
         return ", ".join(f"{value:.12g}" for value in values)
-    return f"{classes.tolist()[values.argmax()]!r} ({values.max():.0%})"
+    return f"{task.classes.tolist()[values.argmax()]!r} ({values.max():.0%})"

@@ -1,0 +1,1 @@
+"""Rules: how the outputs of members become the prediction of an ensemble."""
