@@ -17,7 +17,9 @@ MOST_FLAGS = 200  # for categories: the commonest
 MOST_PIECES = 192
 _SAMPLED_CELLS = 1_500_000
 _CELLS_AT_ONCE = 250_000
-FARTHEST = 4.0  # standardised numbers approach this smoothly
+SOFT_CLIP = 4.0  # Large standardised values approach this limit smoothly.
+FARTHEST = SOFT_CLIP
+HARD_CLIP = 1e6  # Values are first clipped to this, so that their squares fit single precision.
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +128,9 @@ def _centres_and_scales(cells: NDArray[np.float64]) -> tuple[Any, Any]:
 
 def _standardised(cells: NDArray[Any], centres: Any, scales: Any) -> Floats32:
     with np.errstate(over="ignore"):
-        values = ((cells - centres) / scales).astype(np.float32).clip(-1e6, 1e6)
+        values = ((cells - centres) / scales).astype(np.float32).clip(-HARD_CLIP, HARD_CLIP)
     values[np.isnan(values)] = 0
-    return values / np.sqrt(1 + np.square(values / FARTHEST))
+    return values / np.sqrt(1 + np.square(values / SOFT_CLIP))
 
 
 def _common_levels(cells: NDArray[np.float64], columns: Indices) -> tuple[Any, Any]:

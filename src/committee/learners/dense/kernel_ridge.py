@@ -16,6 +16,11 @@ from committee.learners.dense.distances import squared_distances
 from committee.learners.dense.inputs import sample_rows
 
 CELL_ROWS = 1600  # the most rows in one system of equations
+# This is added to a squared distance before its root is taken. Otherwise the root would magnify the
+# rounding error in the distance between equal rows.
+LAPLACE_EPSILON = 1e-4
+# Kernel values stop at exp(-MAX_EXPONENT), which keeps slow subnormal numbers out of the solver.
+MAX_EXPONENT = 15
 _TUNING_ROWS = 400
 _PROBES = 600  # rows at which the slopes are measured
 _REACHES = {"laplace": (0.3, 1.5), "gauss": (0.25, 1.0, 3.0)}  # over the mean (squared) distance
@@ -26,9 +31,9 @@ _SHARPNESS = 7.0  # turns fitted class flags into rough log probabilities
 def _similarities(these: Floats32, those: Floats32, kernel: str) -> Floats32:
     values = squared_distances(these, those)
     if kernel == "laplace":
-        values += 1e-4  # or the root would magnify the rounding of equal rows' distance
+        values += LAPLACE_EPSILON
         np.sqrt(values, out=values)
-    np.minimum(values, 15, out=values)  # keeps slow subnormal numbers out of the solver
+    np.minimum(values, MAX_EXPONENT, out=values)
     return np.exp(np.negative(values, out=values), out=values)
 
 

@@ -12,6 +12,12 @@ from committee.learners.dense.base import DenseBatch, DenseModel
 from committee.learners.dense.distances import squared_distances
 
 TIE = 1e-4  # Squared distances that differ by less, in proportion or outright, are the same.
+# A neighbour's weight is inversely proportional to its squared distance plus two offsets, which keep
+# an exact match from taking all the weight. The first is a share of the last neighbour's distance.
+RELATIVE_OFFSET = 0.05
+ABSOLUTE_OFFSET = 1e-3
+# This much probability is spread evenly over the classes, so that no class is impossible.
+LABEL_SMOOTHING = 0.02
 _PAIRS_AT_ONCE = 500_000
 
 
@@ -26,14 +32,16 @@ class Neighbourhood:
     def scores(self, block: Floats32) -> Floats32:
         n_parts = min(len(block), 1 + len(block) * len(self.points) // _PAIRS_AT_ONCE)
         means = np.vstack([*map(self._means, np.array_split(block, n_parts))])
-        return np.log(means + 0.02 / means.shape[1]) if self.classifies else means
+        return np.log(means + LABEL_SMOOTHING / means.shape[1]) if self.classifies else means
 
     def _means(self, block: Floats32) -> Floats32:
         distances = squared_distances(block, self.points)
         reach = np.partition(distances, self.size - 1, axis=1)[:, self.size - 1, None]
         # Rows as far as the last count too, so that neither their order nor rounding decides.
         rows, near = np.nonzero(distances <= reach * (1 + TIE) + TIE)
-        say = self.weight[near] / (distances[rows, near] + 0.05 * reach[rows, 0] + 1e-3)
+        say = self.weight[near] / (
+            distances[rows, near] + RELATIVE_OFFSET * reach[rows, 0] + ABSOLUTE_OFFSET
+        )
         shares = sparse.csr_array((say, (rows, near)), distances.shape)
         return shares @ self.targets / shares.sum(axis=1)[:, None]
 

@@ -12,6 +12,7 @@ from committee.engine.runtime.arrays import Floats32, Indices
 from committee.learners.dense.base import DenseBatch, DenseModel
 
 MOST_PAIRS = 24
+LOG_EPSILON = 1e-12  # This is added to a probability, so that its logarithm is finite.
 _SAMPLED_ROWS = 5000
 
 
@@ -26,7 +27,7 @@ class ObliqueBooster:
 
     def scores(self, block: Floats32) -> Any:
         if self.booster.task_.is_classification:
-            return np.log(self.booster.predict_proba(self.widened(block)) + 1e-12)
+            return np.log(self.booster.predict_proba(self.widened(block)) + LOG_EPSILON)
         return self.booster.predict(self.widened(block))[:, None]
 
 

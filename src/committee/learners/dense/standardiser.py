@@ -9,7 +9,8 @@ from scipy import sparse
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats
 
-FARTHEST = 5.0  # standard deviations that a passed-through number may lie from its mean
+MAX_Z_SCORE = 5.0  # standard deviations that a passed-through number may lie from its mean
+FARTHEST = MAX_Z_SCORE
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,4 +57,4 @@ class Standardiser:
 
 
 def _bounded(values: Floats) -> Floats:
-    return np.nan_to_num(values.clip(-FARTHEST, FARTHEST))
+    return np.nan_to_num(values.clip(-MAX_Z_SCORE, MAX_Z_SCORE))
