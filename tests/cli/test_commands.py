@@ -284,7 +284,7 @@ def test_a_mistake_gets_one_line(run, line, code, words):
     [
         ("io.reader.MAX_ROWS", 199),
         ("io.header.MAX_COLUMNS", 5),
-        ("io.file_schema.MAX_CATEGORIES", 1),
+        ("cli.training_job.MAX_CATEGORIES", 1),
         ("cli.targets.MAX_CLASSES", 1),
     ],
 )

@@ -121,11 +121,11 @@ def test_blocks_may_end_anywhere(read, monkeypatch, size):
         ("a,y\n", "no rows"),
         ("a,y\n1,2\n3,4,5\n", "line 3 has 3 cells"),
         ('a,y\n1,"x\n2,z\n', "line 2 is never closed"),
-        ("a,y\nü,1\n".encode("latin-1"), "--encoding"),
-        ("a,y\nb,1\n".encode("utf-16-le"), "--encoding"),
-        ("a,y\n01/02/2024,1\n03/04/2024,2\n", "--day-first"),
-        ('a,y\n"1,234",1\n5,2\n', "--decimal"),
-        ("a,b\n1,2\n", "no column 'y'. It starts 'a, b' then '1, 2'.*--no-header"),
+        ("a,y\nü,1\n".encode("latin-1"), "encoding="),
+        ("a,y\nb,1\n".encode("utf-16-le"), "encoding="),
+        ("a,y\n01/02/2024,1\n03/04/2024,2\n", "day_first=True"),
+        ('a,y\n"1,234",1\n5,2\n', "decimal="),
+        ("a,b\n1,2\n", "no column 'y'. It starts 'a, b' then '1, 2'.*header=False"),
     ],
 )
 def test_refusals_name_the_cause(read, content, message):
@@ -157,7 +157,7 @@ def test_a_stray_word_is_named_and_the_column_stays_numeric(read):
 
 
 def test_points_that_may_mark_thousands_are_named(read):
-    with pytest.warns(UserWarning, match="'pay' are read as decimal points.*--decimal"):
+    with pytest.warns(UserWarning, match="'pay' are read as decimal points.*decimal="):
         assert read("pay;n\n950;1\n1.200;2\n")["pay"].tolist() == [950, 1.2]
     assert read("pay;n\n950;1\n1.200;2\n", decimal=",")["pay"].tolist() == [950, 1200]
 

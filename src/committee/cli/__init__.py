@@ -11,7 +11,9 @@ from functools import cache
 import typer
 
 from committee.cli.app import app
+from committee.cli.flags import as_flag
 from committee.cli.terminal import tell
+from committee.io.option_names import options_spelled
 
 FAILED, CLOSED_PIPE = 1, 141
 
@@ -24,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), options_spelled(as_flag):
             tell_once = cache(tell)  # or each fold would repeat it
             warnings.showwarning = lambda message, *_: tell_once("Warning", str(message))
             with typer.main.get_command(app).make_context(

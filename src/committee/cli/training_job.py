@@ -23,6 +23,7 @@ from committee.io.header import name_key
 from committee.io.reader import Reader
 from committee.io.records import quoted
 
+MAX_CATEGORIES = 1_000_000
 _LISTED_COLUMNS = 40
 _LEFT_OUT = ("id", "free text", "constant", "empty")
 
@@ -117,6 +118,7 @@ def prepare(reader: Reader, training: TrainingOptions) -> TrainingJob:
 
     target, labels = read_target(frame[training.target], training.task, reader)
     roles = find_roles(frame, given, [*keep, *ordering])
+    _check_features(frame, roles)
     recipe = make_file_schema(frame, reader.columns, roles, reader.options)
     groups = _groups(frame[training.group]) if training.group else None
     data = Dataset(Table.unshared(recipe.apply(frame)), target, weight, groups, times)
@@ -160,6 +162,23 @@ def _given_roles(training: TrainingOptions) -> dict[str, str]:
             if first != role and (first, role) not in (("group", "id"), ("group", "ignored")):
                 raise ValueError(f"{quoted(name)} cannot be both {first} and {role}.")
     return roles
+
+
+def _check_features(frame: pd.DataFrame, roles: dict[str, str]) -> None:
+    features = [name for name, role in roles.items() if role == "feature"]
+    if not features:
+        others = [f"{quoted(name)} ({role})" for name, role in roles.items() if role != "target"]
+        listed = ", ".join(others[:8]) or "there is only the target"
+        raise ValueError(
+            f"No column is left to learn from: {listed}. --keep COLUMN uses one all the same."
+        )
+    for name in features:
+        dtype = frame[name].dtype
+        if isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) > MAX_CATEGORIES:
+            raise ValueError(
+                f"{quoted(name)} has {len(dtype.categories):,} categories; the limit is "
+                f"{MAX_CATEGORIES:,}. Leave it out with --ignore."
+            )
 
 
 def _literal(text: str) -> Any:

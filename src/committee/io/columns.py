@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from committee.io.categories import known_categories, own_categories
 from committee.io.dates import parse_dates, parse_times, spreadsheet_dates
 from committee.io.numbers import parse_numbers, plain_numbers
+from committee.io.option_names import option
 from committee.io.records import FileColumn, Notes, ReadOptions, quoted
 from committee.io.words import MARKERS, Flags, Words, distinct_words, flags
 
@@ -159,7 +160,7 @@ class ColumnReader:
         if pc.all(pc.match_substring_regex(cells, _MAY_BE_GROUPED)).as_py():
             self.notes.add(
                 f"The points in {quoted(self.name)} are read as decimal points. "
-                "If they mark thousands, give --decimal ','"
+                f"If they mark thousands, give {option('decimal', ',')}"
             )
 
     def _refuse_ambiguous_commas(self, words: Words, values: NDArray[np.float64]) -> None:
@@ -170,7 +171,8 @@ class ColumnReader:
         ):
             raise ValueError(
                 f"the comma in {words.example(grouped, self.rows_above)} of {quoted(self.name)} "
-                "may mark thousands or decimals. Give the decimal mark: --decimal . or --decimal ,"
+                "may mark thousands or decimals. Give the decimal mark: "
+                f"{option('decimal', '.')} or {option('decimal', ',')}."
             )
 
     def _date(self, words: Words) -> Read | None:
@@ -206,7 +208,8 @@ class ColumnReader:
                 return None, moments
             raise ValueError(
                 f"the date {words.example(differ, self.rows_above)} of {quoted(self.name)} may "
-                "have its day or its month first. Say which: --day-first or --month-first."
+                "have its day or its month first. Say which: "
+                f"{option('day_first', True)} or {option('day_first', False)}."
             )
         return (bool(remembered) if lead else remembered), moments
 

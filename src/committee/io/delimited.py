@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from committee.io.header import SEARCHED_ROWS, count_names, find_header
+from committee.io.option_names import option
 from committee.io.records import Notes, ReadHints, ReadOptions, RowBlock
 from committee.io.rows import data_rows
 
@@ -107,7 +108,8 @@ def _parse_irregular(
         if any(cell.strip() for cell in row[width:]):
             raise ValueError(
                 f"line {line:,} has {len(row)} cells, but the header has {width}. Put quotes "
-                f"around cells that hold {sep!r}, or check --sep and --skip-rows."
+                f"around cells that hold {sep!r}, or check {option('sep')} and "
+                f"{option('skip_rows')}."
             )
         rows.append(row[:width] + [""] * (width - len(row)))
     columns = zip(*rows, strict=True) if rows else [()] * width

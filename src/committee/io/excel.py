@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from committee.io.header import SEARCHED_ROWS, count_names, find_header
+from committee.io.option_names import option
 from committee.io.records import Notes, ReadHints, ReadOptions, RowBlock
 from committee.io.rows import data_rows
 
@@ -41,7 +42,7 @@ def _choose_sheet(book: Any, options: ReadOptions, clues: ReadHints, notes: Note
         return max(count_names(head, clues.names), default=0), sheet.name == clues.sheet, bool(head)
 
     sheet = max(map(read, titles), key=merit)
-    notes.add(f"Read sheet {sheet.name!r} of {len(titles)}; --sheet chooses another")
+    notes.add(f"Read sheet {sheet.name!r} of {len(titles)}; {option('sheet')} chooses another")
     return sheet
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from committee.data.task import Task
 from committee.data.types import Labels
-from committee.io.records import FileColumn, ReadOptions, quoted
-from committee.io.roles import MAX_CATEGORIES, PARTS, is_constant, is_named_id, reason_to_drop
+from committee.io.records import FileColumn, ReadOptions
+from committee.io.roles import PARTS, is_constant, is_named_id, reason_to_drop
 
 
 @dataclass(frozen=True)
@@ -101,12 +101,6 @@ def make_file_schema(
         return tuple(name for name, role in roles.items() if role in wanted)
 
     used = tuple(_with_levels(columns[name], frame[name]) for name in having("feature"))
-    if not used:
-        others = [f"{quoted(name)} ({role})" for name, role in roles.items() if role != "target"]
-        listed = ", ".join(others[:8]) or "there is only the target"
-        raise ValueError(
-            f"No column is left to learn from: {listed}. --keep COLUMN uses one all the same."
-        )
     features = tuple(each for column in used for each in _features(column, frame[column.name]))
     target = columns[having("target")[0]]
     ids = [n for n in having("id", "group", "ignored") if roles[n] != "ignored" or is_named_id(n)]
@@ -116,13 +110,7 @@ def make_file_schema(
 def _with_levels(column: FileColumn, values: pd.Series) -> FileColumn:
     if column.kind != "text":
         return column
-    levels: Any = values.cat.categories
-    if len(levels) > MAX_CATEGORIES:
-        raise ValueError(
-            f"{quoted(column.name)} has {len(levels):,} categories; the limit is "
-            f"{MAX_CATEGORIES:,}. Leave it out with --ignore."
-        )
-    return replace(column, levels=tuple(levels.tolist()))
+    return replace(column, levels=tuple(values.cat.categories.tolist()))
 
 
 def _features(column: FileColumn, values: pd.Series) -> list[Feature]:

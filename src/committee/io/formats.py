@@ -18,6 +18,7 @@ from committee.io.arff import read_arff
 from committee.io.delimited import read_delimited
 from committee.io.excel import read_excel
 from committee.io.header import column_names
+from committee.io.option_names import option
 from committee.io.records import Notes, ReadHints, ReadOptions, RowBlock
 
 STANDARD_INPUT = "-"
@@ -60,7 +61,7 @@ def read_blocks(
     except UnicodeError:
         encoding = options.encoding or clues.encoding or "UTF-8"
         raise ValueError(
-            f"it is not text in {encoding}. Name its encoding with --encoding, "
+            f"it is not text in {encoding}. Name its encoding with {option('encoding')}, "
             "such as cp1252 (Windows), utf-16 (Excel's Unicode text), latin-1 or gbk. "
             "Other formats are known by the end of the name, such as .parquet, .xlsx or .gz."
         ) from None
@@ -73,7 +74,7 @@ def read_blocks(
 def _refuse(options: ReadOptions, format_name: str, *names: str) -> None:
     for name in names:
         if getattr(options, name):
-            raise ValueError(f"--{name.replace('_', '-')} does not apply to {format_name}.")
+            raise ValueError(f"{option(name)} does not apply to {format_name}.")
 
 
 def _read_text(

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from committee.io.option_names import option
 from committee.io.records import MAX_COLUMNS, Notes, ReadHints, ReadOptions, quoted
 
 SEARCHED_ROWS = 100
@@ -55,7 +56,8 @@ def find_header(
     """The columns' names, and the number of rows above the data."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
-        raise ValueError("it is empty" + (" after --skip-rows." if options.skip_rows else "."))
+        where = f" after {option('skip_rows')}" if options.skip_rows else ""
+        raise ValueError(f"it is empty{where}.")
     if options.header is False:
         return column_names([""] * max(map(len, rows))), 0
     found = count_names(rows, clues.names)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain
@@ -21,6 +22,7 @@ from committee.io.file_schema import FileSchema
 from committee.io.formats import STANDARD_INPUT, read_blocks
 from committee.io.header import name_key, unnamed
 from committee.io.numbers import find_decimal_mark
+from committee.io.option_names import option
 from committee.io.records import (
     MAX_ROWS,
     FileColumn,
@@ -213,13 +215,15 @@ class Reader:
         mark = self.options.decimal or find_decimal_mark(cells)
         marks_before = {None, *(column.decimal for column in self.columns.values())}
 
+        caller = copy_context()  # It tells other threads how messages spell options.
+
         def convert(name: str) -> Read:
             known = self.columns.get(name)
             # A file that shows another mark than the training file was saved in another way.
             is_alike = known and not self.options.decimal and mark in marks_before
             decimal = (known.decimal or mark) if known and is_alike else mark
             reader = ColumnReader(name, known, self.options, decimal, self.notes, self._n_rows)
-            return reader.read(cells[name])
+            return caller.copy().run(reader.read, cells[name])
 
         n_threads = count_threads(None) if len(cells) > 10_000 else 1
         read = list(map_in_order(convert, cells.column_names, n_threads))
@@ -244,6 +248,7 @@ def _describe_absence(absent: list[str], cells: pa.Table) -> str:
     lines = [names, *(row.values() for row in cells.slice(0, 1).to_pylist())]
     shown = " then ".join(quoted(", ".join(map(str, line)), 200) for line in lines)
     return (
-        f"it has no column {listed}. It starts {shown}. If that looks wrong, try --sep, "
-        "--skip-rows, --no-header, --encoding or --sheet."
+        f"it has no column {listed}. It starts {shown}. If that looks wrong, try {option('sep')}, "
+        f"{option('skip_rows')}, {option('header', False)}, {option('encoding')} "
+        f"or {option('sheet')}."
     )

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from committee.io.option_names import option
+
 MAX_COLUMNS = 100_000
 MAX_ROWS = 2**31 - 1  # of a file that is read whole
 
@@ -27,17 +29,20 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
-            raise ValueError(f"--sep takes one character, such as ';', not {self.sep!r}.")
+            raise ValueError(f"{option('sep')} takes one character, such as ';', not {self.sep!r}.")
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+            raise ValueError(f"{option('decimal')} takes '.' or ',', not {self.decimal!r}.")
         if both := set(self.missing).intersection(self.not_missing):
-            raise ValueError(f"{quoted(min(both))} cannot be both --missing and --not-missing.")
+            raise ValueError(
+                f"{quoted(min(both))} cannot be both {option('missing')} "
+                f"and {option('not_missing')}."
+            )
         if self.skip_rows < 0:
-            raise ValueError(f"--skip-rows cannot be negative, but is {self.skip_rows}.")
+            raise ValueError(f"{option('skip_rows')} cannot be negative, but is {self.skip_rows}.")
         try:
             "a".encode(self.encoding or "utf-8")
         except LookupError:
-            raise ValueError(f"--encoding {self.encoding!r} is no known encoding.") from None
+            raise ValueError(f"{option('encoding', self.encoding)} is no known encoding.") from None
 
 
 class ReadHints(NamedTuple):

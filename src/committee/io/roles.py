@@ -9,7 +9,6 @@ import pandas as pd
 
 from committee.io.header import unnamed
 
-MAX_CATEGORIES = 1_000_000
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key|index|ref|no|nr|number)\.?$|^id[\W_]|^#$|^unnamed)"
     r"|[a-z](Id|ID|No|Number|Key)$"
