@@ -149,6 +149,17 @@ def test_processes_change_no_bit(kind):
     assert_array_equal(model.set_params(n_jobs=2).fit(X, Y).predict(X), expected)
 
 
+@pytest.mark.parametrize(("min_seconds", "n_here"), [(0, 1), (np.inf, 16)])
+def test_many_short_fits_start_no_process(monkeypatch, min_seconds, n_here):
+    monkeypatch.setattr(
+        "committee.parallel.joblib_executor._MIN_SECONDS_FOR_PROCESSES", min_seconds
+    )
+    results = run_tasks(lambda task: (task, os.getpid()), range(16), 2, Workload.GIL_BOUND_FITS)
+    order, processes = zip(*results, strict=True)
+    assert order == tuple(range(16))
+    assert processes.count(os.getpid()) == n_here
+
+
 def test_what_cannot_be_pickled_runs_in_this_process():
     lock = threading.Lock()
     results = run_tasks(

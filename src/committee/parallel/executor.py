@@ -70,8 +70,10 @@ def _local_executor(
     # joblib follows a preference only if the user has not chosen a backend.
     backend, _ = get_active_backend() if wants_processes else get_active_backend(prefer="threads")
     if _is_backend(backend, "threading") or _is_backend(backend, "dask"):
-        return JoblibThreadExecutor(work, n_threads, workload is Workload.SHORT_FITS)
-    return JoblibProcessExecutor(work, n_threads, backend)
+        return JoblibThreadExecutor(
+            work, n_threads, tasks_may_be_short=workload is Workload.SHORT_FITS
+        )
+    return JoblibProcessExecutor(work, n_threads, backend, tasks_may_be_short=wants_processes)
 
 
 def _has_cluster() -> bool:

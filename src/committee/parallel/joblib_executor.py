@@ -19,6 +19,10 @@ from committee.parallel.tasks import Executor, Result, Task, run_limited
 
 # A shorter fit is mostly Python, and joblib looks for results only every 10 ms.
 _MIN_FIT_SECONDS = 0.008
+# Less work than this, in all, is over here before worker processes could return their results.
+_MIN_SECONDS_FOR_PROCESSES = 0.06
+# With fewer tasks, the workers would idle for too much of the time while the first one is timed.
+_MIN_TASKS_PER_WORKER_TO_TIME = 8
 
 
 @dataclass
@@ -54,10 +58,21 @@ class JoblibProcessExecutor(Executor[Task, Result]):
     work: Callable[[Task], Result]
     n_threads: int
     backend: ParallelBackendBase
+    tasks_may_be_short: bool = False  # If so, the first one is timed to see if processes will pay.
 
     def map(self, tasks: Sequence[Task]) -> Generator[Result]:
         n_workers = max(1, min(self.n_threads, len(tasks)))
-        run = partial(run_limited, self.work, self.n_threads // n_workers)
+        share = self.n_threads // n_workers
+        run = partial(run_limited, self.work, share)
+        if self.tasks_may_be_short and len(tasks) >= _MIN_TASKS_PER_WORKER_TO_TIME * n_workers:
+            started = time.perf_counter()
+            first = run(tasks[0])
+            total_seconds = (time.perf_counter() - started) * len(tasks)
+            yield first
+            tasks = tasks[1:]
+            if total_seconds < _MIN_SECONDS_FOR_PROCESSES:
+                yield from map(run, tasks)
+                return
         return_as = "generator" if self.backend.supports_return_generator else "list"
         parallel = Parallel(n_workers, backend=self.backend, return_as=return_as)
         n_done = 0
