@@ -1,8 +1,8 @@
 """Fast ensemble learning for tables: bagging, boosting, stacking and voting."""
 
-from lazy_loader import attach_stub
+from committee._lazy import lazy_exports
 
 __version__ = "0.1.0"
 
 # Names are imported on first use, so that `committee --help` loads neither Numba nor scikit-learn.
-__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy_exports(__name__, __file__)

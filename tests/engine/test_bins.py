@@ -10,18 +10,17 @@ from committee.engine.binning.bins import bin_table
 def binned(numbers, n_levels=0, n_threads=1, **options):
     """Each column's edges and codes."""
     n_levels = np.full(numbers.shape[1], n_levels, np.int32)
-    bins, found = bin_table(numbers, n_levels, n_threads, **options), []
+    bins = bin_table(numbers, n_levels, n_threads, **options)
+    found = []
     for column in bins.columns:
         edges = bins.edges[column["first_edge"] :][: column["n_codes"] - 1]
         if column["width"]:
-            store = {1: bins.bytes, 2: bins.shorts, 4: bins.words}[column["width"]]
+            store = {1: bins.codes8, 2: bins.codes16, 4: bins.codes32}[column["width"]]
             codes = store[column["start"] :][: bins.n_rows].astype(int)
         else:
-            codes, own = (
-                np.full(bins.n_rows, column["absent_code"]),
-                slice(*column[["start", "stop"]]),
-            )
-            codes[bins.sparse_rows[own]] = bins.words[own]
+            codes = np.full(bins.n_rows, column["zero_code"])
+            stored = slice(column["start"], column["stop"])
+            codes[bins.sparse_rows[stored]] = bins.codes32[stored]
         found.append((edges, codes))
     return found
 
@@ -60,7 +59,7 @@ def test_edges_lie_midway_between_neighbours():
 
 
 @pytest.mark.parametrize("n_rows", [20_000, 250_000])
-def test_bins_hold_like_weights(n_rows):
+def test_bins_hold_nearly_equal_weights(n_rows):
     values = np.random.default_rng(0).lognormal(size=n_rows)
     weight = np.where(values > 2, 5.0, 1.0)
     [(_, codes)] = binned(values[:, None], weight=weight, max_bins=50)

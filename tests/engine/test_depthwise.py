@@ -21,7 +21,7 @@ from references import (
 from scipy import sparse, stats
 
 from committee import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreesRegressor
-from committee.engine.tree.trees import FLAG_BITS, IS_SET
+from committee.engine.tree.splits import FLAG_BITS, IS_SET
 
 TASKS = [("gini", 2), ("gini", 5), ("entropy", 2), ("entropy", 4)]
 TASKS += [("squared_error", 1), ("squared_error", 3), ("poisson", 1)]

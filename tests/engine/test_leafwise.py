@@ -23,7 +23,7 @@ from sklearn.base import clone
 
 from committee import GradientBoostingClassifier, GradientBoostingRegressor
 from committee.engine.grow.leafwise import booster
-from committee.engine.tree.trees import FLAG_BITS
+from committee.engine.tree.splits import FLAG_BITS
 
 SMOOTH = ["squared_error", "poisson", "gamma", "log_loss", "exponential", "multiclass"]
 REFITTED = ["absolute_error", "quantile", "huber"]

@@ -14,15 +14,16 @@ from committee.engine.predict import predictor as scoring
 from committee.engine.predict.bitvector_plan import make_plan
 from committee.engine.predict.cost_model import choose_plan
 from committee.engine.predict.predictor import add_values, leaf_nodes, tree_outputs
-from committee.engine.tree.category_sets import read_set, room_for_set, store_set
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, SPLIT, Tree, Trees
+from committee.engine.tree.category_sets import max_set_words, read_set, store_set
+from committee.engine.tree.splits import FLAG_BITS, IS_SET, SPLIT
+from committee.engine.tree.trees import Tree, Trees
 
 CUTS = np.concatenate([np.arange(-400, 400) / 8, [-np.inf, -1e30, 2.0**-100, np.inf]])
 N_LEVELS = [5, 300, 4000]  # of the last three of six columns
 
 
 def packed(codes, n_levels):
-    words = np.empty(room_for_set(n_levels), np.uint32)
+    words = np.empty(max_set_words(n_levels), np.uint32)
     return words[: store_set(words, np.array(codes, np.uint32))]
 
 
@@ -43,7 +44,7 @@ def made_up_tree(rng, n_splits, width):
     for leaf, (parent, side) in enumerate(open_ends):
         splits[side][parent] = ~leaf
     values = rng.normal(size=(n_splits + 1, width))
-    return Tree.copy_of(splits, np.ones(n_splits), values, sets, 1.0)
+    return Tree.from_buffers(splits, np.ones(n_splits), values, sets, 1.0)
 
 
 def made_up_trees(rng, n_trees, most_splits, width=1):
@@ -204,15 +205,17 @@ def test_a_plan_is_made_only_once_it_would_have_paid():
 @pytest.mark.parametrize(("n_columns", "replayed"), [(6, True), (100_000, False)])
 def test_a_wide_sparse_table_is_walked(n_columns, replayed):
     split = np.array([(0.5, ~0, ~1, 0, 0.5)], SPLIT)
-    stump = Tree.copy_of(split, np.ones(1), np.array([[0.0], [1.0]]), np.empty(0, np.uint32), 1.0)
+    stump = Tree.from_buffers(
+        split, np.ones(1), np.array([[0.0], [1.0]]), np.empty(0, np.uint32), 1.0
+    )
     trees, total = Trees.of([stump] * 200, n_columns), np.zeros((2000, 1))
     X = sparse.eye_array(2000, n_columns, format="csr")
     add_values(trees, X, total, np.ones(200), np.zeros(200, np.int32), 1)
     assert_array_equal(total[:, 0], 200 * (np.arange(2000) == 0))
-    assert (trees.memo["costs"].plan is not None) == replayed
+    assert (trees.cache["costs"].plan is not None) == replayed
 
 
 def test_a_vast_category_code_gets_no_plan():
     split = np.array([(0.0, ~0, ~1, IS_SET, 0.5)], SPLIT)
-    tree = Tree.copy_of(split, np.ones(1), np.zeros((2, 1)), packed([2**31], 64), 1.0)
+    tree = Tree.from_buffers(split, np.ones(1), np.zeros((2, 1)), packed([2**31], 64), 1.0)
     assert make_plan(Trees.of([tree], 1)) is None

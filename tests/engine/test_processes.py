@@ -49,9 +49,9 @@ def fit_a_stump():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks safely.")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_child_forked_inside_a_team_does_not_wait_for_its_helpers():
+def test_a_child_forked_inside_a_team_does_not_wait_for_its_workers():
     with Team() as team:
-        team.enlist(2)
+        team.spawn_workers(2)
         fit_a_stump()
         with multiprocessing.get_context("fork").Pool(1) as pool:
             assert_array_equal(pool.apply_async(fit_a_stump).get(timeout=60), [15, 60])

@@ -62,7 +62,7 @@ def test_a_team_changes_no_bit_and_leaves_no_thread():
     for size in (1, 2, 7):
         rows = AdaptiveWeights(2600, None, labels)
         with Team() as team:
-            team.enlist(size)
+            team.spawn_workers(size)
             assert active_count() == before + size - 1
             error = rows.error(predicted)
             rows.update(0.7)
@@ -73,7 +73,7 @@ def test_a_team_changes_no_bit_and_leaves_no_thread():
 
 
 @pytest.mark.parametrize("shape", [(0,), (9,), (500,), (10, 2)])
-def test_outputs_that_are_not_one_a_row_are_refused(shape):
+def test_predictions_of_the_wrong_shape_are_refused(shape):
     labels = np.arange(10, dtype=np.int32) % 2
     with pytest.raises(ValueError, match="one value a row"):
         AdaptiveWeights(10, None, labels).error(np.zeros(shape))

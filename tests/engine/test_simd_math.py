@@ -3,7 +3,7 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from committee.engine.runtime.simd import LANES, load, store
-from committee.engine.runtime.simd_math import blur, exp, log, to_floats, to_integers
+from committee.engine.runtime.simd_math import exp, log, round_for_ties, to_floats, to_integers
 
 
 def apply(function, values, dtype=float):
@@ -35,8 +35,8 @@ def test_conversions_are_exact_to_fifty_one_bits():
     assert_array_equal(apply(to_integers, integers / 4, np.int64), np.rint(integers / 4))
 
 
-def test_blurring_hides_rounding_and_keeps_order():
+def test_rounding_for_ties_hides_rounding_errors_and_keeps_order():
     x = np.sort(np.random.default_rng(0).normal(size=1000))
-    both = apply(blur, np.concatenate([x, x * (1 + 2**-52), [-np.inf, np.inf]]))
+    both = apply(round_for_ties, np.concatenate([x, x * (1 + 2**-52), [-np.inf, np.inf]]))
     assert_allclose(both[:1000], x, rtol=2e-10)
     assert_array_equal(both[1000:], [*both[:1000], -np.inf, np.inf])

@@ -1,1 +1,1 @@
-"""Numba kernels on plain arrays: binning, histograms, splits, growth, scoring and threads."""
+"""Numba kernels on plain arrays: binning, histograms, tree growing, prediction and SHAP values."""

@@ -8,7 +8,8 @@ from shapley_references import brute_force, expected_by_cover
 from committee.engine.predict.predictor import add_values
 from committee.engine.shap import values as module
 from committee.engine.shap.values import add_shap_values, tree_statistics
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, SPLIT, Tree, Trees
+from committee.engine.tree.splits import FLAG_BITS, IS_SET, SPLIT
+from committee.engine.tree.trees import Tree, Trees
 
 
 def make_tree(rng, columns, width, is_chain=False):

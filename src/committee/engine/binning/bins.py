@@ -1,123 +1,166 @@
-"""A table as bin codes, column by column, in the narrowest integers that hold them."""
+"""A table as bin codes, column by column, in the narrowest integers that hold them.
 
-from typing import Any, NamedTuple
+A dense column is `n_rows` consecutive codes in one of three arrays, according to its width. A
+sparse table is stored as in CSC format: its codes are in `codes32` and their rows in `sparse_rows`.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.engine.binning.edges import find_edges
-from committee.engine.binning.mapper import Rulers, measure
-from committee.engine.runtime.arrays import Codes
-from committee.engine.runtime.intrinsics import either, item
+from committee.engine.binning.edges import DenseOrSparse, find_edges
+from committee.engine.binning.mapper import BinMapper, transform
+from committee.engine.runtime.arrays import Codes, Floats, Records, ceil_div
+from committee.engine.runtime.intrinsics import load_item, select
 from committee.engine.runtime.jit import aligned, device_function, inline, kernel, unsigned
 from committee.engine.runtime.matrix import Matrix, read_column
 from committee.engine.runtime.simd import LANES
 from committee.engine.runtime.threads import for_each_range, map_in_order
 
-SPARSE = 0  # as a column's width
-_BLOCK = 512
-_CACHED_EDGES = 1 << 18
+SPARSE = 0  # This is the width of a sparse column.
 COLUMN = np.dtype(
     [
-        ("width", "i8"),  # bytes a code
-        ("start", "i8"),  # in the array of that width; a sparse column uses `words`
-        ("stop", "i8"),
-        ("absent_code", "i8"),  # sparse only: the code of zero
-        ("n_codes", "i8"),  # counting code 0, which is for missing values
-        ("first_edge", "i8"),
+        ("width", "i8"),  # The bytes in a code: 1, 2, 4 or SPARSE.
+        ("start", "i8"),  # Where the column begins in the array of that width.
+        ("stop", "i8"),  # Where a sparse column ends.
+        ("zero_code", "i8"),  # The code of the zeros that a sparse column leaves out.
+        ("n_codes", "i8"),  # The number of bins, counting the one for missing values.
+        ("first_edge", "i8"),  # Where the column's `n_codes - 1` edges begin in `Bins.edges`.
         ("categorical", "i8"),
     ]
 )
 
+_BLOCK_ROWS = 512  # So many rows stay in cache while all their columns are processed.
+_MAX_EDGES_IN_CACHE = 1 << 18
+_MANY_CATEGORIES = 256  # From so many on, a column's rare categories count as missing.
+_UNROLL = 4
+
 
 class Bins(NamedTuple):
-    """Code `c` of a column holds the values up to its edge `c - 1`, or that category."""
+    """A binned table."""
 
-    columns: NDArray[Any]
-    edges: NDArray[np.float64]
-    bytes: NDArray[np.uint8]
-    shorts: NDArray[np.uint16]
-    words: Codes
+    columns: Records  # One COLUMN for each.
+    edges: Floats  # The edges of all columns, concatenated.
+    codes8: NDArray[np.uint8]
+    codes16: NDArray[np.uint16]
+    codes32: Codes
     sparse_rows: Codes
     n_rows: int
 
 
 def bin_table(
-    numbers: Any,
+    numbers: DenseOrSparse,
     n_levels: NDArray[np.int32],
     n_threads: int,
-    weight: NDArray[np.float64] | None = None,
+    weight: Floats | None = None,
     max_bins: int | None = None,
     between: bool = True,
     min_level_rows: int = 0,
 ) -> Bins:
-    """Bin a dense or sparse table; see `find_edges` for `weight`, `max_bins` and `between`.
+    """Bin a dense or sparse table.
 
-    In a column of very many categories, those with fewer than `min_level_rows` count as missing.
-    In a continuous column, bins hold about half that many rows or more.
+    `n_levels` is each column's number of categories, or 0 if it is numeric. See `find_edges` for
+    `weight`, `max_bins` and `between`. In a column of very many categories, those with fewer than
+    `min_level_rows` rows count as missing. The bins of a continuous column hold about half that
+    many rows or more.
     """
-    if sparse.issparse(numbers):
+    if not isinstance(numbers, np.ndarray):
         numbers = numbers.tocsc()
-    numeric = np.flatnonzero(n_levels == 0)
-    found = iter(
-        find_edges(numbers, numeric, weight, max_bins, between, min_level_rows // 2, n_threads)
+    numeric_edges = iter(
+        find_edges(
+            numbers,
+            columns=np.flatnonzero(n_levels == 0),
+            weight=weight,
+            max_bins=max_bins,
+            between=between,
+            min_bin_rows=min_level_rows // 2,
+            n_threads=n_threads,
+        )
     )
     edges = [
-        _levels(numbers, column, count, min_level_rows) if count else next(found)
+        _kept_categories(numbers, column, count, min_level_rows) if count else next(numeric_edges)
         for column, count in enumerate(n_levels.tolist())
     ]
-    rulers = Rulers.of(np.concatenate(edges), np.array([len(each) for each in edges], np.int64))
+    n_edges = np.array([len(column_edges) for column_edges in edges], np.int64)
+    mapper = BinMapper.from_edges(np.concatenate(edges), n_edges)
     columns = np.zeros(len(edges), COLUMN)
-    columns["n_codes"] = rulers.columns["n_edges"] + 1
-    columns["first_edge"], columns["categorical"] = rulers.columns["first_edge"], n_levels > 0
-    encode = _bin_sparse if sparse.issparse(numbers) else _bin_dense
-    return encode(numbers, columns, rulers, n_threads)
+    columns["n_codes"] = n_edges + 1
+    columns["first_edge"] = mapper.columns["first_edge"]
+    columns["categorical"] = n_levels > 0
+    if isinstance(numbers, np.ndarray):
+        return _bin_dense(numbers, columns, mapper, n_threads)
+    return _bin_sparse(numbers, columns, mapper)
 
 
-def _levels(numbers: Any, column: int, count: int, min_rows: int) -> NDArray[np.float64]:
-    if count < 256 or min_rows < 2 or sparse.issparse(numbers):
-        return np.arange(float(count))
-    codes = numbers[:, column]
-    n_rows = np.bincount(codes[codes >= 0].astype(np.intp), minlength=1)
-    return np.flatnonzero(n_rows >= min(min_rows, int(n_rows.max()))).astype(np.float64)
+def _kept_categories(
+    numbers: DenseOrSparse, column: int, n_categories: int, min_rows: int
+) -> Floats:
+    """The categories of a column that get a bin. The most frequent always does."""
+    if n_categories < _MANY_CATEGORIES or min_rows < 2 or sparse.issparse(numbers):
+        return np.arange(float(n_categories))
+    categories = numbers[:, column]
+    counts = np.bincount(categories[categories >= 0].astype(np.intp), minlength=1)
+    return np.flatnonzero(counts >= min(min_rows, int(counts.max()))).astype(np.float64)
 
 
-def _bin_dense(numbers: Any, columns: NDArray[Any], rulers: Rulers, n_threads: int) -> Bins:
-    n_rows, stores = len(numbers), []
+def _bin_dense(
+    numbers: NDArray[np.floating], columns: Records, mapper: BinMapper, n_threads: int
+) -> Bins:
+    n_rows, n_columns = numbers.shape
     columns["width"] = 1 << np.searchsorted([1 << 8, 1 << 16], columns["n_codes"])
-    for dtype in (np.uint8, np.uint16, np.uint32):
-        own = np.flatnonzero(columns["width"] == np.dtype(dtype).itemsize)
-        columns["start"][own] = np.arange(len(own)) * n_rows
-        stores.append(np.empty(len(own) * n_rows, dtype))
-    bins = Bins._make([columns, rulers.edges, *stores, np.empty(0, np.uint32), n_rows])
+
+    def allocate(dtype: type[np.unsignedinteger]) -> NDArray:
+        """Make the array for all columns of one width, and note where each begins in it."""
+        chosen = np.flatnonzero(columns["width"] == np.dtype(dtype).itemsize)
+        columns["start"][chosen] = np.arange(len(chosen)) * n_rows
+        return np.empty(len(chosen) * n_rows, dtype)
+
+    bins = Bins(
+        columns=columns,
+        edges=mapper.edges,
+        codes8=allocate(np.uint8),
+        codes16=allocate(np.uint16),
+        codes32=allocate(np.uint32),
+        sparse_rows=np.empty(0, np.uint32),
+        n_rows=n_rows,
+    )
     matrix = Matrix.of(numbers)
 
-    def encode(rows: tuple[int, int], features: tuple[int, int] = (0, len(columns))) -> None:
-        buffers = np.empty(_BLOCK), np.empty(_BLOCK, np.uint32)
-        _encode_dense(matrix, rulers, bins, rows, features, *buffers)
+    def encode(rows: tuple[int, int], features: tuple[int, int] = (0, n_columns)) -> None:
+        values = np.empty(_BLOCK_ROWS)
+        codes = np.empty(_BLOCK_ROWS, np.uint32)
+        _encode_dense(matrix, mapper, bins, rows, features, values, codes)
 
-    if len(rulers.edges) <= _CACHED_EDGES:
-        for_each_range(encode, n_rows, 2 * len(columns), n_threads)
-    else:  # The rulers do not fit the cache together.
-        list(
-            map_in_order(
-                lambda one: encode((0, n_rows), (one, one + 1)), range(len(columns)), n_threads
-            )
-        )
+    def encode_column(feature: int) -> None:
+        encode((0, n_rows), (feature, feature + 1))
+
+    if len(mapper.edges) <= _MAX_EDGES_IN_CACHE:
+        for_each_range(encode, n_rows, cost_per_row=2 * n_columns, n_threads=n_threads)
+    else:  # The edges of all columns do not fit in the cache together.
+        list(map_in_order(encode_column, range(n_columns), n_threads))
     return bins
 
 
-def _bin_sparse(numbers: Any, columns: NDArray[Any], rulers: Rulers, n_threads: int) -> Bins:
-    columns["start"], columns["stop"] = numbers.indptr[:-1], numbers.indptr[1:]
-    words, rows = np.empty(numbers.nnz + 1, np.uint32), numbers.indices.astype(np.uint32)
-    _encode_sparse(np.append(numbers.data, [0.0]), rulers, columns, words)
-    no_bytes, no_shorts = np.empty(0, np.uint8), np.empty(0, np.uint16)
-    return Bins(columns, rulers.edges, no_bytes, no_shorts, words, rows, numbers.shape[0])
+def _bin_sparse(numbers: sparse.csc_array, columns: Records, mapper: BinMapper) -> Bins:
+    columns["start"] = numbers.indptr[:-1]
+    columns["stop"] = numbers.indptr[1:]
+    codes = np.empty(numbers.nnz + 1, np.uint32)
+    _encode_sparse(np.append(numbers.data, [0.0]), mapper, columns, codes)
+    return Bins(
+        columns=columns,
+        edges=mapper.edges,
+        codes8=np.empty(0, np.uint8),
+        codes16=np.empty(0, np.uint16),
+        codes32=codes,
+        sparse_rows=numbers.indices.astype(np.uint32),
+        n_rows=numbers.shape[0],
+    )
 
 
 @inline
-def _convert(codes: Any, out: Any) -> None:
+def _copy_codes(codes: NDArray[np.unsignedinteger], out: NDArray[np.unsignedinteger]) -> None:
     for index in range(len(codes)):
         out[index] = codes[index]
 
@@ -125,131 +168,145 @@ def _convert(codes: Any, out: Any) -> None:
 @kernel
 def _encode_dense(
     matrix: Matrix,
-    rulers: Rulers,
+    mapper: BinMapper,
     bins: Bins,
     rows: tuple[int, int],
     features: tuple[int, int],
-    values: Any,
+    values: Floats,
     codes: Codes,
 ) -> None:
-    for first in range(rows[0], rows[1], _BLOCK):
-        size = min(_BLOCK, rows[1] - first)
+    """Write the codes of a range of rows and features. `values` and `codes` are scratch space."""
+    for start in range(rows[0], rows[1], _BLOCK_ROWS):
+        size = min(_BLOCK_ROWS, rows[1] - start)
         for feature in range(features[0], features[1]):
-            read_column(matrix, feature, first, values[:size])
-            measure(rulers, feature, values[:size], codes)
+            read_column(matrix, feature, start, values[:size])
+            transform(mapper, feature, values[:size], codes)
             column = bins.columns[feature]
-            if column.categorical:
-                levels = bins.edges[column.first_edge :]
+            if column.categorical:  # A category that has no bin of its own gets code 0.
+                categories = bins.edges[column.first_edge :]
                 for row in range(size):
-                    codes[row] *= levels[unsigned(max(codes[row], 1) - 1)] == values[row]
+                    codes[row] *= categories[unsigned(max(codes[row], 1) - 1)] == values[row]
             if column.width == 1:
-                _convert(codes[:size], bins.bytes[column.start + first :])
+                _copy_codes(codes[:size], bins.codes8[column.start + start :])
             elif column.width == 2:
-                _convert(codes[:size], bins.shorts[column.start + first :])
+                _copy_codes(codes[:size], bins.codes16[column.start + start :])
             else:
-                _convert(codes[:size], bins.words[column.start + first :])
+                _copy_codes(codes[:size], bins.codes32[column.start + start :])
 
 
 @kernel
-def _encode_sparse(values: Any, rulers: Rulers, columns: Any, words: Codes) -> None:
-    """`values` ends with a zero, which is measured for each column."""
+def _encode_sparse(values: Floats, mapper: BinMapper, columns: Records, codes: Codes) -> None:
+    """Write the codes of the stored values. A zero follows them, to find each `zero_code`."""
     for feature in range(len(columns)):
         column = columns[feature]
-        measure(rulers, feature, values[column.start : column.stop], words[column.start :])
-        measure(rulers, feature, values[-1:], words[-1:])
-        column.absent_code = words[-1]
+        transform(mapper, feature, values[column.start : column.stop], codes[column.start :])
+        transform(mapper, feature, values[-1:], codes[-1:])
+        column.zero_code = codes[-1]
 
 
 @inline
-def count_below(ascending: Any, value: Any) -> int:
-    """Binary search without branches."""
-    start, length = 0, len(ascending)
+def count_below(ascending: NDArray[np.number], value: float) -> int:
+    """As `np.searchsorted`, by a binary search without branches."""
+    start = 0
+    length = len(ascending)
     while length > 1:
         half = length >> 1
-        start = either(ascending[unsigned(start + half - 1)] < value, start + half, start)
+        start = select(ascending[unsigned(start + half - 1)] < value, start + half, start)
         length -= half
     return start + (length > 0 and ascending[start] < value)
 
 
 @inline
-def _pick(codes: Any, start: int, rows: Codes, out: Codes, offset: int, spacing: int) -> None:
-    whole = len(rows) & -4
-    for first in range(0, whole, 4):
-        for lane in range(4):
-            index = first + lane
-            out[unsigned(offset + index * spacing)] = item(codes, start + item(rows, index))
-    for index in range(whole, len(rows)):
-        out[unsigned(offset + index * spacing)] = item(codes, start + item(rows, index))
+def gather_codes(
+    bins: Bins, feature: int, rows: Codes, out: Codes, offset: int = 0, stride: int = 1
+) -> None:
+    """Write the codes of some rows in one column to `out[offset::stride]`."""
+    column = bins.columns[unsigned(feature)]
+    if column.width == 1:
+        _gather_dense(bins.codes8, column.start, rows, out, offset, stride)
+    elif column.width == 2:
+        _gather_dense(bins.codes16, column.start, rows, out, offset, stride)
+    elif column.width == 4:
+        _gather_dense(bins.codes32, column.start, rows, out, offset, stride)
+    else:
+        stored_rows = bins.sparse_rows[column.start : column.stop]
+        codes = bins.codes32[column.start :]
+        _gather_sparse(stored_rows, codes, column.zero_code, rows, out[offset:], stride)
 
 
 @inline
-def gather(
-    bins: Bins, feature: int, rows: Codes, out: Codes, offset: int = 0, spacing: int = 1
+def _gather_dense(
+    codes: NDArray[np.unsignedinteger],
+    start: int,
+    rows: Codes,
+    out: Codes,
+    offset: int,
+    stride: int,
 ) -> None:
-    """Write the codes of some rows in one column to `out[offset::spacing]`."""
-    column = bins.columns[unsigned(feature)]
-    if column.width == 1:
-        _pick(bins.bytes, column.start, rows, out, offset, spacing)
-    elif column.width == 2:
-        _pick(bins.shorts, column.start, rows, out, offset, spacing)
-    elif column.width == 4:
-        _pick(bins.words, column.start, rows, out, offset, spacing)
-    else:
-        present, codes = bins.sparse_rows[column.start : column.stop], bins.words[column.start :]
-        _gather_sparse(present, codes, column.absent_code, rows, out[offset:], spacing)
-
-
-@device_function
-def read_codes(bins: Bins, feature: int, first_row: int, out: Codes) -> None:
-    """Fill `out` with one column's codes, from a row on."""
-    column = bins.columns[feature]
-    if column.width == 1:
-        _convert(bins.bytes[column.start + first_row :][: len(out)], out)
-    elif column.width == 2:
-        _convert(bins.shorts[column.start + first_row :][: len(out)], out)
-    elif column.width == 4:
-        _convert(bins.words[column.start + first_row :][: len(out)], out)
-    else:
-        for index in range(len(out)):
-            out[index] = column.absent_code
-        present = bins.sparse_rows[column.start : column.stop]
-        for entry in range(
-            count_below(present, first_row), count_below(present, first_row + len(out))
-        ):
-            out[present[entry] - first_row] = bins.words[column.start + entry]
+    # The loop is unrolled by hand, since kernels are compiled without run-time unrolling.
+    unrolled_stop = len(rows) & -_UNROLL
+    for first in range(0, unrolled_stop, _UNROLL):
+        for step in range(_UNROLL):
+            index = first + step
+            row = load_item(rows, index)
+            out[unsigned(offset + index * stride)] = load_item(codes, start + row)
+    for index in range(unrolled_stop, len(rows)):
+        row = load_item(rows, index)
+        out[unsigned(offset + index * stride)] = load_item(codes, start + row)
 
 
 @device_function
 def _gather_sparse(
-    present: Codes, codes: Codes, absent_code: int, rows: Codes, out: Codes, spacing: int
+    stored_rows: Codes, codes: Codes, zero_code: int, rows: Codes, out: Codes, stride: int
 ) -> None:
-    """Merge the rows with the column's entries. Fast while `rows` ascends, as it mostly does."""
-    place, previous = 0, 0
+    """Find each row by a galloping search from the last, which is fast while `rows` ascends."""
+    entry = 0
+    previous_row = 0
     for index in range(len(rows)):
         row = rows[index]
-        if row < previous:
-            place = 0
-        if place < len(present) and present[place] < row:
-            reach = 1
-            while place + reach < len(present) and present[place + reach] < row:
-                reach *= 2
-            place += count_below(present[place : place + reach], row)
-        found = place < len(present) and present[place] == row
-        out[index * spacing], previous = codes[place] if found else absent_code, row
+        if row < previous_row:
+            entry = 0
+        if entry < len(stored_rows) and stored_rows[entry] < row:
+            step = 1
+            while entry + step < len(stored_rows) and stored_rows[entry + step] < row:
+                step *= 2
+            entry += count_below(stored_rows[entry : entry + step], row)
+        is_stored = entry < len(stored_rows) and stored_rows[entry] == row
+        out[index * stride] = codes[entry] if is_stored else zero_code
+        previous_row = row
+
+
+@device_function
+def read_codes(bins: Bins, feature: int, first_row: int, out: Codes) -> None:
+    """Fill `out` with one column's codes, from `first_row` on."""
+    column = bins.columns[feature]
+    if column.width == 1:
+        _copy_codes(bins.codes8[column.start + first_row :][: len(out)], out)
+    elif column.width == 2:
+        _copy_codes(bins.codes16[column.start + first_row :][: len(out)], out)
+    elif column.width == 4:
+        _copy_codes(bins.codes32[column.start + first_row :][: len(out)], out)
+    else:
+        for index in range(len(out)):
+            out[index] = column.zero_code
+        stored_rows = bins.sparse_rows[column.start : column.stop]
+        first_entry = count_below(stored_rows, first_row)
+        stop_entry = count_below(stored_rows, first_row + len(out))
+        for entry in range(first_entry, stop_entry):
+            out[stored_rows[entry] - first_row] = bins.codes32[column.start + entry]
 
 
 def codes_by_row(bins: Bins) -> Codes:
-    """Rows by columns, the columns padded to whole vectors."""
-    width = -(-len(bins.columns) // LANES) * LANES
-    codes = aligned(bins.n_rows * width, np.uint32)
-    _transpose(bins, np.arange(bins.n_rows, dtype=np.uint32), codes, width)
-    return codes.reshape(-1, width)
+    """All codes in row-major order, with each row padded to whole vectors."""
+    row_length = ceil_div(len(bins.columns), LANES) * LANES
+    codes = aligned(bins.n_rows * row_length, np.uint32)
+    _transpose(bins, np.arange(bins.n_rows, dtype=np.uint32), codes, row_length)
+    return codes.reshape(-1, row_length)
 
 
 @kernel
-def _transpose(bins: Bins, rows: Codes, codes: Codes, width: int) -> None:
-    for first in range(0, len(rows), _BLOCK):
+def _transpose(bins: Bins, rows: Codes, codes: Codes, row_length: int) -> None:
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block = rows[start : start + _BLOCK_ROWS]
         for feature in range(len(bins.columns)):
-            gather(
-                bins, feature, rows[first : first + _BLOCK], codes, first * width + feature, width
-            )
+            gather_codes(bins, feature, block, codes, start * row_length + feature, row_length)

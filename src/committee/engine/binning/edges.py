@@ -1,182 +1,244 @@
-"""Where to cut each column into bins."""
+"""Choose the edges of each numeric column's bins."""
 
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices, Integers
 from committee.engine.runtime.jit import device_function, inline, kernel, unsigned
-from committee.engine.runtime.matrix import Matrix, read_cell
+from committee.engine.runtime.matrix import Matrix, read_value
 from committee.engine.runtime.threads import map_in_order
 
+DenseOrSparse: TypeAlias = NDArray[np.floating] | sparse.sparray | sparse.spmatrix
+
 _SAMPLE_ROWS = 100_000
-_CELLS_PER_THREAD = 30_000
-_FEW_BINS = 32
-_BATCH_CELLS = 1 << 19
+_MAX_UNSAMPLED_ROWS = 3 * _SAMPLE_ROWS
+_MIN_FRACTION_OF_BINS = 0.9  # A column that fills fewer bins from a sample is binned in full.
+_VALUES_PER_THREAD = 30_000
+_VALUES_PER_BATCH = 1 << 19
+_BLOCK_ROWS = 256  # So many rows stay in cache while all their columns are copied.
+_MIN_BINS = 32  # A short column may always have this many.
+_MAX_DISTINCT_FRACTION = 0.8  # A column with more distinct values per row counts as continuous.
+_ROUNDING_TOLERANCE = 1e-9
+
+
+class _SortedColumns(NamedTuple):
+    """The sorted values of several columns, concatenated."""
+
+    values: Floats
+    weights: Floats  # It is empty if all values weigh 1.
+    starts: Indices  # Where each column begins, and then where the last ends.
 
 
 def find_edges(
-    numbers: Any,
-    columns: NDArray[np.intp],
+    numbers: DenseOrSparse,
+    columns: Indices,
     weight: Floats | None,
     max_bins: int | None,
     between: bool,
-    bin_rows: int,
+    min_bin_rows: int,
     n_threads: int,
 ) -> list[Floats]:
-    """Each column's upper bin edges: one a distinct value, or `max_bins` of like weight.
+    """The upper edges of the bins of each of the given columns.
 
-    Edges are the bins' largest values, or with `between` the midpoints between neighbouring bins
-    and then infinity. Where `max_bins` is set, bins are not made much smaller than `bin_rows`.
+    Without `max_bins`, every distinct value has a bin. With it, there are at most that many bins,
+    of nearly equal weight and not much smaller than `min_bin_rows`. An edge is the largest value
+    in its bin or, with `between`, the midpoint to the next bin; the last edge is then infinity.
     """
-    n_rows, sort = numbers.shape[0], _sort_sparse if sparse.issparse(numbers) else _sort_dense
-    most_bins, least_rows = (max_bins, bin_rows) if max_bins else (n_rows + 1, 0)
+    n_rows = numbers.shape[0]
+    is_sparse = sparse.issparse(numbers)
+    sort = _sort_sparse if is_sparse else _sort_dense
+    bin_limit = max_bins or n_rows + 1
+    if not max_bins:
+        weight = None
+        min_bin_rows = 0
 
-    def cut(rows: NDArray[np.intp], batch: NDArray[np.intp]) -> list[Floats]:
-        values, weights, starts = sort(numbers, rows, batch, weight if max_bins else None)
-        n_edges, masses = np.empty(len(batch), np.int64), np.empty(np.diff(starts).max())
-        _cut_columns(values, weights, starts, most_bins, least_rows, between, masses, n_edges)
-        spans = zip(starts.tolist(), n_edges.tolist(), strict=False)
-        return [values[start : start + size].copy() for start, size in spans]
+    def edges_of_batch(rows: Indices, batch: Indices) -> list[Floats]:
+        data = sort(numbers, rows, batch, weight)
+        n_edges = np.empty(len(batch), np.int64)
+        value_weights = np.empty(np.diff(data.starts).max())
+        _write_edges(data, bin_limit, min_bin_rows, between, value_weights, n_edges)
+        spans = zip(data.starts[:-1].tolist(), n_edges.tolist(), strict=True)
+        return [data.values[start : start + size].copy() for start, size in spans]
 
-    def cut_all(rows: NDArray[np.intp], chosen: NDArray[np.intp]) -> list[Floats]:
-        n_cells = numbers.nnz if sparse.issparse(numbers) else len(rows) * len(chosen)
-        n_workers = min(n_threads, 1 + n_cells // _CELLS_PER_THREAD)
-        n_batches = min(len(chosen), max(n_workers, n_cells // _BATCH_CELLS))
+    def edges_of(rows: Indices, chosen: Indices) -> list[Floats]:
+        n_values = numbers.size if is_sparse else len(rows) * len(chosen)
+        n_workers = min(n_threads, 1 + n_values // _VALUES_PER_THREAD)
+        n_batches = min(len(chosen), max(n_workers, n_values // _VALUES_PER_BATCH))
         batches = np.array_split(chosen, n_batches) if n_batches else []
-        return list(chain.from_iterable(map_in_order(partial(cut, rows), batches, n_workers)))
+        results = map_in_order(partial(edges_of_batch, rows), batches, n_workers)
+        return list(chain.from_iterable(results))
 
-    if max_bins is None or n_rows <= 3 * _SAMPLE_ROWS or sparse.issparse(numbers):
-        return cut_all(np.arange(n_rows), columns)
+    if max_bins is None or n_rows <= _MAX_UNSAMPLED_ROWS or is_sparse:
+        return edges_of(np.arange(n_rows), columns)
     sample = np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False))
-    edges = cut_all(sample, columns)
+    edges = edges_of(sample, columns)
     # A column with bins to spare may have rare values that the sample missed.
-    roomy = np.flatnonzero([len(own) < 0.9 * max_bins for own in edges])
-    for place, own in zip(roomy, cut_all(np.arange(n_rows), columns[roomy]), strict=True):
-        edges[place] = own
+    redone = np.flatnonzero([len(each) < _MIN_FRACTION_OF_BINS * max_bins for each in edges])
+    for index, exact in zip(redone, edges_of(np.arange(n_rows), columns[redone]), strict=True):
+        edges[index] = exact
     return edges
 
 
-def _sort_dense(numbers: Any, rows: Any, columns: Any, weight: Floats | None) -> tuple[Any, ...]:
-    """The columns' sorted values end to end, their weights (or none), and where each begins."""
+def _sort_dense(
+    numbers: NDArray[np.floating], rows: Indices, columns: Indices, weight: Floats | None
+) -> _SortedColumns:
     values = np.empty((len(columns), len(rows)))
-    _gather(Matrix.of(numbers), rows, columns, values)
+    _copy_columns(Matrix.of(numbers), rows, columns, values)
     weights = np.empty(0) if weight is None else weight[rows][values.argsort(axis=1)]
     values.sort(axis=1)
-    return values.ravel(), weights.ravel(), np.arange(len(columns) + 1) * len(rows)
+    return _SortedColumns(values.ravel(), weights.ravel(), np.arange(len(columns) + 1) * len(rows))
 
 
-def _sort_sparse(numbers: Any, rows: Any, columns: Any, weight: Floats | None) -> tuple[Any, ...]:
-    """As `_sort_dense`, with one zero a column standing for all the absent entries."""
-    part = numbers[:, columns]
+def _sort_sparse(
+    numbers: sparse.csc_array, rows: Indices, columns: Indices, weight: Floats | None
+) -> _SortedColumns:
+    """One zero in each column stands for all that are not stored, and has their total weight."""
+    chosen = numbers[:, columns]
     weight = np.ones(len(rows)) if weight is None else weight
-    sizes = np.diff(part.indptr)
-    owners = np.repeat(np.arange(len(columns)), sizes)
-    weights = weight[part.indices]
-    gappy = np.flatnonzero(sizes < len(rows))
-    absent = weight.sum() - np.bincount(owners, weights, len(columns))[gappy]
-    owners = np.concatenate([owners, gappy])
-    values = np.concatenate([part.data, np.zeros(len(gappy))])
-    order = np.lexsort((values, owners))
-    starts = np.searchsorted(owners[order], np.arange(len(columns) + 1))
-    return values[order], np.concatenate([weights, absent])[order], starts
+    n_stored = np.diff(chosen.indptr)
+    stored_columns = np.repeat(np.arange(len(columns)), n_stored)
+    stored_weights = weight[chosen.indices]
+    with_zeros = np.flatnonzero(n_stored < len(rows))
+    column_weights = np.bincount(stored_columns, stored_weights, len(columns))
+    zero_weights = weight.sum() - column_weights[with_zeros]
+
+    column_of_value = np.concatenate([stored_columns, with_zeros])
+    values = np.concatenate([chosen.data, np.zeros(len(with_zeros))])
+    weights = np.concatenate([stored_weights, zero_weights])
+    order = np.lexsort((values, column_of_value))
+    starts = np.searchsorted(column_of_value[order], np.arange(len(columns) + 1))
+    return _SortedColumns(values[order], weights[order], starts)
 
 
 @kernel
-def _gather(matrix: Matrix, rows: Any, columns: Any, out: Floats) -> None:
-    for start in range(0, len(rows), 256):  # A block of rows stays in cache for all the columns.
-        block = rows[start : start + 256]
-        for place in range(len(columns)):
-            column, line = columns[place], out[place, start:]
+def _copy_columns(matrix: Matrix, rows: Indices, columns: Indices, out: Floats) -> None:
+    """Fill each row of `out` with one column's values."""
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block = rows[start : start + _BLOCK_ROWS]
+        for position in range(len(columns)):
+            column = columns[position]
+            target = out[position, start:]
             for index in range(len(block)):
-                line[index] = read_cell(matrix, block[index], column)
+                target[index] = read_value(matrix, block[index], column)
 
 
 @inline
 def midpoint(low: float, high: float) -> float:
-    """A threshold that `low` does not exceed and `high` does, even at the ends of the floats."""
+    """A threshold with `low <= threshold < high`, even for adjacent or infinite floats."""
     middle = low / 2 + high / 2
     return middle if low <= middle < high else low
 
 
 @kernel
-def _cut_columns(
-    values: Floats,
-    weights: Floats,
-    starts: Any,
-    most_bins: int,
-    bin_rows: int,
+def _write_edges(
+    data: _SortedColumns,
+    bin_limit: int,
+    min_bin_rows: int,
     between: bool,
-    masses: Floats,
-    n_edges: Any,
+    value_weights: Floats,
+    n_edges: Integers,
 ) -> None:
-    """Overwrite the start of each column's sorted values with its edges."""
+    """Overwrite the start of each column's sorted values with its edges, and set `n_edges`.
+
+    `value_weights` is scratch space, for the weight of each distinct value of a column.
+    """
     for column in range(len(n_edges)):
-        own = values[starts[column] : starts[column + 1]]
-        max_bins = _bins_worth_having(own, most_bins, bin_rows)
-        n_distinct = _merge_repeats(own, weights[starts[column] :], masses)
-        quota = _quota(masses[:n_distinct], max_bins) if n_distinct > max_bins else 0.0
-        count, filled = 0, 0.0
-        if n_distinct and not (quota or between):  # The values are their own edges.
+        start = data.starts[column]
+        values = data.values[start : data.starts[column + 1]]
+        max_bins = _useful_bins(values, bin_limit, min_bin_rows)
+        n_distinct = _merge_duplicates(values, data.weights[start:], value_weights)
+        target = 0.0  # With a target weight of 0, every value gets a bin.
+        if n_distinct > max_bins:
+            target = _target_bin_weight(value_weights[:n_distinct], max_bins)
+        count = 0
+        filled = 0.0
+        if n_distinct and not (target or between):  # The values are their own edges already.
             count = n_distinct - 1
         for index in range(count, n_distinct - 1):
-            filled += min(masses[index], quota)
-            # A value that fills a bin by itself is kept apart from the one before it, too.
-            alone = masses[index] >= quota or masses[index + 1] >= quota
-            if (alone or filled >= quota * (1 - 1e-9)) and count < max_bins - 1:
-                own[count] = midpoint(own[index], own[index + 1]) if between else own[index]
-                count, filled = count + 1, 0.0 if alone else filled - quota
-        own[count] = np.inf if between or not n_distinct else own[n_distinct - 1]
+            filled += min(value_weights[index], target)
+            # A value that fills a bin by itself is kept apart from both of its neighbours.
+            is_isolated = value_weights[index] >= target or value_weights[index + 1] >= target
+            is_full = filled >= target * (1 - _ROUNDING_TOLERANCE)
+            if (is_isolated or is_full) and count < max_bins - 1:
+                value = values[index]
+                values[count] = midpoint(value, values[index + 1]) if between else value
+                count += 1
+                filled = 0.0 if is_isolated else filled - target
+        values[count] = np.inf if between or not n_distinct else values[n_distinct - 1]
         n_edges[column] = count + 1
 
 
 @device_function
-def _bins_worth_having(values: Floats, most_bins: int, bin_rows: int) -> int:
-    """Fewer bins for a short continuous column. One of a few repeated values keeps a bin for each.
+def _useful_bins(values: Floats, bin_limit: int, min_bin_rows: int) -> int:
+    """Lower the limit for a short continuous column, so that its bins have about `min_bin_rows`.
 
-    Zeros are left out, as they are in a sparse column.
+    A column of a few repeated values keeps a bin for each. Zeros are not counted, so that a dense
+    column gets the same bins as a sparse one.
     """
-    n_rows = n_distinct = n_spread = 0
-    for index in range(1, len(values) if bin_rows > 1 else 0):
-        counts = values[index] != 0 and values[index] == values[index]
-        n_rows += counts
-        n_distinct += counts & (values[index - 1] < values[index])
-        n_spread += counts & (values[max(index - bin_rows, 0)] < values[index])
-    if n_distinct < most_bins and n_distinct <= 0.8 * n_rows:
-        return most_bins
-    return min(most_bins, max(n_spread // bin_rows + 3, _FEW_BINS))
+    if min_bin_rows <= 1:
+        return bin_limit
+    n_rows = 0
+    n_distinct = 0
+    n_binnable = 0  # It counts at most `min_bin_rows` rows of any one value.
+    for index in range(1, len(values)):
+        is_counted = values[index] != 0 and values[index] == values[index]
+        n_rows += is_counted
+        n_distinct += is_counted & (values[index - 1] < values[index])
+        n_binnable += is_counted & (values[max(index - min_bin_rows, 0)] < values[index])
+    if n_distinct < bin_limit and n_distinct <= _MAX_DISTINCT_FRACTION * n_rows:
+        return bin_limit
+    # The three more are for the first value, for zero, and for the rows that the division drops.
+    return min(bin_limit, max(n_binnable // min_bin_rows + 3, _MIN_BINS))
 
 
 @device_function
-def _merge_repeats(values: Floats, weights: Floats, masses: Floats) -> int:
-    """Keep each value once, with its total weight in `masses`; NaN sorts last and is dropped."""
-    place, previous, mass = -1, np.nan, 0.0
+def _merge_duplicates(values: Floats, weights: Floats, value_weights: Floats) -> int:
+    """Keep each sorted value once, with its total weight, and return how many are left.
+
+    NaN sorts last and is dropped.
+    """
+    last = -1
+    previous = np.nan
+    total = 0.0
     for index in range(len(values)):
         value = values[index]
         if value != value:
             break
-        place += value != previous
-        mass = (mass if value == previous else 0.0) + (weights[index] if len(weights) else 1.0)
-        values[unsigned(place)], masses[unsigned(place)], previous = value, mass, value
-    return place + 1
+        last += value != previous
+        total = (total if value == previous else 0.0) + (weights[index] if len(weights) else 1.0)
+        values[unsigned(last)] = value
+        value_weights[unsigned(last)] = total
+        previous = value
+    return last + 1
 
 
 @device_function
-def _quota(masses: Floats, max_bins: int) -> float:
-    """The weight of a bin, once each frequent value has one and has cut another short."""
-    quota, n_frequent = np.inf, -1
+def _target_bin_weight(value_weights: Floats, max_bins: int) -> float:
+    """The weight that an ordinary bin should have.
+
+    A value of at least that weight is *heavy*. It takes a bin of its own, and ends the bin before
+    it early. The other values share the remaining bins, which lowers the target and may make more
+    values heavy, so this repeats until nothing changes.
+    """
+    target = np.inf
+    n_heavy_before = -1
     while True:
-        light, count, n_runs, after_light = 0.0, 0, 0, False
-        for mass in masses:
-            frequent = mass >= quota
-            light += 0.0 if frequent else mass
-            count += frequent
-            n_runs += frequent & after_light
-            after_light = not frequent
-        if count == n_frequent or count + n_runs >= max_bins:
-            return quota
-        quota, n_frequent = min(quota, light / (max_bins - count - n_runs)), count
+        light_weight = 0.0
+        n_heavy = 0
+        n_ended_early = 0
+        follows_light = False
+        for weight in value_weights:
+            is_heavy = weight >= target
+            light_weight += 0.0 if is_heavy else weight
+            n_heavy += is_heavy
+            n_ended_early += is_heavy & follows_light
+            follows_light = not is_heavy
+        if n_heavy == n_heavy_before or n_heavy + n_ended_early >= max_bins:
+            return target
+        target = min(target, light_weight / (max_bins - n_heavy - n_ended_early))
+        n_heavy_before = n_heavy

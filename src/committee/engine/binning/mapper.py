@@ -1,19 +1,29 @@
-"""Numbers to codes: 0 for NaN, otherwise one more than the count of a column's edges below.
+"""Map numbers to bin codes: 0 for NaN, otherwise 1 plus the count of the column's edges below.
 
-An even grid over each column's range says which edges a value can lie among, so that most columns
-need one comparison a value, not a whole binary search.
+An even grid of *slots* covers each column's range, and says which edges a value can lie among. So
+most columns need one comparison for each value, not a whole binary search.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.engine.runtime.arrays import Codes, Floats, Integers, Records
 from committee.engine.runtime.intrinsics import bit_length
-from committee.engine.runtime.jit import as_code, as_int32, device_function, inline, kernel, signed
+from committee.engine.runtime.jit import (
+    as_int32,
+    as_uint32,
+    device_function,
+    inline,
+    kernel,
+    signed,
+)
 
-_SLOTS_PER_EDGE, _MANY_SLOTS = 8, 4096  # Long rulers get a slot an edge.
-_RULER = np.dtype(
+_SLOTS_PER_EDGE = 8
+_MAX_SLOTS = 4096  # A column with more edges than this gets one slot for each edge.
+_MARGIN_SLOTS = 2  # A grid has so many at each end, beyond the range that it covers.
+_GRID = np.dtype(
     [
         ("origin", "f8"),
         ("slots_per_unit", "f8"),
@@ -21,72 +31,89 @@ _RULER = np.dtype(
         ("n_slots", "i8"),
         ("first_edge", "i8"),
         ("n_edges", "i8"),
-        ("first_step", "i8"),  # of the binary search that follows the grid
+        ("first_step", "i8"),  # The first step of the binary search among one slot's edges.
     ]
 )
 
 
-class Rulers(NamedTuple):
-    """One ruler a column. Values beyond a ruler's last edge get that edge's code."""
+class BinMapper(NamedTuple):
+    """The edges of all columns, with their grids. A value above the last edge gets its code."""
 
-    columns: NDArray[Any]
-    edges: NDArray[np.float64]  # ascending within a column, which has at least one
-    slots: NDArray[np.uint32]  # edges that lie in earlier slots
+    columns: Records  # One _GRID for each.
+    edges: Floats  # They ascend within a column, and each column has at least one.
+    slots: Codes  # For each slot, the number of its column's edges that lie in earlier slots.
 
     @classmethod
-    def of(cls, edges: NDArray[np.float64], n_edges: NDArray[np.int64]) -> "Rulers":
-        columns = np.zeros(len(n_edges), _RULER)
-        n_slots = np.minimum(_SLOTS_PER_EDGE * n_edges, np.maximum(n_edges, _MANY_SLOTS))
-        columns["n_edges"], columns["first_edge"] = n_edges, np.cumsum(n_edges) - n_edges
-        columns["n_slots"], columns["first_slot"] = n_slots, np.cumsum(n_slots) - n_slots
-        rulers = cls(columns, edges, np.zeros(n_slots.sum(), np.uint32))
-        _draw_grids(rulers)
-        return rulers
+    def from_edges(cls, edges: Floats, n_edges: Integers) -> Self:
+        """Make a mapper from the concatenated edges and each column's number of them."""
+        n_slots = np.minimum(_SLOTS_PER_EDGE * n_edges, np.maximum(n_edges, _MAX_SLOTS))
+        columns = np.zeros(len(n_edges), _GRID)
+        columns["n_edges"] = n_edges
+        columns["first_edge"] = np.cumsum(n_edges) - n_edges
+        columns["n_slots"] = n_slots
+        columns["first_slot"] = np.cumsum(n_slots) - n_slots
+        mapper = cls(columns, edges, np.zeros(n_slots.sum(), np.uint32))
+        _build_grids(mapper)
+        return mapper
 
 
 @inline
-def _slot(origin: float, slots_per_unit: float, last_slot: float, value: float) -> int:
-    place = (value - origin) * slots_per_unit
-    place = place if place > 0 else 0.0
-    return as_int32(place if place < last_slot else last_slot)
+def _slot_of(origin: float, slots_per_unit: float, last_slot: float, value: float) -> int:
+    """The slot of a value, clipped to the grid. NaN gets slot 0."""
+    position = (value - origin) * slots_per_unit
+    position = position if position > 0 else 0.0
+    return as_int32(position if position < last_slot else last_slot)
 
 
 @kernel
-def _draw_grids(rulers: Rulers) -> None:
-    for ruler in rulers.columns:
-        edges = rulers.edges[ruler.first_edge :][: ruler.n_edges]
-        slots = rulers.slots[ruler.first_slot :][: ruler.n_slots]
+def _build_grids(mapper: BinMapper) -> None:
+    for grid in mapper.columns:
+        edges = mapper.edges[grid.first_edge :][: grid.n_edges]
+        slots = mapper.slots[grid.first_slot :][: grid.n_slots]
         # The outermost edges are left out of the range: they may be infinite, or far outliers.
-        low, high = edges[min(1, len(edges) - 1)], edges[max(0, len(edges) - 2)]
-        ruler.origin, ruler.slots_per_unit = low, 1.0
-        if low < high and 0 < (len(slots) - 4) / (high - low) < np.inf:
-            ruler.slots_per_unit = (len(slots) - 4) / (high - low)
-            ruler.origin = low - 2 / ruler.slots_per_unit
+        low = edges[min(1, len(edges) - 1)]
+        high = edges[max(0, len(edges) - 2)]
+        n_inner_slots = len(slots) - 2 * _MARGIN_SLOTS
+        grid.origin = low
+        grid.slots_per_unit = 1.0
+        if low < high and 0 < n_inner_slots / (high - low) < np.inf:
+            grid.slots_per_unit = n_inner_slots / (high - low)
+            grid.origin = low - _MARGIN_SLOTS / grid.slots_per_unit
         for edge in edges[:-1]:
-            slots[_slot(ruler.origin, ruler.slots_per_unit, len(slots) - 1.0, edge)] += 1
-        before, crowd = 0, 0
+            slots[_slot_of(grid.origin, grid.slots_per_unit, len(slots) - 1.0, edge)] += 1
+        n_before = 0
+        max_in_slot = 0
         for slot in range(len(slots)):
-            inside = signed(slots[slot])
-            slots[slot], before, crowd = before, before + inside, max(crowd, inside)
-        ruler.first_step = (1 << bit_length(crowd)) >> 1
+            n_in_slot = signed(slots[slot])
+            slots[slot] = n_before
+            n_before += n_in_slot
+            max_in_slot = max(max_in_slot, n_in_slot)
+        grid.first_step = (1 << bit_length(max_in_slot)) >> 1
 
 
 @device_function
-def measure(rulers: Rulers, column: int, values: Any, codes: NDArray[np.uint32]) -> None:
-    """Write each value's code. One pass a step keeps many searches in flight."""
-    ruler = rulers.columns[column]
-    edges, slots = rulers.edges[ruler.first_edge :], rulers.slots[ruler.first_slot :]
-    origin, slots_per_unit, last_slot = ruler.origin, ruler.slots_per_unit, ruler.n_slots - 1.0
-    last_edge = as_code(ruler.n_edges - 1)
+def transform(mapper: BinMapper, column: int, values: NDArray[np.floating], codes: Codes) -> None:
+    """Write the code of each of a column's values.
+
+    Each step is a pass over all the values, so that the processor overlaps many searches.
+    """
+    grid = mapper.columns[column]
+    edges = mapper.edges[grid.first_edge :]
+    slots = mapper.slots[grid.first_slot :]
+    origin = grid.origin
+    slots_per_unit = grid.slots_per_unit
+    last_slot = grid.n_slots - 1.0
+    last_edge = as_uint32(grid.n_edges - 1)
     for index in range(len(values)):
-        codes[index] = _slot(origin, slots_per_unit, last_slot, values[index])
+        codes[index] = _slot_of(origin, slots_per_unit, last_slot, values[index])
     for index in range(len(values)):
         codes[index] = slots[codes[index]]
-    stride = as_code(ruler.first_step)
-    while stride:
+    step = as_uint32(grid.first_step)
+    while step:
         for index in range(len(values)):
-            probe = min(as_code(codes[index] + stride - 1), last_edge)
-            codes[index] += stride * (values[index] > edges[probe])
-        stride = as_code(stride >> 1)
+            probe = min(as_uint32(codes[index] + step - 1), last_edge)
+            codes[index] += step * (values[index] > edges[probe])
+        step = as_uint32(step >> 1)
     for index in range(len(values)):
-        codes[index] = (min(codes[index], last_edge) + 1) * (values[index] == values[index])
+        is_present = values[index] == values[index]
+        codes[index] = (min(codes[index], last_edge) + 1) * is_present

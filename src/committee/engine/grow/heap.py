@@ -1,30 +1,39 @@
-"""A queue of records, the highest `priority` first. The array's last item is spare."""
+"""A binary max-heap of records, ordered by their `priority` field, for best-first growth.
 
-from typing import Any
+The heap is the start of an array, and the caller keeps its size. The array's last item is scratch
+space, since a kernel cannot hold a copy of a record anywhere else.
+"""
 
+from committee.engine.runtime.arrays import Records
 from committee.engine.runtime.jit import device_function
 
 
 @device_function
-def lift(heap: Any, place: int) -> None:
-    """Take in the record just written at `place`, the end of the queue."""
-    heap[-1] = heap[place]
-    while place and heap[(place - 1) // 2].priority < heap[-1].priority:
-        heap[place] = heap[(place - 1) // 2]
-        place = (place - 1) // 2
-    heap[place] = heap[-1]
+def heap_push(heap: Records, position: int) -> None:
+    """Take in the record that was just written at `position`, directly behind the heap."""
+    heap[-1] = heap[position]
+    while position:
+        parent = (position - 1) // 2
+        if not heap[parent].priority < heap[-1].priority:
+            break
+        heap[position] = heap[parent]
+        position = parent
+    heap[position] = heap[-1]
 
 
 @device_function
-def retire(heap: Any, last: int) -> None:
-    """Move the first record to `last`, the end of the queue, and order the others."""
+def heap_pop(heap: Records, last: int) -> None:
+    """Move the top record to `last`, the heap's last position, and leave a heap before it."""
     heap[-1] = heap[last]
     heap[last] = heap[0]
-    place, child = 0, 1
+    position = 0
+    child = 1
     while child < last:
-        child += child + 1 < last and heap[child + 1].priority > heap[child].priority
+        if child + 1 < last:
+            child += heap[child + 1].priority > heap[child].priority
         if heap[child].priority <= heap[-1].priority:
             break
-        heap[place] = heap[child]
-        place, child = child, 2 * child + 1
-    heap[place] = heap[-1]
+        heap[position] = heap[child]
+        position = child
+        child = 2 * child + 1
+    heap[position] = heap[-1]

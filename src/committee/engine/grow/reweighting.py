@@ -1,61 +1,72 @@
-"""The rows' weights in AdaBoost and LogitBoost, updated in place by the current `Team`.
+"""The row weights of AdaBoost and LogitBoost, updated in place by the current `Team`.
 
-Arrays are padded to whole vectors with rows of weight zero; the attributes are views without them.
+The kernels' arrays are padded to whole vectors with rows of weight zero. The public attributes are
+views without the padding.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.barrier import Barrier, wait
 from committee.engine.runtime.jit import aligned, device_function, inline, kernel
-from committee.engine.runtime.matrix import frozen
-from committee.engine.runtime.row_blocks import BLOCK, own_rows, room_for_sums, sum_blocks, team_sum
+from committee.engine.runtime.matrix import read_only
+from committee.engine.runtime.row_blocks import (
+    ROW_BLOCK,
+    room_for_sums,
+    sum_blocks,
+    team_sum,
+    thread_rows,
+)
 from committee.engine.runtime.simd import (
     LANES,
     absolute,
-    larger,
+    broadcast,
     load,
-    load_within,
+    load_masked,
+    maximum,
     padded,
-    spread,
+    reduce_sum,
     store,
-    total,
     where,
 )
 from committee.engine.runtime.simd_math import exp, log, to_floats
-from committee.engine.runtime.team import Gate, meet, share, size_of, team_gate
+from committee.engine.runtime.team import current_team, run_task, team_size
 
-Labels = NDArray[np.int32]
+ClassCodes = NDArray[np.int32]
 
-# No weight underflows: a row at zero could never matter again, and denormal numbers are slow.
-_LOWEST_EXPONENT = -300.0
-_LIGHTEST = float(np.exp(_LOWEST_EXPONENT))
-_LARGEST_RESPONSE = 3.0
-_NO_PREDICTIONS = frozen(np.empty(0))
+# No weight may underflow: a row at zero could never matter again, and subnormal numbers are slow.
+_MIN_EXPONENT = -300.0
+_MIN_WEIGHT = float(np.exp(_MIN_EXPONENT))
+_MAX_RESPONSE = 3.0  # This is z_max in Friedman, Hastie and Tibshirani's LogitBoost.
+_NO_PREDICTIONS = read_only(np.empty(0))
 
 
-def _padded(items: Any, dtype: Any) -> NDArray[Any]:
-    array = aligned(padded(len(items)), dtype)
-    array[: len(items)] = items
+def _padded_copy(values: NDArray[np.number], dtype: DTypeLike) -> NDArray:
+    array = aligned(padded(len(values)), dtype)
+    array[: len(values)] = values
     return array
 
 
-def _padded_shares(n_rows: int, weight: Floats | None) -> Floats:
-    shares = _padded(np.ones(n_rows) if weight is None else weight / weight.max(), np.float64)
-    shares /= shares.sum()
-    return shares
+def _normalised_weights(n_rows: int, weight: Floats | None) -> Floats:
+    """Padded weights that sum to 1."""
+    # Dividing by the maximum first keeps the sum from overflowing.
+    scaled = np.ones(n_rows) if weight is None else weight / weight.max()
+    normalised = _padded_copy(scaled, np.float64)
+    normalised /= normalised.sum()
+    return normalised
 
 
-def _one_a_row(outputs: NDArray[Any], n_rows: int) -> Floats:
-    """A member's outputs for a kernel, which would not notice too few or too many."""
-    if outputs.shape != (n_rows,):
+def _checked_predictions(predictions: NDArray[np.number], n_rows: int) -> Floats:
+    """A member's predictions for a kernel, which would not notice too few or too many."""
+    if predictions.shape != (n_rows,):
         raise ValueError(
-            f"A member predicted an array of shape {outputs.shape} for {n_rows} rows. "
+            f"A member predicted an array of shape {predictions.shape} for {n_rows} rows. "
             "Its predict must return one value a row."
         )
-    return frozen(outputs, np.float64)
+    return read_only(predictions, np.float64)
 
 
 @inline
@@ -64,203 +75,240 @@ def _rescale(weight: Floats, start: int, stop: int, factor: float) -> None:
         store(weight, row, load(weight, row) * factor)
 
 
-class _Rows(NamedTuple):
+# AdaBoost
+
+
+class _AdaBoostState(NamedTuple):
     n_rows: int
-    labels: Labels
+    labels: ClassCodes
     weight: Floats
     loss: Floats
-    sums: Floats
+    block_sums: Floats
 
 
 class AdaptiveWeights:
     """AdaBoost's row `weight`, which sums to 1, and the current member's `loss` on each row."""
 
-    def __init__(self, n_rows: int, weight: Floats | None, labels: Labels | None = None) -> None:
-        shares, loss = _padded_shares(n_rows, weight), aligned(padded(n_rows), np.float64)
-        codes = _padded([] if labels is None else labels, np.int32)
-        self._rows = _Rows(n_rows, codes, shares, loss, room_for_sums(n_rows, 1))
-        self.weight, self.loss = shares[:n_rows], loss[:n_rows]
+    def __init__(
+        self, n_rows: int, weight: Floats | None, labels: ClassCodes | None = None
+    ) -> None:
+        self._state = _AdaBoostState(
+            n_rows=n_rows,
+            labels=_padded_copy(np.empty(0) if labels is None else labels, np.int32),
+            weight=_normalised_weights(n_rows, weight),
+            loss=aligned(padded(n_rows), np.float64),
+            block_sums=room_for_sums(n_rows, 1),
+        )
+        self.weight = self._state.weight[:n_rows]
+        self.loss = self._state.loss[:n_rows]
 
-    def error(self, predicted: NDArray[Any] | None = None) -> float:
-        """The weighted mean of the losses, which `predicted` classes first set to 0 or 1."""
-        given = _NO_PREDICTIONS if predicted is None else _one_a_row(predicted, len(self.loss))
-        return _error(team_gate()[0], self._rows, given)
+    def error(self, predicted: NDArray[np.number] | None = None) -> float:
+        """The weighted mean of `loss`. With `predicted` classes, that is first set to 0 or 1."""
+        if predicted is None:
+            y_pred = _NO_PREDICTIONS
+        else:
+            y_pred = _checked_predictions(predicted, self._state.n_rows)
+        return current_team().run(_weighted_error, self._state, y_pred)
 
     def update(self, alpha: float) -> None:
         """Multiply each weight by exp(alpha * loss), and normalise."""
-        _reweight(team_gate()[0], self._rows, float(alpha))
+        current_team().run(_reweight, self._state, float(alpha))
 
 
 @kernel
-def _error(gate: Gate, rows: _Rows, predicted: Floats) -> float:
-    share(gate, _weigh_losses, (rows, predicted))
-    return sum_blocks(rows.sums, 0)
+def _weighted_error(barrier: Barrier, thread: int, state: _AdaBoostState, y_pred: Floats) -> float:
+    run_task(barrier, thread, _weighted_error_task, (state, y_pred))
+    return sum_blocks(state.block_sums, 0)
 
 
 @device_function
-def _weigh_losses(gate: Gate, thread: int, task: tuple[_Rows, Floats]) -> None:
-    rows, predicted = task
-    start, stop = own_rows(gate, thread, rows.n_rows)
-    for first in range(start, stop, BLOCK):
-        error = spread(0.0)
-        for row in range(first, min(first + BLOCK, stop), LANES):
-            if len(predicted):
-                right = load_within(predicted, row) == to_floats(load(rows.labels, row))
-                store(rows.loss, row, where(right, 0.0, 1.0))
-            error += load(rows.weight, row) * load(rows.loss, row)
-        rows.sums[first // BLOCK, 0] = total(error)
+def _weighted_error_task(
+    barrier: Barrier, thread: int, inputs: tuple[_AdaBoostState, Floats]
+) -> None:
+    state, y_pred = inputs
+    start, stop = thread_rows(barrier, thread, state.n_rows)
+    for block_start in range(start, stop, ROW_BLOCK):
+        error = broadcast(0.0)
+        for row in range(block_start, min(block_start + ROW_BLOCK, stop), LANES):
+            if len(y_pred):
+                is_correct = load_masked(y_pred, row) == to_floats(load(state.labels, row))
+                store(state.loss, row, where(is_correct, 0.0, 1.0))
+            error += load(state.weight, row) * load(state.loss, row)
+        state.block_sums[block_start // ROW_BLOCK, 0] = reduce_sum(error)
 
 
 @kernel
-def _reweight(gate: Gate, rows: _Rows, alpha: float) -> None:
-    share(gate, _shrink_weights, (rows, alpha))
+def _reweight(barrier: Barrier, thread: int, state: _AdaBoostState, alpha: float) -> None:
+    run_task(barrier, thread, _reweight_task, (state, alpha))
 
 
 @device_function
-def _shrink_weights(gate: Gate, thread: int, task: tuple[_Rows, float]) -> None:
-    rows, alpha = task
-    start, stop = own_rows(gate, thread, rows.n_rows)
-    for first in range(start, stop, BLOCK):
-        whole = spread(0.0)
-        for row in range(first, min(first + BLOCK, stop), LANES):
-            before = load(rows.weight, row)
-            # Losses are at most 1, so weights only shrink and nothing overflows.
-            factor = exp(larger((load(rows.loss, row) - 1.0) * alpha, _LOWEST_EXPONENT))
-            after = where(before > 0.0, larger(before * factor, _LIGHTEST), 0.0)
-            store(rows.weight, row, after)
-            whole += after
-        rows.sums[first // BLOCK, 0] = total(whole)
-    _rescale(rows.weight, start, stop, 1 / team_sum(gate, rows.sums, 0))
+def _reweight_task(barrier: Barrier, thread: int, inputs: tuple[_AdaBoostState, float]) -> None:
+    state, alpha = inputs
+    start, stop = thread_rows(barrier, thread, state.n_rows)
+    for block_start in range(start, stop, ROW_BLOCK):
+        total = broadcast(0.0)
+        for row in range(block_start, min(block_start + ROW_BLOCK, stop), LANES):
+            old = load(state.weight, row)
+            # Losses are at most 1, so with 1 subtracted weights only shrink and cannot overflow.
+            factor = exp(maximum((load(state.loss, row) - 1.0) * alpha, _MIN_EXPONENT))
+            new = where(old > 0.0, maximum(old * factor, _MIN_WEIGHT), 0.0)
+            store(state.weight, row, new)
+            total += new
+        state.block_sums[block_start // ROW_BLOCK, 0] = reduce_sum(total)
+    _rescale(state.weight, start, stop, 1 / team_sum(barrier, state.block_sums, 0))
 
 
-class _Responses(NamedTuple):
+# LogitBoost
+
+
+class _LogitBoostState(NamedTuple):
     n_rows: int
     total_weight: float
-    labels: Labels  # as rows of `scores`; -1 for a class that has none
-    shares: Floats
+    labels: ClassCodes  # Each is a row of `scores`, or -1 for the first of two classes.
+    sample_weight: Floats  # It is normalised to sum to 1.
     scores: Floats
     response: Floats
     weight: Floats
-    sums: Floats  # of each class's weight, then of the loss
+    block_sums: Floats  # It has a column for the weight of each class, and one for the loss.
 
 
 class WorkingResponses:
-    """LogitBoost's `scores`, and the `response` and `weight` that follow from them.
+    """LogitBoost's raw `scores`, and the working `response` and `weight` that follow from them.
 
-    Each is classes by rows. Of two classes only the second is kept, and the first scores 0.
-    A class's weights add up to those of the rows, which matters to a penalised member.
+    Each has shape (n_classes, n_rows). Of two classes only the second is kept, and the first
+    scores 0. A class's weights add up to the total sample weight, which matters to a penalised
+    member.
     """
 
-    def __init__(self, labels: Labels, n_classes: int, weight: Floats | None) -> None:
-        n_rows, n_kept = len(labels), 1 if n_classes == 2 else n_classes
-        arrays = [aligned((n_kept, padded(n_rows)), np.float64) for _ in range(3)]
-        self._state = _Responses._make(
-            [
-                n_rows,
-                float(n_rows if weight is None else weight.sum()),
-                _padded(labels - (n_classes - n_kept), np.int32),
-                _padded_shares(n_rows, weight),
-                *arrays,
-                room_for_sums(n_rows, n_kept + 1),
-            ]
+    def __init__(self, labels: ClassCodes, n_classes: int, weight: Floats | None) -> None:
+        n_rows = len(labels)
+        n_kept = 1 if n_classes == 2 else n_classes
+        shape = (n_kept, padded(n_rows))
+        self._state = _LogitBoostState(
+            n_rows=n_rows,
+            total_weight=float(n_rows if weight is None else weight.sum()),
+            labels=_padded_copy(labels - (n_classes - n_kept), np.int32),
+            sample_weight=_normalised_weights(n_rows, weight),
+            scores=aligned(shape, np.float64),
+            response=aligned(shape, np.float64),
+            weight=aligned(shape, np.float64),
+            block_sums=room_for_sums(n_rows, n_kept + 1),
         )
-        self.scores, self.response, self.weight = (each[:, :n_rows] for each in arrays)
+        self.scores = self._state.scores[:, :n_rows]
+        self.response = self._state.response[:, :n_rows]
+        self.weight = self._state.weight[:, :n_rows]
 
     def advance(self, kept_class: int, rate: float, outputs: Floats) -> None:
-        """Add a multiple of a member's outputs to a class's scores."""
-        outputs = _one_a_row(outputs, self._state.n_rows)
-        _advance(team_gate()[0], self._state.scores[kept_class], rate, outputs)
+        """Add `rate` times a member's outputs to the scores of one class."""
+        outputs = _checked_predictions(outputs, self._state.n_rows)
+        current_team().run(_add_outputs, self._state.scores[kept_class], rate, outputs)
 
     def update(self) -> float:
         """Bring responses and weights up to date with the scores, and return the mean log loss."""
-        return _update(team_gate()[0], self._state)
+        return current_team().run(_update_responses, self._state)
 
 
 @kernel
-def _advance(gate: Gate, scores: Floats, rate: float, outputs: Floats) -> None:
-    share(gate, _add_outputs, (scores, rate, outputs))
+def _add_outputs(
+    barrier: Barrier, thread: int, scores: Floats, rate: float, outputs: Floats
+) -> None:
+    run_task(barrier, thread, _add_outputs_task, (scores, rate, outputs))
 
 
 @device_function
-def _add_outputs(gate: Gate, thread: int, task: tuple[Floats, float, Floats]) -> None:
-    scores, rate, outputs = task
-    start, stop = own_rows(gate, thread, len(outputs))
+def _add_outputs_task(barrier: Barrier, thread: int, inputs: tuple[Floats, float, Floats]) -> None:
+    scores, rate, outputs = inputs
+    start, stop = thread_rows(barrier, thread, len(outputs))
     for row in range(start, stop, LANES):
-        store(scores, row, load(scores, row) + rate * load_within(outputs, row))
+        store(scores, row, load(scores, row) + rate * load_masked(outputs, row))
 
 
 @kernel
-def _update(gate: Gate, state: _Responses) -> float:
-    share(gate, _respond, state)
-    return sum_blocks(state.sums, len(state.scores))
+def _update_responses(barrier: Barrier, thread: int, state: _LogitBoostState) -> float:
+    run_task(barrier, thread, _update_responses_task, state)
+    return sum_blocks(state.block_sums, len(state.scores))
 
 
 @device_function
-def _respond(gate: Gate, thread: int, state: _Responses) -> None:
-    start, stop = own_rows(gate, thread, state.n_rows)
-    for first in range(start, stop, BLOCK):
-        last, sums = min(first + BLOCK, stop), state.sums[first // BLOCK]
+def _update_responses_task(barrier: Barrier, thread: int, state: _LogitBoostState) -> None:
+    start, stop = thread_rows(barrier, thread, state.n_rows)
+    for block_start in range(start, stop, ROW_BLOCK):
+        block_stop = min(block_start + ROW_BLOCK, stop)
+        sums = state.block_sums[block_start // ROW_BLOCK]
         if len(state.scores) == 1:
-            _miss_of_two(state, first, last)
+            _binary_residuals(state, block_start, block_stop)
         else:
-            _miss_of_many(state, first, last)
-        sums[-1] = _log_loss(state, first, last)
+            _multiclass_residuals(state, block_start, block_stop)
+        sums[-1] = _log_loss(state, block_start, block_stop)
         for kept_class in range(len(state.scores)):
-            sums[kept_class] = _respond_to_misses(state, kept_class, first, last)
-    meet(gate, size_of(gate))
+            sums[kept_class] = _residuals_to_responses(state, kept_class, block_start, block_stop)
+    wait(barrier, team_size(barrier))
     for kept_class in range(len(state.scores)):
-        factor = state.total_weight / sum_blocks(state.sums, kept_class)
+        factor = state.total_weight / sum_blocks(state.block_sums, kept_class)
         _rescale(state.weight[kept_class], start, stop, factor)
 
 
 @inline
-def _miss_of_two(state: _Responses, start: int, stop: int) -> None:
+def _binary_residuals(state: _LogitBoostState, start: int, stop: int) -> None:
     """Write |y - p| to `response`, and the true class's probability to `weight[0]`."""
     for row in range(start, stop, LANES):
-        lead = where(load(state.labels, row) == 0, 1.0, -1.0) * load(state.scores, row)
-        odds = exp(larger(0.0 - absolute(lead), _LOWEST_EXPONENT))
-        likelier = 1.0 / (1.0 + odds)
-        store(state.response, row, where(lead > 0.0, odds * likelier, likelier))
-        store(state.weight, row, where(lead > 0.0, likelier, odds * likelier))
+        margin = where(load(state.labels, row) == 0, 1.0, -1.0) * load(state.scores, row)
+        odds = exp(maximum(0.0 - absolute(margin), _MIN_EXPONENT))
+        p_likelier = 1.0 / (1.0 + odds)
+        store(state.response, row, where(margin > 0.0, odds * p_likelier, p_likelier))
+        store(state.weight, row, where(margin > 0.0, p_likelier, odds * p_likelier))
 
 
 @inline
-def _miss_of_many(state: _Responses, start: int, stop: int) -> None:
-    """As `_miss_of_two`. Summing the other classes keeps 1 - p exact where p is all but 1."""
-    n_classes, length = state.scores.shape
+def _multiclass_residuals(state: _LogitBoostState, start: int, stop: int) -> None:
+    """As `_binary_residuals`, by the softmax.
+
+    The true class's 1 - p is summed from the other classes, so it stays exact where p is nearly 1.
+    """
+    n_classes, stride = state.scores.shape
     for row in range(start, stop, LANES):
-        label, top = load(state.labels, row), load(state.scores, row)
+        label = load(state.labels, row)
+        max_score = load(state.scores, row)
         for k in range(1, n_classes):
-            top = larger(top, load(state.scores, k * length + row))
-        own = others = spread(0.0)
+            max_score = maximum(max_score, load(state.scores, k * stride + row))
+        true_odds = broadcast(0.0)
+        other_odds = broadcast(0.0)
         for k in range(n_classes):
-            odds = exp(larger(load(state.scores, k * length + row) - top, _LOWEST_EXPONENT))
-            store(state.response, k * length + row, odds)
-            own, others = where(label == k, odds, own), others + where(label == k, 0.0, odds)
-        scale = 1.0 / (own + others)
-        store(state.weight, row, own * scale)
+            odds = exp(maximum(load(state.scores, k * stride + row) - max_score, _MIN_EXPONENT))
+            store(state.response, k * stride + row, odds)
+            true_odds = where(label == k, odds, true_odds)
+            other_odds += where(label == k, 0.0, odds)
+        scale = 1.0 / (true_odds + other_odds)
+        store(state.weight, row, true_odds * scale)
         for k in range(n_classes):
-            odds = load(state.response, k * length + row)
-            store(state.response, k * length + row, where(label == k, others, odds) * scale)
+            odds = load(state.response, k * stride + row)
+            store(state.response, k * stride + row, where(label == k, other_odds, odds) * scale)
 
 
 @inline
-def _log_loss(state: _Responses, start: int, stop: int) -> float:
-    loss = spread(0.0)
+def _log_loss(state: _LogitBoostState, start: int, stop: int) -> float:
+    """The weighted log loss, while `weight[0]` holds the true class's probability."""
+    loss = broadcast(0.0)
     for row in range(start, stop, LANES):
-        loss -= load(state.shares, row) * log(load(state.weight, row))
-    return total(loss)
+        loss -= load(state.sample_weight, row) * log(load(state.weight, row))
+    return reduce_sum(loss)
 
 
 @inline
-def _respond_to_misses(state: _Responses, kept_class: int, start: int, stop: int) -> float:
-    """Turn |y - p| into the response z and its weight, and return the sum of those."""
-    response, weight, whole = state.response[kept_class], state.weight[kept_class], spread(0.0)
+def _residuals_to_responses(
+    state: _LogitBoostState, kept_class: int, start: int, stop: int
+) -> float:
+    """Turn |y - p| into the clipped response z and its weight, and return the sum of weights."""
+    response = state.response[kept_class]
+    weight = state.weight[kept_class]
+    total = broadcast(0.0)
     for row in range(start, stop, LANES):
-        miss = load(response, row)
-        hit = larger(1.0 - miss, 1 / _LARGEST_RESPONSE)  # 1 / |z|
-        store(response, row, where(load(state.labels, row) == kept_class, 1.0, -1.0) / hit)
-        own = load(state.shares, row) * miss * hit
-        store(weight, row, own)
-        whole += own
-    return total(whole)
+        residual = load(response, row)
+        inverse_z = maximum(1.0 - residual, 1 / _MAX_RESPONSE)
+        sign = where(load(state.labels, row) == kept_class, 1.0, -1.0)
+        store(response, row, sign / inverse_z)
+        row_weight = load(state.sample_weight, row) * residual * inverse_z
+        store(weight, row, row_weight)
+        total += row_weight
+    return reduce_sum(total)

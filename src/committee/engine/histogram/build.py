@@ -1,179 +1,220 @@
-"""Sum rows' pairs of integers into histograms.
+"""Add up the rows' pairs of integers into histograms.
 
-Sums of integers are exact, so no way of dividing the work can change a bit, and a sibling's or a
-skipped bin's sums follow by subtraction. Totals stay below 2 ** 51, for `to_floats`.
+Sums of integers are exact. So no way of dividing the work can change a bit, and the sums of a
+sibling or of a skipped bin follow by subtraction. Totals stay below 2 ** 51, for `to_floats`.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from committee.engine.histogram.layout import LINE, Layout
-from committee.engine.histogram.row_lists import RowLists
-from committee.engine.runtime.arrays import Cells, Codes
-from committee.engine.runtime.intrinsics import item, prefetch
+from committee.engine.histogram.layout import BIN_STRIDE, WORD_BITS, HistogramLayout
+from committee.engine.histogram.rowwise import RowwiseBins
+from committee.engine.runtime.arrays import Codes, Integers, Record
+from committee.engine.runtime.intrinsics import load_item, prefetch
 from committee.engine.runtime.jit import device_function, inline, signed, unsigned
 from committee.engine.runtime.simd import (
     LANES,
     Vector,
-    lane_of,
+    broadcast,
+    extract_lane,
     load,
     load_pair,
     load_pairs,
-    spread,
     store,
 )
 
 SUM_BITS = 50
-_AHEAD = 32  # rows between a prefetch and its use
+_MAX_SCALE_EXPONENT = 1000  # It keeps the scale of a tiny magnitude finite.
+_PREFETCH_ROWS = 32  # A row is prefetched this many rows before its use.
 
 
 @inline
 def scale_for(magnitude: float, bits: int) -> float:
-    """A power of two that brings `magnitude` just under 2 ** bits."""
-    return math.ldexp(1.0, min(bits - math.frexp(magnitude)[1], 1000))
+    """The power of two that brings `magnitude` just under 2 ** bits, to quantise floats with."""
+    _, exponent = math.frexp(magnitude)
+    return math.ldexp(1.0, min(bits - exponent, _MAX_SCALE_EXPONENT))
 
 
 @inline
-def clear(cells: Cells, first: int, stop: int) -> None:
-    for place in range(first, stop, LANES):
-        store(cells, place, spread(0))
+def clear(histogram: Integers, start: int, stop: int) -> None:
+    """Set a range of whole vectors to zero."""
+    for offset in range(start, stop, LANES):
+        store(histogram, offset, broadcast(0))
 
 
 @device_function
-def fill(panel: Any, lists: RowLists, rows: Codes, pairs: Cells, histogram: Cells) -> None:
-    """Set one panel of a histogram to the sums over some rows."""
-    clear(histogram, panel.first, panel.stop)
-    # The same call again and again, so that each loop is compiled for its case.
-    if panel.entry_bits == 32:
-        _add_listed(
-            _shape(panel, lists, panel.row_words, 32), rows, pairs, histogram[panel.first :]
-        )
-    elif panel.row_words:
-        _add_listed(
-            _shape(panel, lists, panel.row_words, 16), rows, pairs, histogram[panel.first :]
-        )
-    else:
-        _add_listed(_shape(panel, lists, 0, 16), rows, pairs, histogram[panel.first :])
-
-
-@device_function
-def add_to_planes(
-    panel: Any, lists: RowLists, first_row: int, pairs: Cells, chosen: Codes, planes: Cells
+def build_histogram(
+    feature_group: Record, rowwise: RowwiseBins, rows: Codes, pairs: Integers, histogram: Integers
 ) -> None:
-    """Add a run of rows to one panel, each in the histogram chosen for it.
-
-    In a panel that skips cells, the first cell of the spare line collects the rows' total.
-    """
-    run = first_row, pairs, chosen
-    if panel.entry_bits == 32:
-        _add_run(_shape(panel, lists, panel.row_words, 32), run, planes, panel.first)
-    elif panel.row_words:
-        _add_run(_shape(panel, lists, panel.row_words, 16), run, planes, panel.first)
+    """Set one feature group of a histogram to the sums of `pairs[2 * row : 2 * row + 2]`."""
+    clear(histogram, feature_group.start, feature_group.stop)
+    cells = histogram[feature_group.start :]
+    row_words = feature_group.row_words
+    # Each branch passes constants, so that the inlined loop is compiled for that case.
+    if feature_group.entry_bits == 32:
+        _add_rows(_entries_of(feature_group, rowwise, row_words, 32), rows, pairs, cells)
+    elif row_words:
+        _add_rows(_entries_of(feature_group, rowwise, row_words, 16), rows, pairs, cells)
     else:
-        _add_run(_shape(panel, lists, 0, 16), run, planes, panel.first)
+        _add_rows(_entries_of(feature_group, rowwise, 0, 16), rows, pairs, cells)
 
 
-class _Shape(NamedTuple):
-    """One panel's row lists."""
+@device_function
+def add_to_class_histograms(
+    feature_group: Record,
+    rowwise: RowwiseBins,
+    first_row: int,
+    pairs: Integers,
+    classes: Codes,
+    histograms: Integers,
+) -> None:
+    """Add consecutive rows to one feature group, each row in the histogram of its class.
 
-    words: Cells
-    starts: Codes
+    `pairs` and `classes` begin at `first_row`. In a sparse feature group, the first spare cell
+    collects the total of the class, which `restore_skipped_bins` needs.
+    """
+    start = feature_group.start
+    row_words = feature_group.row_words
+    # Each branch passes constants, so that the inlined loop is compiled for that case.
+    if feature_group.entry_bits == 32:
+        entries = _entries_of(feature_group, rowwise, row_words, 32)
+        _add_rows_by_class(entries, first_row, pairs, classes, histograms, start)
+    elif row_words:
+        entries = _entries_of(feature_group, rowwise, row_words, 16)
+        _add_rows_by_class(entries, first_row, pairs, classes, histograms, start)
+    else:
+        entries = _entries_of(feature_group, rowwise, 0, 16)
+        _add_rows_by_class(entries, first_row, pairs, classes, histograms, start)
+
+
+class _Entries(NamedTuple):
+    """One feature group's part of `RowwiseBins`."""
+
+    words: Integers
+    row_starts: Codes  # They are used only if `row_words` is 0.
     row_words: int
     row_entries: int
-    bits: int
+    entry_bits: int
 
 
 @inline
-def _shape(panel: Any, lists: RowLists, row_words: int, bits: int) -> _Shape:
-    starts = lists.starts[0 if row_words else panel.starts]
-    return _Shape(lists.words[panel.first_word :], starts, row_words, panel.row_entries, bits)
+def _entries_of(
+    feature_group: Record, rowwise: RowwiseBins, row_words: int, entry_bits: int
+) -> _Entries:
+    words = rowwise.words[feature_group.first_word :]
+    row_starts = rowwise.row_starts[0 if row_words else feature_group.sparse_index]
+    return _Entries(words, row_starts, row_words, feature_group.row_entries, entry_bits)
 
 
 @inline
-def _add_listed(shape: _Shape, rows: Codes, pairs: Cells, cells: Cells) -> None:
+def _add_rows(entries: _Entries, rows: Codes, pairs: Integers, cells: Integers) -> None:
     last = len(rows) - 1
     for index in range(len(rows)):
-        row, coming = signed(rows[index]), signed(rows[unsigned(min(index + _AHEAD, last))])
-        prefetch(pairs, 2 * coming)
-        if shape.row_words:
-            prefetch(shape.words, coming * shape.row_words)
-            prefetch(shape.words, (coming + 1) * shape.row_words - 1)
+        row = signed(rows[index])
+        later_row = signed(rows[unsigned(min(index + _PREFETCH_ROWS, last))])
+        prefetch(pairs, 2 * later_row)
+        if entries.row_words:
+            prefetch(entries.words, later_row * entries.row_words)
+            prefetch(entries.words, (later_row + 1) * entries.row_words - 1)
         else:
-            prefetch(shape.starts, rows[unsigned(min(index + 2 * _AHEAD, last))])
-            prefetch(shape.words, shape.starts[coming])
-        _add_row(shape, row, load_pair(pairs, 2 * row), cells, 0)
+            # A row's start must have arrived before its words can be prefetched.
+            prefetch(entries.row_starts, rows[unsigned(min(index + 2 * _PREFETCH_ROWS, last))])
+            prefetch(entries.words, entries.row_starts[later_row])
+        _add_row(entries, row, load_pair(pairs, 2 * row), cells, 0)
 
 
 @inline
-def _add_run(shape: _Shape, run: tuple[int, Cells, Codes], planes: Cells, first_cell: int) -> None:
-    first_row, pairs, chosen = run
-    for index in range(len(chosen)):
-        pair, origin = load_pair(pairs, 2 * index), chosen[index] * planes.shape[1] + first_cell
-        if not shape.row_words:
-            store(planes, origin, load_pair(planes, origin) + pair)
-        _add_row(shape, first_row + index, pair, planes, origin)
+def _add_rows_by_class(
+    entries: _Entries,
+    first_row: int,
+    pairs: Integers,
+    classes: Codes,
+    histograms: Integers,
+    group_start: int,
+) -> None:
+    for index in range(len(classes)):
+        pair = load_pair(pairs, 2 * index)
+        origin = classes[index] * histograms.shape[1] + group_start
+        if not entries.row_words:
+            store(histograms, origin, load_pair(histograms, origin) + pair)
+        _add_row(entries, first_row + index, pair, histograms, origin)
 
 
 @inline
-def _add_row(shape: _Shape, row: int, pair: Vector, cells: Cells, origin: int) -> None:
-    """Stores set the pace, so rows of a known length leave out their padding."""
-    per_word = 64 // shape.bits
-    if shape.row_words:
-        first = row * shape.row_words
-        stop, n_more = first + shape.row_entries // per_word, shape.row_entries % per_word
+def _add_row(entries: _Entries, row: int, pair: Vector, cells: Integers, origin: int) -> None:
+    """Add a pair to each of a row's cells. Its entries count from `cells[origin]`."""
+    bits = entries.entry_bits
+    per_word = WORD_BITS // bits
+    if entries.row_words:
+        # Stores are the bottleneck, so a row of known length leaves out its padding.
+        start = row * entries.row_words
+        stop = start + entries.row_entries // per_word
+        n_in_last_word = entries.row_entries % per_word
     else:
-        first = signed(item(shape.starts, row))
-        stop, n_more = signed(item(shape.starts, row + 1)), 0
-    for place in range(first, stop):
-        _add_word(item(shape.words, place), per_word, shape.bits, pair, cells, origin)
-    if n_more:
-        _add_word(item(shape.words, stop), n_more, shape.bits, pair, cells, origin)
+        start = signed(load_item(entries.row_starts, row))
+        stop = signed(load_item(entries.row_starts, row + 1))
+        n_in_last_word = 0
+    for offset in range(start, stop):
+        _add_word(load_item(entries.words, offset), per_word, bits, pair, cells, origin)
+    if n_in_last_word:
+        _add_word(load_item(entries.words, stop), n_in_last_word, bits, pair, cells, origin)
 
 
 @inline
 def _add_word(
-    word: int, n_entries: int, bits: int, pair: Vector, cells: Cells, origin: int
+    word: int, n_entries: int, bits: int, pair: Vector, cells: Integers, origin: int
 ) -> None:
-    for entry in range(64 // bits):
+    mask = (1 << bits) - 1
+    for entry in range(WORD_BITS // bits):  # The length is a constant, so LLVM unrolls the loop.
         if entry < n_entries:
-            cell = origin + (word >> entry * bits & (1 << bits) - 1)
+            cell = origin + ((word >> (entry * bits)) & mask)
             store(cells, cell, load_pair(cells, cell) + pair)
 
 
 @inline
-def sum_pairs(rows: Codes, pairs: Cells) -> tuple[int, int]:
-    sums = load_pair(pairs, 0) & 0
+def sum_pairs(rows: Codes, pairs: Integers) -> tuple[int, int]:
+    """The sum of some rows' pairs."""
+    sums = load_pair(pairs, 0) & 0  # This is a pair of zeros.
     for row in rows:
         sums += load_pair(pairs, 2 * row)
-    return lane_of(sums, 0), lane_of(sums, 1)
+    return extract_lane(sums, 0), extract_lane(sums, 1)
 
 
 @inline
-def add_group(group: Any, other: Cells, histogram: Cells) -> None:
-    for place in range(group.first, group.first + group.height * LINE, LANES):
-        store(histogram, place, load(histogram, place) + load(other, place))
+def add_lane_group(group: Record, other: Integers, histogram: Integers) -> None:
+    """Add one lane group of another histogram to `histogram`."""
+    for offset in range(group.start, group.start + group.n_bins * BIN_STRIDE, LANES):
+        store(histogram, offset, load(histogram, offset) + load(other, offset))
 
 
 @inline
-def subtract_group(group: Any, other: Cells, histogram: Cells) -> None:
-    for place in range(group.first, group.first + group.height * LINE, LANES):
-        store(histogram, place, load(histogram, place) - load(other, place))
+def subtract_lane_group(group: Record, other: Integers, histogram: Integers) -> None:
+    """Subtract one lane group of another histogram from `histogram`."""
+    for offset in range(group.start, group.start + group.n_bins * BIN_STRIDE, LANES):
+        store(histogram, offset, load(histogram, offset) - load(other, offset))
 
 
 @device_function
-def restore_skipped(
-    layout: Layout, number: int, firsts: int, seconds: int, histogram: Cells
+def restore_skipped_bins(
+    layout: HistogramLayout,
+    group_index: int,
+    first_total: int,
+    second_total: int,
+    histogram: Integers,
 ) -> None:
-    """Give a group's skipped cells what its other cells leave of the rows' total pair."""
-    group = layout.groups[number]
-    if not group.skips:
+    """Set a lane group's skipped bins to the total pair of the rows, less all the other bins."""
+    group = layout.lane_groups[group_index]
+    if not group.skips_bins:
         return
-    left_firsts, left_seconds = spread(firsts), spread(seconds)
-    for place in range(group.first, group.first + group.height * LINE, LINE):
-        first, second = load_pairs(histogram, place)
-        left_firsts, left_seconds = left_firsts - first, left_seconds - second
+    first_remainders = broadcast(first_total)
+    second_remainders = broadcast(second_total)
+    for offset in range(group.start, group.start + group.n_bins * BIN_STRIDE, BIN_STRIDE):
+        firsts, seconds = load_pairs(histogram, offset)
+        first_remainders -= firsts
+        second_remainders -= seconds
     for lane in range(LANES):
-        if layout.skipped[number, lane] >= 0:
-            cell = unsigned(group.first + layout.skipped[number, lane] * LINE + 2 * lane)
-            histogram[cell] = lane_of(left_firsts, lane)
-            histogram[cell + unsigned(1)] = lane_of(left_seconds, lane)
+        code = layout.skipped_bins[group_index, lane]
+        if code >= 0:
+            cell = unsigned(group.start + code * BIN_STRIDE + 2 * lane)
+            histogram[cell] = extract_lane(first_remainders, lane)
+            histogram[cell + unsigned(1)] = extract_lane(second_remainders, lane)

@@ -1,38 +1,49 @@
-"""Put a column's categories in order, so that the best set is one cut along that order."""
+"""Order a feature's categories, so that the best subset is found as a threshold on their ranks."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from committee.engine.runtime.arrays import Codes, Floats
 from committee.engine.runtime.jit import as_int32, device_function, signed
-from committee.engine.runtime.simd import LANES, load, spread, store, where
-from committee.engine.runtime.simd_math import blur
+from committee.engine.runtime.simd import LANES, broadcast, load, store, where
+from committee.engine.runtime.simd_math import round_for_ties
 
-MOST_RANKS = 128
-_COMPARE_ALL = 64
+MAX_RANKS = 128
+_MAX_EXACTLY_RANKED = 64
 
 
 @device_function
-def rank_levels(keys: NDArray[np.float64], n_levels: int, ranks: NDArray[np.uint32]) -> int:
-    """Rank the keys from 1, equal keys alike, and return the highest rank. Arrays need padding.
+def rank_categories(keys: Floats, n_categories: int, ranks: Codes) -> int:
+    """Rank the categories by their keys, from 1, and return the highest rank.
 
-    Nothing is sorted, since sorting mispredicts a branch at each step. A few keys are compared all
-    with all; many are spread over an even scale, which merges only near neighbours.
+    Equal keys get equal ranks. Both arrays need padding, and the keys are rounded in place.
+
+    Nothing is sorted, since sorting mispredicts a branch at each step. A few keys are each compared
+    with all the others. Many keys are bucketed on an even scale, which merges only near neighbours.
     """
-    low, high, last = np.inf, -np.inf, 0
-    for first in range(0, n_levels, LANES):
-        store(keys, first, blur(load(keys, first)))
-    for key in keys[:n_levels]:
-        low, high = min(low, key), max(high, key)
-    if n_levels <= _COMPARE_ALL or not 0 < MOST_RANKS / (high - low) < np.inf:
-        for first in range(0, n_levels, LANES):
-            own, rank = load(keys, first), spread(1)
-            for other in keys[: n_levels * (n_levels <= _COMPARE_ALL)]:
-                rank = where(own > other, rank + 1, rank)
-            store(ranks, first, rank)
-    else:
-        scale = (MOST_RANKS - 0.5) / (high - low)
-        for level in range(n_levels):
-            ranks[level] = 1 + as_int32((keys[level] - low) * scale)
-    for rank in ranks[:n_levels]:
-        last = max(last, signed(rank))
-    return last
+    for start in range(0, n_categories, LANES):
+        store(keys, start, round_for_ties(load(keys, start)))
+    low = np.inf
+    high = -np.inf
+    for key in keys[:n_categories]:
+        low = min(low, key)
+        high = max(high, key)
+
+    if n_categories <= _MAX_EXACTLY_RANKED:
+        for start in range(0, n_categories, LANES):
+            own_keys = load(keys, start)
+            rank = broadcast(1)
+            for other in keys[:n_categories]:
+                rank = where(own_keys > other, rank + 1, rank)
+            store(ranks, start, rank)
+    elif 0 < MAX_RANKS / (high - low) < np.inf:
+        scale = (MAX_RANKS - 0.5) / (high - low)
+        for category in range(n_categories):
+            ranks[category] = 1 + as_int32((keys[category] - low) * scale)
+    else:  # The keys are all equal, or their range is infinite.
+        for start in range(0, n_categories, LANES):
+            store(ranks, start, broadcast(1))
+
+    highest = 0
+    for rank in ranks[:n_categories]:
+        highest = max(highest, signed(rank))
+    return highest

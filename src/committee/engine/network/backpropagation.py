@@ -1,46 +1,53 @@
-"""Steps of AdamW on a dense network, compiled so that folds train side by side."""
+"""Steps of AdamW on a dense network. They release the GIL, so that folds train side by side."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
 from committee.engine.runtime.arrays import Floats32, Indices
-from committee.engine.runtime.jit import kernel
+from committee.engine.runtime.jit import kernel, reference_counting_function
 
 SQUARED, ABSOLUTE, LOG_LOSS = range(3)
-_ONE, _HALF = np.float32(1), np.float32(0.5)
-# Unlike the engine's steps these return views and call BLAS, so they count references.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "_nrt": True}
-_part = njit(**_OPTIONS)
+
+# The constants are float32, so that no arithmetic is widened to float64.
+_ONE = np.float32(1)
+_HALF = np.float32(0.5)
+_ONE_MINUS_BETA1 = np.float32(0.1)
+_ONE_MINUS_BETA2 = np.float32(0.02)
+_EPSILON = np.float32(1e-5)
+# These two keep out subnormal numbers, which are slow. Without the second, the moments of an input
+# that is always zero would decay to them.
+_MIN_LOGIT = np.float32(-25)
+_GRADIENT_OFFSET = np.float32(1e-12)
 
 
 class State(NamedTuple):
-    """Flat arrays with each layer's weights, inputs by outputs, and then its biases."""
+    """The parameters and the optimiser's state, as flat arrays of one layout."""
 
     parameters: Floats32
     gradient: Floats32
-    momentum: Floats32
-    power: Floats32  # the running mean of the squared gradient
+    momentum: Floats32  # Adam's first moment: the running mean of the gradient.
+    power: Floats32  # Adam's second moment: the running mean of the squared gradient.
 
 
 class Workspace(NamedTuple):
-    """A row a layer of units, which holds a batch of rows by those units."""
+    """Space for one batch. The last three have a row for each layer: (n_rows, width), flattened."""
 
-    widths: Indices  # the inputs, the hidden layers, the outputs
-    starts: Indices  # of each layer's parameters
-    values: Floats32
-    slopes: Floats32  # of the activations
-    errors: Floats32
+    widths: Indices  # The units in the input, in each hidden layer and in the output.
+    starts: Indices  # Where each layer's parameters begin.
+    values: Floats32  # The activations.
+    slopes: Floats32  # The derivative of the activation function at each unit.
+    errors: Floats32  # The gradient of the loss with respect to each unit's input.
 
 
 class Steps(NamedTuple):
-    batches: NDArray[np.intp]  # steps by rows
-    rates: Floats32
-    offsets: NDArray[np.intp]  # steps by layers: where in `kept` the dropout mask begins
-    kept: Floats32
-    decay: np.float32
+    """The batches and settings of some consecutive steps."""
+
+    batches: Indices  # Shape (n_steps, batch_size): the rows of each step.
+    rates: Floats32  # The learning rate of each step.
+    offsets: Indices  # Shape (n_steps, n_layers): where in `kept` each dropout mask begins.
+    kept: Floats32  # One long dropout mask, scaled by 1 / (1 - dropout).
+    decay: np.float32  # The weight decay.
     loss: int
 
 
@@ -53,107 +60,122 @@ def run_steps(
     space: Workspace,
     steps: Steps,
 ) -> None:
-    """Update `state` by each batch in turn."""
+    """Update `state` with each batch in turn. `block` holds the inputs of all training rows."""
     for step in range(len(steps.rates)):
         rows = steps.batches[step]
-        _gather(block, rows, space)
+        _load_batch(block, rows, space)
         _forward(state.parameters, space, len(rows), steps.kept, steps.offsets[step])
         _output_errors(space, targets, weight, rows, steps.loss)
         _backward(state, space, len(rows))
-        _update(state, steps.rates[step], steps.decay)
+        _adamw_update(state, steps.rates[step], steps.decay)
 
 
-@_part
-def _units(store: Floats32, space: Workspace, layer: int, n_rows: int) -> Floats32:
-    return store[layer, : n_rows * space.widths[layer]].reshape(n_rows, space.widths[layer])
+@reference_counting_function
+def _batch_view(buffers: Floats32, space: Workspace, layer: int, n_rows: int) -> Floats32:
+    """One layer's row of a workspace array, with shape (n_rows, width)."""
+    width = space.widths[layer]
+    return buffers[layer, : n_rows * width].reshape(n_rows, width)
 
 
-@_part
-def _layer(flat: Floats32, space: Workspace, layer: int) -> tuple[Floats32, Floats32]:
-    n_in, n_out, start = space.widths[layer], space.widths[layer + 1], space.starts[layer]
-    end = start + n_in * n_out
-    return flat[start:end].reshape(n_in, n_out), flat[end : end + n_out]
+@reference_counting_function
+def _weights_and_biases(flat: Floats32, space: Workspace, layer: int) -> tuple[Floats32, Floats32]:
+    """Views of one layer's part of the parameters, or of their gradient."""
+    n_inputs = space.widths[layer]
+    n_outputs = space.widths[layer + 1]
+    start = space.starts[layer]
+    stop = start + n_inputs * n_outputs
+    return flat[start:stop].reshape(n_inputs, n_outputs), flat[stop : stop + n_outputs]
 
 
-@_part
-def _gather(block: Floats32, rows: Indices, space: Workspace) -> None:
-    inputs = _units(space.values, space, 0, len(rows))
-    for place in range(len(rows)):
-        source, copy = block[rows[place]], inputs[place]
-        for column in range(len(copy)):
-            copy[column] = source[column]
+@reference_counting_function
+def _load_batch(X: Floats32, rows: Indices, space: Workspace) -> None:
+    inputs = _batch_view(space.values, space, 0, len(rows))
+    for index in range(len(rows)):
+        source = X[rows[index]]
+        target = inputs[index]
+        for column in range(len(target)):
+            target[column] = source[column]
 
 
-@_part
+@reference_counting_function
 def _forward(
-    parameters: Floats32, space: Workspace, n_rows: int, kept: Floats32, offsets: Indices
+    parameters: Floats32, space: Workspace, n_rows: int, dropout: Floats32, offsets: Indices
 ) -> None:
-    for layer in range(len(space.widths) - 1):
-        weights, biases = _layer(parameters, space, layer)
-        outputs = _units(space.values, space, layer + 1, n_rows)
-        np.dot(_units(space.values, space, layer, n_rows), weights, outputs)
+    n_layers = len(space.widths) - 1
+    for layer in range(n_layers):
+        weights, biases = _weights_and_biases(parameters, space, layer)
+        outputs = _batch_view(space.values, space, layer + 1, n_rows)
+        np.dot(_batch_view(space.values, space, layer, n_rows), weights, outputs)
         for row in range(n_rows):
-            own = outputs[row]
-            for unit in range(len(own)):
-                own[unit] += biases[unit]
-        if layer < len(space.widths) - 2:
-            values, slopes = space.values[layer + 1], space.slopes[layer + 1]
-            mask = kept[offsets[layer] :]
-            for cell in range(outputs.size):  # `network.activate`, and its derivative
-                value = values[cell]
-                inverse = _ONE / np.sqrt(_ONE + value * value)
-                gate = _HALF + _HALF * value * inverse
-                values[cell] = mask[cell] * value * gate
-                slopes[cell] = mask[cell] * (gate + _HALF * value * inverse * inverse * inverse)
+            output = outputs[row]
+            for unit in range(len(output)):
+                output[unit] += biases[unit]
+        if layer < n_layers - 1:
+            values = space.values[layer + 1]
+            slopes = space.slopes[layer + 1]
+            mask = dropout[offsets[layer] :]
+            # The activation is x * (1 + x / sqrt(1 + x ** 2)) / 2, which resembles GELU. The
+            # network's prediction code must use the same.
+            for index in range(outputs.size):
+                x = values[index]
+                inverse = _ONE / np.sqrt(_ONE + x * x)
+                gate = _HALF + _HALF * x * inverse
+                values[index] = mask[index] * x * gate
+                slopes[index] = mask[index] * (gate + _HALF * x * inverse * inverse * inverse)
 
 
-@_part
+@reference_counting_function
 def _output_errors(
     space: Workspace, targets: Floats32, weight: Floats32, rows: Indices, loss: int
 ) -> None:
+    """Write the weighted gradient of the loss with respect to the network's outputs."""
     last = len(space.widths) - 1
-    outputs = _units(space.values, space, last, len(rows))
-    errors = _units(space.errors, space, last, len(rows))
-    for place in range(len(rows)):
-        own, row, total = outputs[place], rows[place], _ONE
-        if loss == LOG_LOSS:
-            top, total = own[0], np.float32(0)
-            for value in own:
-                top = max(top, value)
-            for unit in range(len(own)):  # the floor keeps slow subnormal numbers out
-                own[unit] = np.exp(max(own[unit] - top, np.float32(-25)))
-                total += own[unit]
-        for unit in range(len(own)):
-            error = own[unit] / total - targets[row, unit]
-            errors[place, unit] = weight[row] * (np.sign(error) if loss == ABSOLUTE else error)
+    outputs = _batch_view(space.values, space, last, len(rows))
+    errors = _batch_view(space.errors, space, last, len(rows))
+    for index in range(len(rows)):
+        output = outputs[index]
+        row = rows[index]
+        denominator = _ONE
+        if loss == LOG_LOSS:  # The softmax is divided by its denominator in the loop below.
+            max_logit = output[0]
+            for logit in output:
+                max_logit = max(max_logit, logit)
+            denominator = np.float32(0)
+            for unit in range(len(output)):
+                output[unit] = np.exp(max(output[unit] - max_logit, _MIN_LOGIT))
+                denominator += output[unit]
+        for unit in range(len(output)):
+            error = output[unit] / denominator - targets[row, unit]
+            errors[index, unit] = weight[row] * (np.sign(error) if loss == ABSOLUTE else error)
 
 
-@_part
+@reference_counting_function
 def _backward(state: State, space: Workspace, n_rows: int) -> None:
     for layer in range(len(space.widths) - 2, -1, -1):
-        errors = _units(space.errors, space, layer + 1, n_rows)
-        of_weights, of_biases = _layer(state.gradient, space, layer)
-        np.dot(_units(space.values, space, layer, n_rows).T, errors, of_weights)
-        of_biases[:] = 0
+        errors = _batch_view(space.errors, space, layer + 1, n_rows)
+        weight_gradient, bias_gradient = _weights_and_biases(state.gradient, space, layer)
+        np.dot(_batch_view(space.values, space, layer, n_rows).T, errors, weight_gradient)
+        bias_gradient[:] = 0
         for row in range(n_rows):
-            own = errors[row]
-            for unit in range(len(own)):
-                of_biases[unit] += own[unit]
-        if layer:
-            earlier = _units(space.errors, space, layer, n_rows)
-            np.dot(errors, _layer(state.parameters, space, layer)[0].T, earlier)
-            flat, slopes = space.errors[layer], space.slopes[layer]
-            for cell in range(earlier.size):
-                flat[cell] *= slopes[cell]
+            error = errors[row]
+            for unit in range(len(error)):
+                bias_gradient[unit] += error[unit]
+        if layer > 0:
+            weights, _ = _weights_and_biases(state.parameters, space, layer)
+            input_errors = _batch_view(space.errors, space, layer, n_rows)
+            np.dot(errors, weights.T, input_errors)
+            flat_errors = space.errors[layer]
+            slopes = space.slopes[layer]
+            for index in range(input_errors.size):
+                flat_errors[index] *= slopes[index]
 
 
-@_part
-def _update(state: State, rate: np.float32, decay: np.float32) -> None:
-    parameters, gradient, momentum, power = state
-    tiny = np.float32(1e-12)  # an input that is always zero must not decay to subnormal numbers
-    for cell in range(len(parameters)):
-        slope = gradient[cell] + tiny
-        momentum[cell] += np.float32(0.1) * (slope - momentum[cell])
-        power[cell] += np.float32(0.02) * (slope * slope - power[cell])
-        step = momentum[cell] / (np.sqrt(power[cell]) + np.float32(1e-5))
-        parameters[cell] -= rate * (step + decay * parameters[cell])
+@reference_counting_function
+def _adamw_update(state: State, learning_rate: np.float32, weight_decay: np.float32) -> None:
+    parameters, gradients, first_moment, second_moment = state
+    for index in range(len(parameters)):
+        gradient = gradients[index] + _GRADIENT_OFFSET
+        first_moment[index] += _ONE_MINUS_BETA1 * (gradient - first_moment[index])
+        second_moment[index] += _ONE_MINUS_BETA2 * (gradient * gradient - second_moment[index])
+        step = first_moment[index] / (np.sqrt(second_moment[index]) + _EPSILON)
+        parameters[index] -= learning_rate * (step + weight_decay * parameters[index])

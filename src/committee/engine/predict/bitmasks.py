@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from committee.engine.binning.mapper import measure
+from committee.engine.binning.mapper import transform
 from committee.engine.histogram.build import clear
 from committee.engine.predict.bitvector_plan import BLOCK, FEW_CUTS, Plan
-from committee.engine.runtime.arrays import Cells, Codes, Floats
-from committee.engine.runtime.intrinsics import item
+from committee.engine.runtime.arrays import Codes, Floats, Integers
+from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import as_int32, device_function, inline, signed, unsigned
 from committee.engine.runtime.matrix import Matrix, read_column
-from committee.engine.runtime.simd import LANES, load, spread, store, where
+from committee.engine.runtime.simd import LANES, broadcast, load, store, where
 
 # For each eight rows.
 _BITS = np.int64(1) << np.array(
@@ -24,7 +24,7 @@ _BITS = np.int64(1) << np.array(
 
 
 class Answers(NamedTuple):
-    lines: Cells
+    lines: Integers
     line_of: Codes  # each test's
     numbers: Floats  # one column's, for the block
     codes: Codes
@@ -46,17 +46,17 @@ def answer_tests(plan: Plan, matrix: Matrix, first_row: int, n_rows: int, answer
     for number, source in enumerate(plan.cuts):
         read_column(matrix, source.column, first_row, numbers)
         if source.n_tests <= FEW_CUTS:
-            first_edge = plan.rulers.columns[number].first_edge
-            _compare(plan.rulers.edges[first_edge:][: source.n_tests], source, n_rows, answers)
+            first_edge = plan.mapper.columns[number].first_edge
+            _compare(plan.mapper.edges[first_edge:][: source.n_tests], source, n_rows, answers)
         else:
-            measure(plan.rulers, number, numbers, answers.codes)
+            transform(plan.mapper, number, numbers, answers.codes)
             _answer_by_rank(source, n_rows, answers)
 
 
 @inline
-def _mark_rows(row_lines: Codes, lines: Cells) -> None:
+def _mark_rows(row_lines: Codes, lines: Integers) -> None:
     for row in range(len(row_lines)):
-        lines[unsigned(row_lines[row] * LANES + (row & 7))] |= item(_BITS, row >> 3)
+        lines[unsigned(row_lines[row] * LANES + (row & 7))] |= load_item(_BITS, row >> 3)
 
 
 @inline
@@ -69,7 +69,7 @@ def _answer_sets(plan: Plan, source: Any, n_rows: int, answers: Answers) -> None
         codes[row] = first + 1 + as_int32(numbers[row] if 0 <= numbers[row] < n_levels else -1.0)
     _mark_rows(codes[:n_rows], lines)
     for index in range(source.n_tests):
-        test, line, rows = source.first_test + index, first + 1 + n_levels + index, spread(0)
+        test, line, rows = source.first_test + index, first + 1 + n_levels + index, broadcast(0)
         for level in plan.levels[plan.set_starts[test] : plan.set_starts[test + 1]]:
             rows |= load(lines, (first + 1 + level) * LANES)
         store(lines, line * LANES, rows)
@@ -79,16 +79,16 @@ def _answer_sets(plan: Plan, source: Any, n_rows: int, answers: Answers) -> None
 @inline
 def _compare(thresholds: Floats, source: Any, n_rows: int, answers: Answers) -> None:
     """Compare every row with four thresholds at a time."""
-    lines, numbers, last, gaps = answers.lines, answers.numbers, len(thresholds) - 1, spread(0)
+    lines, numbers, last, gaps = answers.lines, answers.numbers, len(thresholds) - 1, broadcast(0)
     for row in range(0, n_rows, LANES):
-        gaps |= where(load(numbers, row) == load(numbers, row), 0, item(_BITS, row >> 3))
+        gaps |= where(load(numbers, row) == load(numbers, row), 0, load_item(_BITS, row >> 3))
     store(lines, source.first_line * LANES, gaps)
     for index in range(0, len(thresholds), 4):
         cut_0, cut_1 = thresholds[index], thresholds[min(index + 1, last)]
         cut_2, cut_3 = thresholds[min(index + 2, last)], thresholds[min(index + 3, last)]
-        rows_0 = rows_1 = rows_2 = rows_3 = spread(0)
+        rows_0 = rows_1 = rows_2 = rows_3 = broadcast(0)
         for row in range(0, n_rows, LANES):
-            own, bit = load(numbers, row), item(_BITS, row >> 3)
+            own, bit = load(numbers, row), load_item(_BITS, row >> 3)
             rows_0 = where(own > cut_0, rows_0 | bit, rows_0)
             rows_1 = where(own > cut_1, rows_1 | bit, rows_1)
             rows_2 = where(own > cut_2, rows_2 | bit, rows_2)
@@ -117,7 +117,7 @@ def _answer_by_rank(source: Any, n_rows: int, answers: Answers) -> None:
     for row in range(n_rows):
         codes[row] = line_of[codes[row]]
     _mark_rows(codes, lines)
-    rows = spread(0)
+    rows = broadcast(0)
     for line in range(last - 1, first, -1):
         rows |= load(lines, line * LANES)
         store(lines, line * LANES, rows)

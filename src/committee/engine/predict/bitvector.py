@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 from committee.engine.predict.bitmasks import Answers, answer_tests, field_of
 from committee.engine.predict.bitvector_plan import BLOCK, Plan
 from committee.engine.predict.traversal import add_leaves
-from committee.engine.runtime.arrays import Cells, Floats
-from committee.engine.runtime.intrinsics import item
+from committee.engine.runtime.arrays import Floats, Integers
+from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import aligned, inline, kernel
 from committee.engine.runtime.matrix import Matrix
-from committee.engine.runtime.simd import LANES, load, pick, spread, store
+from committee.engine.runtime.simd import LANES, broadcast, gather, load, store
 
 _FIELD_BITS = 16
 _EACH_FIELD = 0x0001000100010001
 
 
 class Room(NamedTuple):
-    leaves: Cells  # a line for each
-    digits: Cells  # for each binary digit of a leaf's number, the rows in which it is 1
+    leaves: Integers  # a line for each
+    digits: Integers  # for each binary digit of a leaf's number, the rows in which it is 1
     numbers: NDArray[np.uint16]  # each row's leaf, by field
-    places: Cells  # each row's row in the tree's values
+    places: Integers  # each row's row in the tree's values
     weighted: Floats  # each leaf's value
     sums: Floats  # outputs by fields, if trees are small and narrow
 
@@ -77,7 +77,9 @@ def replay(
                 _add_by_output(own, leaf_values, weights[tree], n_rows, room, room.sums[column:])
             else:
                 for row in range(n_rows):
-                    room.places[row] = item(leaf_values, item(room.numbers, field_of(row)))
+                    room.places[row] = load_item(
+                        leaf_values, load_item(room.numbers, field_of(row))
+                    )
                 add_leaves(own, room.places[:n_rows], weights[tree], block, column)
         for output in range(len(room.sums)):
             for row in range(n_rows):
@@ -85,8 +87,8 @@ def replay(
 
 
 @inline
-def _make_moves(moves: Any, answers: Answers, leaves: Cells) -> None:
-    store(leaves, 0, spread(-1))
+def _make_moves(moves: Any, answers: Answers, leaves: Integers) -> None:
+    store(leaves, 0, broadcast(-1))
     for number in range(len(moves)):
         move = moves[number]
         passing = load(answers.lines, answers.line_of[move.test] * LANES)
@@ -102,8 +104,8 @@ def _number_rows(n_leaves: int, n_rows: int, room: Room) -> None:
     """Turn each leaf's rows into each row's leaf. Uniting leaves in twos drops the lowest digit."""
     leaves, n_digits = room.leaves, 0
     while n_leaves > 1:
-        store(leaves, n_leaves * LANES, spread(0))
-        n_leaves, odd = (n_leaves + 1) >> 1, spread(0)
+        store(leaves, n_leaves * LANES, broadcast(0))
+        n_leaves, odd = (n_leaves + 1) >> 1, broadcast(0)
         for place in range(0, n_leaves * LANES, LANES):
             second = load(leaves, 2 * place + LANES)
             store(leaves, place, load(leaves, 2 * place) | second)
@@ -111,7 +113,7 @@ def _number_rows(n_leaves: int, n_rows: int, room: Room) -> None:
         store(room.digits, n_digits * LANES, odd)
         n_digits += 1
     for shift in range((n_rows + 31) >> 5):
-        numbers = spread(0)
+        numbers = broadcast(0)
         for digit in range(n_digits):
             numbers |= (load(room.digits, digit * LANES) >> shift & _EACH_FIELD) << digit
         store(room.numbers.view(np.int64), shift * LANES, numbers)
@@ -123,9 +125,9 @@ def _add_by_output(
 ) -> None:
     for output in range(values.shape[1]):
         for leaf in range(len(leaf_values)):
-            room.weighted[leaf] = weight * item(
+            room.weighted[leaf] = weight * load_item(
                 values, leaf_values[leaf] * values.shape[1] + output
             )
         line = sums[output]
         for field in range(0, (n_rows + 31) & -32, LANES):
-            store(line, field, load(line, field) + pick(room.weighted, room.numbers, field))
+            store(line, field, load(line, field) + gather(room.weighted, room.numbers, field))

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.binning.mapper import Rulers
+from committee.engine.binning.mapper import BinMapper
 from committee.engine.runtime.arrays import Codes
 from committee.engine.runtime.jit import kernel, signed
-from committee.engine.tree.category_sets import list_sets
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, Trees
+from committee.engine.tree.category_sets import decode_sets
+from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT
+from committee.engine.tree.trees import Trees
 
 BLOCK = 512  # rows: a *line* has a bit for each, and fills a vector
 MOST_SPLITS = (1 << 16) - 1  # of a tree
@@ -32,7 +33,7 @@ class Plan(NamedTuple):
     moves: NDArray[Any]
     leaf_values: NDArray[np.int32]  # for each tree's leaves, their rows in its values
     cuts: NDArray[Any]  # sources; tests 0 and 1 of each stand for missing and for the lowest values
-    rulers: Rulers  # for those
+    mapper: BinMapper  # for those
     sets: NDArray[Any]  # sources
     set_starts: NDArray[np.int64]  # in `levels`; the sets are the first tests
     levels: Codes
@@ -54,7 +55,7 @@ def make_plan(trees: Trees) -> Plan | None:
     if (listed := _set_sources(column[by_set], trees.sets, places)) is None:
         return None
     sets, set_starts, levels = listed
-    cuts, rulers, tests, owners = _cut_sources(column[by_cut], threshold[by_cut], len(by_set))
+    cuts, mapper, tests, owners = _cut_sources(column[by_cut], threshold[by_cut], len(by_set))
     n_lines = _give_lines(sets, 1 + sets["n_levels"] + sets["n_tests"], 1)
     # Only thresholds that part a block's rows differently need lines of their own.
     n_lines = _give_lines(cuts, np.minimum(cuts["n_tests"], BLOCK) + _SPARE_LINES, n_lines)
@@ -63,16 +64,16 @@ def make_plan(trees: Trees) -> Plan | None:
     moves["test"][by_set], moves["test"][by_cut] = np.arange(len(by_set)), tests
     moves["gap_line"][by_cut] = cuts["first_line"][owners] * (test[by_cut] & MISSING_RIGHT)
     _number_leaves(trees.splits, trees.starts, moves, leaf_values)
-    counts = len(by_set) + len(rulers.edges) + len(cuts), n_lines, int(sizes.max()) + 1
-    return Plan(moves, leaf_values, cuts, rulers, sets, set_starts, levels, *counts)
+    counts = len(by_set) + len(mapper.edges) + len(cuts), n_lines, int(sizes.max()) + 1
+    return Plan(moves, leaf_values, cuts, mapper, sets, set_starts, levels, *counts)
 
 
 def _set_sources(columns: Any, words: Codes, places: Any) -> tuple[Any, Any, Codes] | None:
-    """For sets in order of column: their sources, and their categories as `list_sets` has them."""
+    """For sets in order of column: their sources, and their categories from `decode_sets`."""
     n_words = int((words[places] >> 1).sum())
     if n_words > min(len(words), _MOST_WORDS):  # More than there are, if splits share them.
         return None
-    starts, levels = list_sets(words, places)
+    starts, levels = decode_sets(words, places)
     if levels.max(initial=0) > _MOST_LEVELS:
         return None
     sources = _sources(columns, 0, 0)
@@ -81,14 +82,14 @@ def _set_sources(columns: Any, words: Codes, places: Any) -> tuple[Any, Any, Cod
     return sources, starts, levels
 
 
-def _cut_sources(columns: Any, thresholds: Any, first_test: int) -> tuple[Any, Rulers, Any, Any]:
+def _cut_sources(columns: Any, thresholds: Any, first_test: int) -> tuple[Any, BinMapper, Any, Any]:
     """For cuts in order: their sources and rulers, and each one's test and source."""
     opens = _changes(columns)
     novel, owners = opens | _changes(thresholds), opens.cumsum() - 1
     sources = _sources(columns[novel], first_test, 2)
     edges = np.insert(thresholds[novel], sources["n_tests"].cumsum(), np.inf)
     tests = first_test + novel.cumsum() + 2 * owners + 1
-    return sources, Rulers.of(edges, sources["n_tests"] + 1), tests, owners
+    return sources, BinMapper.from_edges(edges, sources["n_tests"] + 1), tests, owners
 
 
 def _changes(items: NDArray[Any]) -> NDArray[np.bool_]:

@@ -39,9 +39,9 @@ def choose_plan(trees: Trees, n_rows: int, may_replay: bool) -> tuple[Plan | Non
     """A plan if replaying is quicker than walking, and the cost of a row."""
     if n_rows < _FEWEST_ROWS or n_rows * len(trees) < 1000 or len(trees) == 1:
         return None, 1.5 * len(trees) * (1 + len(trees.splits) // len(trees)).bit_length()
-    if "costs" not in trees.memo:
-        trees.memo["costs"] = _Costs(trees)
-    costs = trees.memo["costs"]
+    costs = trees.cache.get("costs")
+    if not isinstance(costs, _Costs):
+        costs = trees.cache["costs"] = _Costs(trees)
     saving = (n_rows + _CROWD) * costs.walk_row - costs.of_replay(n_rows)
     if may_replay and saving > 0:
         costs.debt -= saving

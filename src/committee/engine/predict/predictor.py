@@ -11,12 +11,12 @@ from committee.engine.predict.bitvector_plan import BLOCK
 from committee.engine.predict.cost_model import choose_plan
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.jit import kernel
-from committee.engine.runtime.matrix import Matrix, frozen
+from committee.engine.runtime.matrix import Matrix, read_only
 from committee.engine.runtime.threads import for_each_range
 from committee.engine.tree.trees import Tree, Trees
 
 _NO_NODES, _NO_TOTAL = np.empty((0, 0), np.int32), np.empty((0, 0))
-_ONE, _FIRST_COLUMN = frozen(np.ones(1)), frozen(np.zeros(1, np.int32))
+_ONE, _FIRST_COLUMN = read_only(np.ones(1)), read_only(np.zeros(1, np.int32))
 _SPARSE_BLOCK_CELLS = 1 << 20
 _OUTPUT_CELLS = 1 << 21
 
@@ -30,8 +30,8 @@ def add_values(
     n_threads: int,
 ) -> None:
     """Add each tree's weighted leaf values to `total`, from that tree's first column on."""
-    weights = frozen(weights, np.float64)
-    first_columns = frozen(first_columns, np.int32)
+    weights = read_only(weights, np.float64)
+    first_columns = read_only(first_columns, np.int32)
     fits = weights.shape == first_columns.shape == (len(trees),) and len(total) == numbers.shape[0]
     if not (fits and _within(first_columns, total.shape[1] - trees.values.shape[1])):
         raise ValueError("The model is damaged: its trees do not match its outputs.")
@@ -71,7 +71,7 @@ def tree_output(tree: Tree, numbers: Any, n_threads: int = 1) -> Floats:
 def leaf_nodes(trees: Trees, numbers: Any, n_threads: int) -> NDArray[np.int32]:
     """Rows by trees: the number of the node that the row ends in."""
     nodes = np.empty((numbers.shape[0], len(trees)), np.int32)
-    unused = frozen(np.zeros(len(trees), np.int32))
+    unused = read_only(np.zeros(len(trees), np.int32))
     _score(trees, numbers, trees.weights, unused, _NO_TOTAL, nodes, n_threads)
     return nodes
 
@@ -99,7 +99,7 @@ def _score(
             if plan and room:
                 bitvector.replay(plan, *model, matrix, start, stop, total[offset:], *room)
             else:
-                job = *model, matrix.cells, matrix[2:], start, stop, total[offset:], nodes[offset:]
+                job = *model, matrix.values, matrix[2:], start, stop, total[offset:], nodes[offset:]
                 traversal.walk(
                     trees.splits, trees.sets, *job, traversal.make_room(stop - start, n_columns)
                 )

@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.runtime.intrinsics import count_ones, item, prefetch
+from committee.engine.runtime.intrinsics import load_item, popcount, prefetch
 from committee.engine.runtime.jit import device_function, inline, kernel, signed, unsigned
 from committee.engine.runtime.partition import copy_marked
-from committee.engine.runtime.simd import LANES, load, pick_apart, store, truth_bits
-from committee.engine.tree.category_sets import contained
-from committee.engine.tree.trees import (
+from committee.engine.runtime.simd import LANES, gather_strided, load, store, to_bitmask
+from committee.engine.tree.category_sets import contains_lanes
+from committee.engine.tree.splits import (
     FLAG_BITS,
     IS_SET,
     MISSING_RIGHT,
-    beyond_cut,
-    beyond_set,
     child_of,
+    goes_right_categorical,
+    goes_right_numeric,
 )
 
 _WALKERS = 1024  # under way at once
@@ -104,7 +104,7 @@ def walk(
 @inline
 def _value(block: Block, test: int, row: int) -> float:
     place = (test >> FLAG_BITS) * block.column_stride + row * block.row_stride
-    return np.float64(item(block.cells, place))
+    return np.float64(load_item(block.cells, place))
 
 
 @inline
@@ -157,7 +157,7 @@ def _send_lists(splits: Any, sets: Any, starts: Any, block: Block, room: Room) -
                 entry[0], entry[1], entry[2] = at + child, first, n_own
                 depth += (child > 0) & (n_own > 0)
                 for index in range(first, first + n_own * (child < 0)):
-                    ends[item(lists, index)] = 2 * at + side
+                    ends[load_item(lists, index)] = 2 * at + side
             size = 0
         for first in range(0, size, LANES):
             rows = load(lists, start + first)
@@ -185,21 +185,21 @@ def _divide(
     threshold, test = split.threshold, split.test
     for first in range(start, start + size, LANES):
         if block.row_stride == 1:  # The same call again, without eight multiplications.
-            values = pick_apart(block.cells, column, 1, lists, first)
+            values = gather_strided(block.cells, column, 1, lists, first)
         else:
-            values = pick_apart(block.cells, column, block.row_stride, lists, first)
+            values = gather_strided(block.cells, column, block.row_stride, lists, first)
         if test & IS_SET:
-            marks = contained(sets, first_set + int(threshold), values) ^ 255 * (
+            marks = contains_lanes(sets, first_set + int(threshold), values) ^ 255 * (
                 test & MISSING_RIGHT
             )
         elif test & MISSING_RIGHT:
-            marks = truth_bits(values <= threshold) ^ 255
+            marks = to_bitmask(values <= threshold) ^ 255
         else:
-            marks = truth_bits(values > threshold)
+            marks = to_bitmask(values > threshold)
         marks &= (1 << min(start + size - first, LANES)) - 1
         copy_marked(lists, first, marks, lists, behind + n_right)
         copy_marked(lists, first, marks ^ 255, lists, first - n_right)
-        n_right += count_ones(marks)
+        n_right += popcount(marks)
     return n_right
 
 
@@ -220,14 +220,14 @@ def _descend(splits: Any, sets: Any, starts: Any, block: Block, count: int, room
         for index in range(count - signed(waiting)):
             walker = at_cuts[index]
             split = splits[unsigned(walker >> 2 * _BITS)]
-            right = beyond_cut(split, _value(block, split.test, walker & _MASK))
+            right = goes_right_numeric(split, _value(block, split.test, walker & _MASK))
             moving = _move(splits, walker, right, at_cuts, moving, ends)
         for index in range(signed(waiting)):
             walker = at_sets[index]
             split = splits[unsigned(walker >> 2 * _BITS)]
             tree = int(((walker >> _BITS & _MASK) + 0.5) * per_row)
             value = _value(block, split.test, walker & _MASK)
-            right = beyond_set(split, value, sets, starts[unsigned(tree), 2])
+            right = goes_right_categorical(split, value, sets, starts[unsigned(tree), 2])
             moving = _move(splits, walker, right, at_cuts, moving, ends)
         count = signed(moving)
 
@@ -272,4 +272,6 @@ def _add_leaves(
     for row in range(len(places)):
         first = places[row] * width
         for output in range(width):
-            total[row, unsigned(first_column + output)] += weight * item(values, first + output)
+            total[row, unsigned(first_column + output)] += weight * load_item(
+                values, first + output
+            )

@@ -8,7 +8,9 @@ Floats32 = NDArray[np.float32]
 Indices = NDArray[np.intp]  # Positions of rows, columns or members.
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.uint32]  # Bin codes, or row numbers inside a kernel.
-Cells = NDArray[np.int64]  # The exact integer sums of a histogram.
+Integers = NDArray[np.int64]  # Counts, offsets, or the exact sums of a histogram.
+Records = NDArray[np.void]  # An array with a structured dtype.
+Record = np.record  # One item of `Records` inside a kernel, where its fields are attributes.
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -1,107 +1,203 @@
-"""How kernels are compiled, and the few machine instructions that Numba does not offer.
+"""The decorators that compile the engine's functions with Numba.
 
-Kernels allocate nothing and count no references (`_nrt=False`): Python owns every array. An
-atomic increment for each array handed to a function would cost more than a small node's search.
+- A `kernel` is called from Python, releases the GIL, and is cached on disk.
+- A `device_function` is called only from compiled code, as in CUDA.
+- An `inline` function is a device function that is always inlined.
+
+None of them may allocate: Python owns every array. On the versions of Numba listed here they are
+compiled with the help of `numba_internals`. On any other, stock Numba compiles them, more slowly
+and with the same results.
 """
 
 import hashlib
 import math
 import sys
 from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, NoReturn, ParamSpec, SupportsFloat, TypeVar, cast
 
+import numba
 import numpy as np
-from numba import njit
 from numba.core import event
-from numpy.typing import NDArray
+from numba.extending import register_jitable
+from numpy.typing import DTypeLike, NDArray
 
-from committee.engine.runtime.numba_internals import Cache, Compiler, ignore_literals
+from committee.engine.runtime.arrays import ceil_div
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
 
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
-# Casts for kernels. An unsigned index spares Numba's test for a negative one.
-signed: Callable[[Any], int] = cast(Any, np.int64)
-unsigned: Callable[[Any], int] = cast(Any, np.uint64)
-as_code: Callable[[Any], int] = cast(Any, np.uint32)
-as_int32: Callable[[Any], int] = cast(Any, np.int32)
+# Add a version only after the whole test suite has passed on it.
+TESTED_NUMBA_VERSIONS = ("0.62", "0.63", "0.64", "0.65", "0.66", "0.67", "0.68")
+CACHE_LINE_BYTES = 64
 
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-    "pipeline_class": Compiler,
-}
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_EDITION = hashlib.sha256(_SOURCES).hexdigest()[:10]
+# Numba makes these settings from the environment variables NUMBA_BOUNDSCHECK and NUMBA_DISABLE_JIT.
+CHECKS_BOUNDS = bool(getattr(numba.config, "BOUNDSCHECK", False))
+_JIT_IS_DISABLED = bool(getattr(numba.config, "DISABLE_JIT", False))
 
-
-def _compile(function: Function, **options: Any) -> Function:
-    compiled = njit(**_OPTIONS, **options)(function)
-    ignore_literals(compiled)
-    return cast(Function, compiled)
+# The options that are passed to it depend on the version, so their names cannot be checked.
+_njit: Callable[..., Callable[[Callable[..., object]], "Dispatcher"]] = numba.njit
 
 
-def kernel(function: Function) -> Function:
+def _can_use_numba_internals() -> bool:
+    version = ".".join(numba.__version__.split(".")[:2])
+    if version not in TESTED_NUMBA_VERSIONS or _JIT_IS_DISABLED:
+        return False
+    try:
+        import_module("committee.engine.runtime.numba_internals")
+    except (ImportError, AttributeError):
+        return False
+    return True
+
+
+USES_NUMBA_INTERNALS = _can_use_numba_internals()
+if USES_NUMBA_INTERNALS:
+    from committee.engine.runtime import numba_internals
+
+# Conversions for kernels, where every integer is annotated as `int`. An unsigned index spares
+# Numba's test for a negative one.
+_Conversion = Callable[[SupportsFloat], int]
+signed = cast(_Conversion, np.int64)
+unsigned = cast(_Conversion, np.uint64)
+as_uint32 = cast(_Conversion, np.uint32)
+as_int32 = cast(_Conversion, np.int32)
+
+register_jitable(ceil_div)  # Kernels may call it too.
+
+
+def _cache_key() -> str:
+    """A digest of all the engine's sources, and of the settings that change its machine code."""
+    digest = hashlib.sha256(repr((USES_NUMBA_INTERNALS, CHECKS_BOUNDS)).encode())
+    engine_folder = Path(__file__).parents[1]
+    for path in sorted(engine_folder.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:10]
+
+
+_CACHE_KEY = _cache_key()
+_kernel_ids: set[int] = set()
+
+
+def kernel(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Compile a function that Python calls, and keep the machine code on disk."""
+    if _JIT_IS_DISABLED:
+        return _refusing_to_run(function)
     # Numba notices edits to a kernel's own file only. Cache files are named after the function,
-    # so this makes an edit anywhere in the engine start afresh.
-    function.__qualname__ += f"_{_EDITION}"
-    compiled: Any = _compile(function, forceinline=False)
-    compiled._cache = Cache(function)
-    return cast(Function, compiled)
+    # so the key in its name makes an edit anywhere in the engine start afresh.
+    function.__qualname__ += f"_{_CACHE_KEY}"
+    if USES_NUMBA_INTERNALS:
+        compiled = _compile(function, called_from_python=True)
+        numba_internals.enable_cache(compiled)
+    else:
+        try:
+            compiled = _compile(function, called_from_python=True, cache=True)
+        except RuntimeError:  # Numba found no folder that it can write to.
+            compiled = _compile(function, called_from_python=True)
+    _kernel_ids.add(id(compiled))
+    return compiled
 
 
-def device_function(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    return _compile(function, no_cpython_wrapper=True, forceinline=False)
+def device_function(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Compile a function that only compiled code calls."""
+    return _compile(function)
 
 
-def inline(function: Function) -> Function:
-    """Compile a small function into the kernels that call it."""
-    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+def inline(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Compile a small function into the functions that call it."""
+    return _compile(function, forceinline=True)
 
 
-class UncheckedCall:
-    """Calls a kernel again and again with arguments of the very same types, which it checks once.
+def reference_counting_function(
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
+    """Compile a device function that returns views of arrays or calls BLAS."""
+    options = numba_internals.REFERENCE_COUNTING_OPTIONS if USES_NUMBA_INTERNALS else {}
+    return _njit(error_model="numpy", **options)(function)
 
-    Checking a few dozen arrays takes longer than a round on a small table.
+
+def _compile(
+    function: Callable[Parameters, Result],
+    *,
+    called_from_python: bool = False,
+    forceinline: bool = False,
+    cache: bool = False,
+) -> Callable[Parameters, Result]:
+    options = {"nogil": True, "error_model": "numpy", "forceinline": forceinline, "cache": cache}
+    if USES_NUMBA_INTERNALS:
+        options |= numba_internals.jit_options(called_from_python=called_from_python)
+    compiled = _njit(**options)(function)
+    if USES_NUMBA_INTERNALS:
+        numba_internals.ignore_literals(compiled)
+    return compiled
+
+
+def _refusing_to_run(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    @wraps(function)
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise RuntimeError(
+            "NUMBA_DISABLE_JIT is set, but committee's kernels use vector instructions and cannot "
+            "run as plain Python. Unset NUMBA_DISABLE_JIT to fit, load or predict."
+        )
+
+    return refuse
+
+
+class UncheckedCall(Generic[Parameters, Result]):
+    """Calls a kernel repeatedly with arguments of the very same types, which it checks only once.
+
+    Checking a few dozen arrays takes longer than a boosting round on a small table.
     """
 
-    def __init__(self, kernel: Any) -> None:
-        self._kernel, self._checked = kernel, None
+    def __init__(self, kernel: Callable[Parameters, Result]) -> None:
+        self._kernel = kernel
+        self._unchecked: Callable[Parameters, Result] | None = None
 
-    def __call__(self, *arguments: Any) -> Any:
-        if self._checked:
-            return self._checked(*arguments)
-        result, compiled = self._kernel(*arguments), list(self._kernel.overloads.values())
-        self._checked = compiled[0].entry_point if len(compiled) == 1 else self._kernel
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        if self._unchecked is not None:
+            return self._unchecked(*args, **kwargs)
+        result = self._kernel(*args, **kwargs)
+        if USES_NUMBA_INTERNALS:
+            self._unchecked = numba_internals.entry_point(self._kernel)
         return result
 
 
 class _FirstRunNotice(event.Listener):
     """Tells someone at a terminal why the first run is slow."""
 
-    told = False
+    has_told = False
 
-    def on_start(self, started: Any) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith(__package__)
-        if ours and not self.told and sys.stderr is not None and sys.stderr.isatty():
-            self.told = True
+    def on_start(self, started: event.Event) -> None:
+        # Numba reports every compilation in the process, so nothing is assumed of the dispatcher.
+        if self.has_told or id(started.data["dispatcher"]) not in _kernel_ids:
+            return
+        if sys.stderr is not None and sys.stderr.isatty():
+            self.has_told = True
             print("committee: compiling for this machine; later runs skip this.", file=sys.stderr)
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass
 
 
 event.register("numba:compile", _FirstRunNotice())
 
 
-def aligned(shape: int | tuple[int, ...], dtype: Any, make: Any = np.zeros) -> NDArray[Any]:
-    """An array that begins on a cache line: a vector across two lines costs twice."""
-    n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    memory = make(n_bytes + 64, np.uint8)
-    start = -memory.__array_interface__["data"][0] % 64
+def aligned(
+    shape: int | tuple[int, ...],
+    dtype: DTypeLike,
+    make: Callable[[int, type[np.uint8]], NDArray[np.uint8]] = np.zeros,
+) -> NDArray:
+    """An array that begins on a cache line, since a vector across two lines costs twice as much.
+
+    `make` allocates the memory: `np.zeros` or `np.empty`.
+    """
+    n_items = math.prod(shape) if isinstance(shape, tuple) else shape
+    n_bytes = n_items * np.dtype(dtype).itemsize
+    memory = make(n_bytes + CACHE_LINE_BYTES, np.uint8)
+    address, _ = memory.__array_interface__["data"]
+    start = -address % CACHE_LINE_BYTES
     return memory[start : start + n_bytes].view(dtype).reshape(shape)

@@ -1,42 +1,49 @@
-"""Make and divide lists of rows."""
+"""Make lists of rows, and partition them between the two children of a split.
 
-from typing import Any
+A partition is stable and has no branches. Left rows are compacted in place, and right rows go to a
+`scratch` array, from which they are copied back behind the left ones.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.runtime.arrays import Codes
-from committee.engine.runtime.intrinsics import count_ones, item
+from committee.engine.runtime.intrinsics import load_item, popcount
 from committee.engine.runtime.jit import device_function, inline, unsigned
 from committee.engine.runtime.simd import (
     LANES,
-    copy_picked,
-    larger,
-    largest,
+    broadcast,
+    copy_permuted,
     load,
-    smaller,
-    smallest,
-    spread,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_min,
     store,
-    truth_bits,
+    to_bitmask,
     where,
 )
 
 NO_CODE = 0xFFFFFFFF
-# For each byte of marks, the marked lanes in order and then the others.
-_MARKED_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(
-    np.uint32
-)
+_ALL_LANES = (1 << LANES) - 1
+
+# For each bitmask, the permutation that puts the marked lanes first and keeps their order.
+_IS_MARKED = (np.arange(1 << LANES)[:, None] >> np.arange(LANES)) & 1 == 1
+_MARKED_FIRST = np.argsort(~_IS_MARKED, kind="stable").astype(np.uint32)
 
 
 def order_by_class(labels: NDArray[np.int32], n_classes: int) -> Codes:
-    """Rows by class, then ascending. NumPy sorts narrow integers in linear time."""
-    return np.argsort(labels.astype(np.min_scalar_type(n_classes)), kind="stable").astype(np.uint32)
+    """The rows, sorted by class and ascending within each class."""
+    narrow = labels.astype(np.min_scalar_type(n_classes))  # NumPy sorts these in linear time.
+    return np.argsort(narrow, kind="stable").astype(np.uint32)
 
 
 @device_function
-def list_weighted(order: Codes, weight: Any, rows: Codes) -> int:
-    """Copy the rows that have weight, and return how many. `rows` needs one spare item."""
+def list_weighted_rows(order: Codes, weight: NDArray[np.number], rows: Codes) -> int:
+    """Copy the rows of `order` that have a positive weight, and return how many there are.
+
+    `rows` needs one spare item.
+    """
     count = 0
     for row in order:
         rows[unsigned(count)] = row
@@ -45,75 +52,93 @@ def list_weighted(order: Codes, weight: Any, rows: Codes) -> int:
 
 
 @inline
-def pad(codes: Codes, count: int) -> None:
-    """Repeat the first code after the last, so that whole vectors hold nothing foreign."""
-    store(codes, count, spread(codes[0]))
+def pad_codes(codes: Codes, count: int) -> None:
+    """Repeat the first code after the last, so that the final vector holds no stale code."""
+    store(codes, count, broadcast(codes[0]))
 
 
 @inline
-def route_by_cut(
-    codes: Codes, count: int, cut: int, missing_right: int, rightward: Codes
+def route_by_threshold(
+    codes: Codes, count: int, threshold: int, missing_right: int, goes_right: Codes
 ) -> tuple[int, int]:
-    """Mark the padded codes that go right. Returns the nearest on each side, or NO_CODE."""
-    last_left, first_right = spread(0), spread(NO_CODE)
-    for first in range(0, count, LANES):
-        own = load(codes, first)
-        last_left = larger(last_left, where(own <= cut, own, 0))
-        first_right = smaller(first_right, where(own > cut, own, NO_CODE))
-        store(rightward, first, where(own == 0, missing_right, where(own > cut, 1, 0)))
-    return largest(last_left), smallest(first_right)
+    """Set `goes_right` to 0 or 1 for each of the padded codes.
+
+    Returns the highest code on the left, or 0, and the lowest code on the right, or NO_CODE.
+    """
+    last_left = broadcast(0)
+    first_right = broadcast(NO_CODE)
+    for start in range(0, count, LANES):
+        code = load(codes, start)
+        last_left = maximum(last_left, where(code <= threshold, code, 0))
+        first_right = minimum(first_right, where(code > threshold, code, NO_CODE))
+        store(goes_right, start, where(code == 0, missing_right, where(code > threshold, 1, 0)))
+    return reduce_max(last_left), reduce_min(first_right)
 
 
 @inline
-def partition(rows: Codes, rightward: Codes, spill: Codes) -> int:
-    """Put the marked rows last, in their order, and return how many are left of them."""
-    n_right, whole = 0, len(rows) & -LANES
-    for first in range(0, whole, LANES):
-        n_right = _deal_eight(rows, first, truth_bits(load(rightward, first) != 0), n_right, spill)
-    for index in range(whole, len(rows)):
-        n_right = _deal_one(rows, index, item(rightward, index), n_right, spill)
-    return _gather_spilled(rows, n_right, spill)
+def partition(rows: Codes, goes_right: Codes, scratch: Codes) -> int:
+    """Move the rows whose item of `goes_right` is 1 to the end, and count the others."""
+    n_right = 0
+    vector_stop = len(rows) & -LANES
+    for start in range(0, vector_stop, LANES):
+        mask = to_bitmask(load(goes_right, start) != 0)
+        n_right = _partition_vector(rows, start, mask, n_right, scratch)
+    for index in range(vector_stop, len(rows)):
+        n_right = _partition_row(rows, index, load_item(goes_right, index), n_right, scratch)
+    return _append_right_rows(rows, n_right, scratch)
 
 
 @inline
-def partition_by_code(rows: Codes, codes: Any, sides: Any, spill: Codes) -> int:
-    """As `partition`, where a row's mark is `sides[codes[row]]`."""
-    n_right, whole = 0, len(rows) & -LANES
-    for first in range(0, whole, LANES):
-        marks = 0
+def partition_by_code(
+    rows: Codes, codes: NDArray[np.unsignedinteger], sides: NDArray[np.uint8], scratch: Codes
+) -> int:
+    """As `partition`, where a row goes right if `sides[codes[row]]` is 1."""
+    n_right = 0
+    vector_stop = len(rows) & -LANES
+    for start in range(0, vector_stop, LANES):
+        mask = 0
         for lane in range(LANES - 1, -1, -1):
-            marks = 2 * marks + sides[codes[item(rows, first + lane)]]
-        n_right = _deal_eight(rows, first, marks, n_right, spill)
-    for index in range(whole, len(rows)):
-        n_right = _deal_one(rows, index, sides[codes[item(rows, index)]], n_right, spill)
-    return _gather_spilled(rows, n_right, spill)
+            mask = 2 * mask + sides[codes[load_item(rows, start + lane)]]
+        n_right = _partition_vector(rows, start, mask, n_right, scratch)
+    for index in range(vector_stop, len(rows)):
+        side = sides[codes[load_item(rows, index)]]
+        n_right = _partition_row(rows, index, side, n_right, scratch)
+    return _append_right_rows(rows, n_right, scratch)
 
 
 @inline
-def copy_marked(rows: Codes, first: int, marks: int, target: Codes, place: int) -> None:
-    """Copy those of eight rows whose bit is set. All eight places are overwritten."""
-    copy_picked(rows, first, _MARKED_FIRST, marks, target, place)
+def copy_marked(rows: Codes, start: int, mask: int, target: Codes, offset: int) -> None:
+    """Of the eight rows from `start` on, copy those whose bit is set to `target[offset:]`.
+
+    All eight items of the target are overwritten.
+    """
+    copy_permuted(rows, start, _MARKED_FIRST, mask, target, offset)
 
 
 @inline
-def _deal_eight(rows: Codes, first: int, marks: int, n_right: int, spill: Codes) -> int:
-    """Rows are written to both sides and each side advances by its own, so there is no branch."""
-    copy_marked(rows, first, marks, spill, n_right)
-    copy_marked(rows, first, marks ^ 255, rows, first - n_right)
-    return n_right + count_ones(marks)
+def _partition_vector(rows: Codes, start: int, mask: int, n_right: int, scratch: Codes) -> int:
+    """Partition eight rows, and return the new number of right rows."""
+    copy_marked(rows, start, mask, scratch, n_right)
+    copy_marked(rows, start, mask ^ _ALL_LANES, rows, start - n_right)
+    return n_right + popcount(mask)
 
 
 @inline
-def _deal_one(rows: Codes, index: int, mark: int, n_right: int, spill: Codes) -> int:
-    rows[unsigned(index - n_right)] = spill[unsigned(n_right)] = item(rows, index)
-    return n_right + mark
+def _partition_row(rows: Codes, index: int, side: int, n_right: int, scratch: Codes) -> int:
+    """Write the row to both sides. Only its own side advances, so the other overwrites it."""
+    row = load_item(rows, index)
+    rows[unsigned(index - n_right)] = row
+    scratch[unsigned(n_right)] = row
+    return n_right + side
 
 
 @inline
-def _gather_spilled(rows: Codes, n_right: int, spill: Codes) -> int:
+def _append_right_rows(rows: Codes, n_right: int, scratch: Codes) -> int:
+    """Copy the right rows behind the left ones, and return the number of left rows."""
     n_left = len(rows) - n_right
-    for first in range(0, n_right & -LANES, LANES):
-        store(rows, n_left + first, load(spill, first))
-    for index in range(n_right & -LANES, n_right):
-        rows[unsigned(n_left + index)] = item(spill, index)
+    vector_stop = n_right & -LANES
+    for start in range(0, vector_stop, LANES):
+        store(rows, n_left + start, load(scratch, start))
+    for index in range(vector_stop, n_right):
+        rows[unsigned(n_left + index)] = load_item(scratch, index)
     return n_left

@@ -1,36 +1,47 @@
-"""Random numbers in kernels, as a pure function of a key, so that no thread's order matters."""
+"""Counter-based random numbers for kernels.
+
+Each number is a pure function of a key and a counter. There is no state, so the order in which
+threads draw does not matter.
+"""
 
 from committee.engine.runtime.jit import inline, signed, unsigned
 from committee.engine.runtime.simd import Vector
 from committee.engine.runtime.simd_math import to_floats
 
-_GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
+# The constants of SplitMix64. The first is the golden ratio's bits, as a signed integer.
+_GOLDEN_GAMMA = 0x9E3779B97F4A7C15 - (1 << 64)
+_FIRST_MULTIPLIER = 0xBF58476D1CE4E5B9
+_SECOND_MULTIPLIER = 0x94D049BB133111EB
+
+_LOW_53_BITS = (1 << 53) - 1
+_LOW_32_BITS = (1 << 32) - 1
 
 
 @inline
-def mix(key: int, more: int) -> int:
-    """A new key from two; the SplitMix64 finaliser."""
-    bits = unsigned(key) + unsigned(more + 1) * unsigned(_GOLDEN)
-    bits = (bits ^ (bits >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> unsigned(27))) * unsigned(0x94D049BB133111EB)
+def mix_key(key: int, counter: int) -> int:
+    """64 random bits by SplitMix64, which can also serve as a new key."""
+    bits = unsigned(key) + unsigned(counter + 1) * unsigned(_GOLDEN_GAMMA)
+    bits = (bits ^ (bits >> unsigned(30))) * unsigned(_FIRST_MULTIPLIER)
+    bits = (bits ^ (bits >> unsigned(27))) * unsigned(_SECOND_MULTIPLIER)
     return signed(bits ^ (bits >> unsigned(31)))
 
 
 @inline
-def uniform(key: int, more: int) -> float:
+def uniform(key: int, counter: int) -> float:
     """A number in [0, 1)."""
-    return (mix(key, more) & (1 << 53) - 1) * 2.0**-53
+    return (mix_key(key, counter) & _LOW_53_BITS) * 2.0**-53
 
 
 @inline
-def below(limit: int, key: int, more: int) -> int:
-    """A whole number in [0, limit), for a limit up to 2 ** 31."""
-    return (mix(key, more) & (1 << 32) - 1) * limit >> 32
+def random_below(limit: int, key: int, counter: int) -> int:
+    """An integer in [0, limit), for a limit up to 2 ** 31."""
+    return ((mix_key(key, counter) & _LOW_32_BITS) * limit) >> 32
 
 
 @inline
-def uniform_lanes(key: int, more: Vector) -> Vector:
-    """A number in [0, 1) for each lane, from a key that is already mixed."""
-    bits = (more + 1) * _GOLDEN + key
-    bits = (bits ^ (bits >> 32)) * _GOLDEN
-    return to_floats((bits ^ (bits >> 29)) * _GOLDEN >> 14) * 2.0**-50
+def uniform_lanes(key: int, counters: Vector) -> Vector:
+    """A number in [0, 1) for each lane. The hash is weaker, so the key must come from `mix_key`."""
+    bits = (counters + 1) * _GOLDEN_GAMMA + key
+    bits = (bits ^ (bits >> 32)) * _GOLDEN_GAMMA
+    bits = (bits ^ (bits >> 29)) * _GOLDEN_GAMMA
+    return to_floats(bits >> 14) * 2.0**-50

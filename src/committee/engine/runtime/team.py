@@ -1,167 +1,140 @@
-"""Threads that work in step inside kernels, meeting at barriers without returning to Python."""
+"""A team of threads that stays alive between kernels and runs each of them together.
 
-import ctypes
+A kernel for a team takes `(barrier, thread, ...)` and starts with `run_task`. Python calls it as
+`current_team().run(kernel, ...)`. The task is a device function, in which each thread works on its
+own rows and waits for the others at the barrier.
+"""
+
 import os
-import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from queue import Empty, SimpleQueue
+from typing import Self, TypeVar, TypeVarTuple
 
 import numpy as np
-from llvmlite import binding
-from numba import types
-from numpy.typing import NDArray
 
-from committee.engine.runtime.function_pointers import pack_errand, run_errand
-from committee.engine.runtime.intrinsics import atomic_add, atomic_load
-from committee.engine.runtime.jit import aligned, device_function, inline, kernel
+from committee.engine.runtime.arrays import Integers
+from committee.engine.runtime.barrier import (
+    TASK_ARGUMENTS,
+    TASK_ENTRY,
+    TEAM_SIZE,
+    Barrier,
+    make_barrier,
+    notify_workers,
+    wait,
+    wait_for_task,
+    worker_threads,
+)
+from committee.engine.runtime.function_pointers import call_packed_task, pack_task
+from committee.engine.runtime.jit import USES_NUMBA_INTERNALS, aligned, inline, kernel
 
-Gate = NDArray[np.int64]
+Inputs = TypeVar("Inputs")
+Result = TypeVar("Result")
+Args = TypeVarTuple("Args")
 
-_ARRIVALS, _CALLS, _DISMISSED, _SIZE = 0, 8, 16, 24  # places in a gate, a cache line each
-_WORK, _JOB = _CALLS + 1, _CALLS + 2  # They reach a helper together with the call.
-_SPINS, _IDLE_YIELDS = 4000, 3000
-
-if sys.platform == "win32":
-    _system_yield = ctypes.windll.kernel32.SwitchToThread
-else:
-    _system_yield = ctypes.CDLL(None).sched_yield
-binding.add_symbol("committee_yield", ctypes.cast(_system_yield, ctypes.c_void_p).value)
-_yield_core = types.ExternalFunction("committee_yield", types.int32())
-
-
-class DismissedError(RuntimeError):
-    """Another thread of the team has failed or left."""
-
-
-def make_gate() -> Gate:
-    gate = aligned(32, np.int64)
-    gate[_SIZE] = 1
-    return gate
-
-
-@device_function
-def meet(gate: Gate, size: int) -> None:
-    """Wait for the whole team. Spin, then yield, so that more threads than cores still advance."""
-    if size == 1:
-        return
-    goal, spins = (atomic_add(gate, _ARRIVALS, 1) // size + 1) * size, 0
-    while atomic_load(gate, _ARRIVALS) < goal:
-        spins += 1
-        if spins > _SPINS:
-            if atomic_load(gate, _DISMISSED) and atomic_load(gate, _ARRIVALS) < goal:
-                raise DismissedError
-            _yield_core()
-
-
-@device_function
-def call_team(gate: Gate) -> None:
-    """The leader announces a task."""
-    atomic_add(gate, _CALLS, 1)
-
-
-@device_function
-def await_call(gate: Gate, answered: NDArray[np.int64]) -> bool:
-    """Whether a new task came within a few milliseconds. `answered[0]` counts them."""
-    for spins in range(_SPINS + _IDLE_YIELDS):
-        if atomic_load(gate, _CALLS) > answered[0]:
-            answered[0] += 1
-            return True
-        if spins > _SPINS:
-            if atomic_load(gate, _DISMISSED):
-                break
-            _yield_core()
-    return False
-
-
-@contextmanager
-def helpers(gate: Gate, size: int, serve: Callable[[int], object]) -> Iterator[None]:
-    """Keep threads 1 to `size - 1` calling `serve(thread)` while the caller leads as thread 0."""
-
-    def keep_serving(thread: int) -> None:
-        try:
-            while not gate[_DISMISSED]:
-                serve(thread)
-                if not gate[_DISMISSED]:
-                    time.sleep(2e-4)  # The leader is busy in Python.
-        finally:
-            gate[_DISMISSED] = 1
-
-    if size == 1:
-        yield
-        return
-    with ThreadPoolExecutor(size - 1) as pool:
-        try:
-            futures = [pool.submit(keep_serving, thread) for thread in range(1, size)]
-            yield
-        except DismissedError:
-            errors = [future.exception() for future in futures]
-            raise min(filter(None, errors), key=lambda e: isinstance(e, DismissedError)) from None
-        finally:
-            gate[_DISMISSED] = 1
+_QUEUE_TIMEOUT_SECONDS = 2e-3  # This often, an idle worker looks whether its team has ended.
 
 
 @inline
-def size_of(gate: Gate) -> int:
-    return gate[_SIZE]
+def team_size(barrier: Barrier) -> int:
+    """The number of threads in the team that owns the barrier."""
+    return barrier[TEAM_SIZE]
 
 
 @inline
-def share(gate: Gate, work: Any, job: Any) -> None:
-    """Have every thread of a `Team` run the step `work(gate, thread, job)`, and wait for all."""
-    if size_of(gate) > 1:
-        gate[_WORK], gate[_JOB] = pack_errand(work, gate, job)
-        call_team(gate)
-    work(gate, 0, job)
-    meet(gate, size_of(gate))
+def run_task(
+    barrier: Barrier, thread: int, task: Callable[[Barrier, int, Inputs], None], inputs: Inputs
+) -> None:
+    """Run `task(barrier, thread, inputs)` on every thread of the team, and wait for all of them.
+
+    With Numba's internals, only the leader comes here, and sends the workers a function pointer.
+    With stock Numba, `Team.run` has every thread call the kernel from Python.
+    """
+    if USES_NUMBA_INTERNALS:  # This is a constant, so Numba compiles only one branch.
+        if team_size(barrier) > 1:
+            barrier[TASK_ENTRY], barrier[TASK_ARGUMENTS] = pack_task(task, barrier, inputs)
+            notify_workers(barrier)
+        task(barrier, 0, inputs)
+    else:
+        task(barrier, thread, inputs)
+    wait(barrier, team_size(barrier))
 
 
 @kernel
-def _serve(gate: Gate, answered: NDArray[np.int64], thread: int) -> None:
-    while await_call(gate, answered):
-        if not run_errand(gate[_WORK], gate[_JOB], thread):
-            raise RuntimeError("A kernel failed on a helper thread.")
-        meet(gate, size_of(gate))
+def _serve_function_pointers(barrier: Barrier, n_tasks_seen: Integers, thread: int) -> None:
+    """Run the leader's tasks for as long as they keep coming."""
+    while wait_for_task(barrier, n_tasks_seen):
+        if not call_packed_task(barrier[TASK_ENTRY], barrier[TASK_ARGUMENTS], thread):
+            raise RuntimeError("A kernel failed on a worker thread.")
+        wait(barrier, team_size(barrier))
 
 
 class Team(ExitStack):
-    """The threads that `share` this thread's kernels inside a `with` block.
+    """The threads that run the calling thread's kernels inside a `with` block.
 
-    Handing over a kernel takes under a microsecond, and each thread keeps its own rows in cache
-    from one kernel to the next. There are no helpers until some work is large enough to `enlist`.
+    Handing over a task takes under a microsecond, and each thread keeps its own rows in cache from
+    one task to the next. A team has no workers until some work is large enough to spawn them.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.gate, self.process = make_gate(), os.getpid()
+        self.size = 1
+        self.process_id = os.getpid()
+        self._barrier = make_barrier()
+        # With stock Numba, each worker has a queue of the kernels to call and their arguments.
+        self._queues: dict[int, SimpleQueue[tuple[Callable[..., object], tuple[object, ...]]]] = {}
 
-    def __enter__(self) -> "Team":
+    def __enter__(self) -> Self:
         self.callback(setattr, _current, "team", _current.team)
         _current.team = self
         return self
 
-    def enlist(self, size: int) -> None:
-        if self.gate[_SIZE] == 1 and size > 1:
-            self.gate[_SIZE] = size
-            serving = [partial(_serve, self.gate, aligned(8, np.int64)) for _ in range(size)]
-            self.enter_context(helpers(self.gate, size, lambda thread: serving[thread](thread)))
+    def spawn_workers(self, size: int) -> None:
+        """Grow to `size` threads, counting the caller, unless there are workers already."""
+        if self.size > 1 or size <= 1:
+            return
+        self.size = self._barrier[TEAM_SIZE] = size
+        workers = range(1, size)
+        if USES_NUMBA_INTERNALS:
+            # Each count has a cache line to itself.
+            self._n_tasks_seen = {thread: aligned(8, np.int64) for thread in workers}
+        else:
+            self._queues = {thread: SimpleQueue() for thread in workers}
+        self.enter_context(worker_threads(self._barrier, size, self._serve))
+
+    def run(self, kernel: Callable[[Barrier, int, *Args], Result], *args: *Args) -> Result:
+        """Run a kernel that calls `run_task` on the whole team, and return the leader's result."""
+        for queue in self._queues.values():
+            queue.put((kernel, args))
+        return kernel(self._barrier, 0, *args)
+
+    def _serve(self, thread: int) -> None:
+        if USES_NUMBA_INTERNALS:
+            _serve_function_pointers(self._barrier, self._n_tasks_seen[thread], thread)
+            return
+        with suppress(Empty):
+            while True:
+                kernel, args = self._queues[thread].get(timeout=_QUEUE_TIMEOUT_SECONDS)
+                kernel(self._barrier, thread, *args)
 
 
-class _Current(threading.local):
+class _CurrentTeam(threading.local):
     team: Team | None = None
 
 
-_current, _ALONE = _Current(), make_gate()
+_current = _CurrentTeam()
+_SINGLE_THREAD = Team()  # It never gets workers, so any number of threads can use it at once.
 
 
-def team_gate(wanted: int = 1) -> tuple[Gate, int]:
-    """The gate and size of this thread's team, which gets `wanted` threads if it had no helpers."""
+def current_team(wanted_size: int = 1) -> Team:
+    """The calling thread's team, which grows to `wanted_size` if it has no workers yet.
+
+    Outside a `with Team()` block, the team is the calling thread alone.
+    """
     team = _current.team
-    if team is None or team.process != os.getpid():  # A fork inherits the team but no helper.
-        return _ALONE, 1
-    team.enlist(wanted)
-    return team.gate, team.gate.item(_SIZE)
+    # A forked process inherits the team but none of its workers.
+    if team is None or team.process_id != os.getpid():
+        return _SINGLE_THREAD
+    team.spawn_workers(wanted_size)
+    return team

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from committee.engine.runtime.jit import device_function, inline, kernel
 from committee.engine.runtime.simd import LANES, load, store, where
-from committee.engine.tree.trees import FLAG_BITS, goes_right
+from committee.engine.tree.splits import FLAG_BITS, goes_right
 
 EDGE = np.dtype(
     [

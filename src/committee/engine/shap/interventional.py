@@ -15,16 +15,8 @@ from numpy.typing import NDArray
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.intrinsics import call_llvm, intrinsic
 from committee.engine.runtime.jit import aligned, inline, kernel
-from committee.engine.runtime.simd import (
-    FLOATS,
-    LANES,
-    larger,
-    load,
-    spread,
-    store,
-    truth_bits,
-    where,
-)
+from committee.engine.runtime.simd import LANES, broadcast, load, maximum, store, to_bitmask, where
+from committee.engine.runtime.vector_type import FLOATS
 from committee.engine.shap.edge_list import (
     FOLLOWS,
     LEAVES_HERE,
@@ -114,15 +106,15 @@ def _descend(edge: Any, block: Block, n_rows: int, pairs: Pairs) -> bool:
     depth, following, leaving = np.int64(edge.depth), 0, 0
     for first in range(0, WORD, LANES):
         state = load(pairs.background.states[depth], first)
-        following |= truth_bits(state == FOLLOWS) << first
-        leaving |= truth_bits(state == LEAVES_HERE) << first
+        following |= to_bitmask(state == FOLLOWS) << first
+        leaving |= to_bitmask(state == LEAVES_HERE) << first
     pairs.leaving[depth], pairs.players[depth] = leaving, edge.player
     moving = 0
     for count in range(edge.n_players + 1):
         above = pairs.by_count[depth - 1, count]
         pairs.by_count[depth, count], moving = above & ~leaving | moving, above & leaving
     pairs.by_count[depth, edge.n_players + 1] = 0
-    anyone = spread(0)
+    anyone = broadcast(0)
     for row in range(0, n_rows, LANES):
         state = load(block.states[depth], row)
         partners = load(pairs.partners[depth - 1], row) & where(state == FOLLOWS, -1, following)
@@ -141,8 +133,8 @@ def _weigh(depth: int, row: int, block: Block, pairs: Pairs) -> bool:
     if not waiting:
         return False
     for level in range(1, depth + 1):
-        store(pairs.gains, level * LANES, spread(0.0))
-    count, chance, loss = 0, spread(1.0), spread(0.0)  # chance: 1 / binomial(a + c, a)
+        store(pairs.gains, level * LANES, broadcast(0.0))
+    count, chance, loss = 0, broadcast(1.0), broadcast(0.0)  # chance: 1 / binomial(a + c, a)
     while waiting:
         group = pairs.by_count[depth, count] & waiting
         if group:
@@ -153,7 +145,7 @@ def _weigh(depth: int, row: int, block: Block, pairs: Pairs) -> bool:
                 store(pairs.gains, level * LANES, load(pairs.gains, level * LANES) + gained)
         waiting, count = waiting ^ group, count + 1
         chance *= count / (n_left + count)
-    loss /= larger(n_left, 1.0)
+    loss /= maximum(n_left, 1.0)
     for level in range(1, depth + 1):
         lost = where(load(block.states[np.uint64(level)], row) == LEAVES_HERE, loss, 0.0)
         store(pairs.gains, level * LANES, load(pairs.gains, level * LANES) - lost)

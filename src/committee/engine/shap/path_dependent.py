@@ -15,7 +15,7 @@ from scipy.special import roots_legendre
 
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.jit import aligned, inline, kernel
-from committee.engine.runtime.simd import LANES, load, padded, spread, store, where
+from committee.engine.runtime.simd import LANES, broadcast, load, padded, store, where
 from committee.engine.shap.edge_list import (
     FOLLOWS,
     LEAVES_HERE,
@@ -148,7 +148,7 @@ def _climb(
     states, terms = block.states[edge.depth], paths.terms[edge.depth]
     if_follows, if_leaves, at = terms[_GAIN_FOLLOWS], terms[_GAIN_LEAVES], 0
     for row in range(0, n_rows, LANES):
-        following = leaving = spread(0.0)
+        following = leaving = broadcast(0.0)
         for point in range(n_points):
             leaves = load(below, at)
             following += leaves * if_follows[point]

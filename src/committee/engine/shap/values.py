@@ -8,7 +8,7 @@ from scipy import sparse
 
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.jit import aligned
-from committee.engine.runtime.matrix import frozen
+from committee.engine.runtime.matrix import read_only
 from committee.engine.runtime.simd import LANES
 from committee.engine.runtime.threads import map_in_order, row_ranges, stop_if_cancelled
 from committee.engine.shap.edge_list import Block, Forest, Tour, survey
@@ -28,13 +28,15 @@ class TreeStatistics(NamedTuple):
 
 
 def tree_statistics(trees: Trees) -> TreeStatistics:
-    if "outline" not in trees.memo:
+    statistics = trees.cache.get("statistics")
+    if not isinstance(statistics, TreeStatistics):
         depths, n_players = np.zeros((2, len(trees)), np.int64)
         means = np.zeros((len(trees), trees.values.shape[1]))
         forest = _forest(trees, trees.weights, depths, np.arange(trees.n_columns), 0)
         survey(forest, Tour.with_room(trees.starts, trees.n_columns), depths, n_players, means)
-        trees.memo["outline"] = TreeStatistics(int(depths.max()), n_players, means)
-    return trees.memo["outline"]
+        statistics = TreeStatistics(int(depths.max()), n_players, means)
+        trees.cache["statistics"] = statistics
+    return statistics
 
 
 def add_shap_values(
@@ -97,7 +99,7 @@ def _forest(trees: Trees, weights: Any, first_columns: Any, players: Any, n_skip
         trees.sets,
         trees.starts,
         trees.values,
-        frozen(weights, np.float64),
+        read_only(weights, np.float64),
         np.array(first_columns, np.int32),
         np.array(players, np.int32),
         n_skipped,

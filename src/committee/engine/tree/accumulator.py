@@ -1,43 +1,53 @@
-"""Collect trees as they are grown, without holding a large forest twice."""
+"""Collect trees as they are grown, without holding a large forest in memory twice."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.tree.trees import PARTS, Trees
+from committee.engine.tree.trees import CONCATENATED_FIELDS, Trees
+
+_HEADROOM = 1.25  # Too much is harmless: pages that are never written to take no memory.
 
 
 class TreeAccumulator:
-    """Copies trees to their final place, in arrays sized from the first of them."""
+    """Copies trees into arrays whose final size is estimated from the trees so far."""
 
     def __init__(self, n_expected: int) -> None:
-        self._n_expected, self._n_trees = n_expected, 0
-        self._parts: dict[str, NDArray[Any]] = {}
-        self._sizes = dict.fromkeys(PARTS, 0)
+        self._n_expected = n_expected
+        self._n_trees = 0
+        self._n_columns = 0
+        self._buffers: dict[str, NDArray] = {}
+        self._lengths = dict.fromkeys(CONCATENATED_FIELDS, 0)  # How much of each buffer is used.
         self._starts = [np.zeros((1, 3), np.int64)]
 
     def add(self, trees: Trees) -> None:
-        self._n_trees, self._n_columns = self._n_trees + len(trees), trees.n_columns
+        """Append copies of some trees."""
+        self._n_trees += len(trees)
+        self._n_columns = trees.n_columns
         self._starts.append(self._starts[-1][-1] + trees.starts[1:])
-        for name, start in self._sizes.items():
-            new = getattr(trees, name)
-            old, stop = self._parts.setdefault(name, new[:0].copy()), start + len(new)
-            if stop > len(old):  # Room that is never written to takes no memory.
-                size = int(1.25 * stop * max(self._n_expected / self._n_trees, 1))
-                self._parts[name] = np.empty((size, *old.shape[1:]), old.dtype)
-                _copy(old[:start], self._parts[name][:start])
-            _copy(new, self._parts[name][start:stop])
-            self._sizes[name] = stop
+        for name in CONCATENATED_FIELDS:
+            self._append(name, getattr(trees, name))
 
     def trees(self, positions: Sequence[int]) -> Trees:
         """Some of the trees. Taking all of them copies nothing."""
-        parts = {name: self._parts[name][:size] for name, size in self._sizes.items()}
+        arrays = {name: self._buffers[name][:length] for name, length in self._lengths.items()}
         starts = np.concatenate(self._starts)
-        return Trees(**parts, starts=starts, n_columns=self._n_columns).take(positions)
+        return Trees(**arrays, starts=starts, n_columns=self._n_columns).take(positions)
+
+    def _append(self, name: str, items: NDArray[np.generic]) -> None:
+        buffer = self._buffers.setdefault(name, items[:0].copy())
+        start = self._lengths[name]
+        stop = start + len(items)
+        if stop > len(buffer):
+            capacity = int(_HEADROOM * stop * max(self._n_expected / self._n_trees, 1))
+            larger = np.empty((capacity, *buffer.shape[1:]), buffer.dtype)
+            _copy_bytes(buffer[:start], larger[:start])
+            buffer = self._buffers[name] = larger
+        _copy_bytes(items, buffer[start:stop])
+        self._lengths[name] = stop
 
 
-def _copy(source: Any, target: NDArray[Any]) -> None:
-    """As plain bytes: NumPy copies records field by field."""
+def _copy_bytes(source: NDArray[np.generic], target: NDArray[np.generic]) -> None:
+    """Copy as plain bytes, since NumPy copies records slowly, field by field."""
     target.view(np.uint8)[:] = source.view(np.uint8)

@@ -1,77 +1,103 @@
-"""Cost-complexity pruning: keep the splits that gain more than a price for each."""
+"""Minimal cost-complexity pruning, as in CART.
+
+Each split costs a *price*, which is scikit-learn's `ccp_alpha` in the units of the tree's gains.
+"""
 
 import heapq
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from committee.engine.runtime.arrays import Floats, Records
 from committee.engine.runtime.jit import kernel
 from committee.engine.tree.trees import Tree
 
-_SLACK = 1 + 1e-6  # Gains are stored to seven digits; a price from `price_path` must still bite.
+# Gains are stored to seven digits, and a price from `price_path` must still prune its branch.
+_PRICE_MARGIN = 1 + 1e-6
 
 
 def prune(tree: Tree, price: float) -> Tree:
-    """The subtree with the greatest gain less `price` for each split."""
-    n_splits = len(tree.splits)
-    if not n_splits:
+    """The subtree with the greatest total gain, less `price` for each of its splits."""
+    if not tree.n_splits:
         return tree
-    gains = tree.gain_shares.astype(np.float64) * tree.gain
-    means, worth = np.empty((n_splits, tree.values.shape[1])), gains - price * _SLACK
-    _appraise(np.array(tree.splits), np.array(tree.values), worth, means)
-    kept = np.flatnonzero(worth > 0)
+    gains = _split_gains(tree)
+    net_gains = gains - price * _PRICE_MARGIN
+    means = np.empty((tree.n_splits, tree.values.shape[1]))
+    _evaluate_branches(np.array(tree.splits), np.array(tree.values), net_gains, means)
+    kept = np.flatnonzero(net_gains > 0)
     if not len(kept):
-        return Tree.copy_of(tree.splits[:0], gains[:0], means[:1], tree.sets[:0], tree.weight)
-    splits, candidates = tree.splits[kept], np.concatenate([tree.values, means])
-    children = np.column_stack([splits["left"], splits["right"]])
-    below = kept[:, None] + np.maximum(children, 0)
-    stays = (children > 0) & (worth[below] > 0)
-    leaf_rows = np.where(children < 0, ~children, len(tree.values) + below)[~stays]
-    used, leaves = np.unique(leaf_rows, return_inverse=True)
-    children = np.searchsorted(kept, below) - np.arange(len(kept))[:, None]
-    children[~stays] = ~leaves
-    splits["left"], splits["right"] = children.T
-    return Tree.copy_of(splits, gains[kept], candidates[used], tree.sets, tree.weight)
+        return Tree.from_buffers(tree.splits[:0], gains[:0], means[:1], tree.sets[:0], tree.weight)
+
+    # A child that is pruned becomes a leaf, with the mean of its branch as its value.
+    children = tree.children[kept]
+    stays_split = (children > 0) & (net_gains[children.clip(0)] > 0)
+    all_values = np.concatenate([tree.values, means])
+    value_rows = np.where(children < 0, ~children, len(tree.values) + children)
+    used_rows, leaves = np.unique(value_rows[~stays_split], return_inverse=True)
+
+    stored_children = np.searchsorted(kept, children) - np.arange(len(kept))[:, None]
+    stored_children[~stays_split] = ~leaves
+    splits = tree.splits[kept]
+    splits["left"], splits["right"] = stored_children.T
+    return Tree.from_buffers(splits, gains[kept], all_values[used_rows], tree.sets, tree.weight)
+
+
+def _split_gains(tree: Tree) -> Floats:
+    return tree.gain_shares.astype(np.float64) * tree.gain
 
 
 @kernel
-def _appraise(splits: Any, values: Any, worth: Any, means: Any) -> None:
-    """Find each split's mean value, and its worth with all below it: 0 or less where it goes."""
+def _evaluate_branches(splits: Records, values: Floats, net_gains: Floats, means: Floats) -> None:
+    """Write each split's mean value, and add to its net gain those of the branches worth keeping.
+
+    Afterwards, the splits to keep are exactly those with a positive net gain.
+    """
     for index in range(len(splits) - 1, -1, -1):
         split = splits[index]
         left = means[index + split.left] if split.left > 0 else values[~split.left]
         right = means[index + split.right] if split.right > 0 else values[~split.right]
         for output in range(len(left)):
-            lead = (left[output] - right[output]) * np.float64(split.left_share)
-            means[index, output] = right[output] + lead
+            shift = (left[output] - right[output]) * np.float64(split.left_share)
+            means[index, output] = right[output] + shift
         for child in (split.left, split.right):
-            worth[index] += max(worth[index + child], 0.0) if child > 0 else 0.0
+            if child > 0:
+                net_gains[index] += max(net_gains[index + child], 0.0)
+    # Whatever is below a pruned split goes with it.
     for index in range(len(splits)):
         for child in (splits[index].left, splits[index].right):
-            if child > 0 and worth[index] <= 0:
-                worth[index + child] = 0.0
+            if child > 0 and net_gains[index] <= 0:
+                net_gains[index + child] = 0.0
 
 
-def price_path(tree: Tree) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The rising prices at which a branch is cut off, and the gain lost with each.
+class _Branch(NamedTuple):
+    """Splits that are pruned together. A min-heap of these has the highest price on top."""
 
-    From the leaves up, a split takes in every branch below that would otherwise outlast it.
+    negated_price: float
+    gain: float
+    n_splits: int
+
+
+def price_path(tree: Tree) -> tuple[Floats, Floats]:
+    """The ascending prices at which a branch is pruned, and the gain that is lost at each.
+
+    From the leaves up, a split absorbs every branch below it that would otherwise outlast it.
     """
-    gains = (tree.gain_shares.astype(np.float64) * tree.gain).tolist()
-    children = tree.splits[["left", "right"]].tolist()
-    branches: dict[int, list[tuple[float, float, int]]] = {}  # heaps of (-price, gain, splits)
-    for index in reversed(range(len(gains))):
-        few, many = sorted(
-            (branches.pop(index + c) if c > 0 else [] for c in children[index]), key=len
-        )
-        for branch in few:
-            heapq.heappush(many, branch)
-        gain, count = gains[index], 1
-        while many and -many[0][0] >= gain / count:
-            _, more_gain, more_splits = heapq.heappop(many)
-            gain, count = gain + more_gain, count + more_splits
-        heapq.heappush(many, (-gain / count, gain, count))
-        branches[index] = many
-    path = np.array(sorted(branches.get(0, []), reverse=True)).reshape(-1, 3)
-    return -path[:, 0], path[:, 1]
+    gains = _split_gains(tree).tolist()
+    children = tree.children.tolist()
+    heaps: dict[int, list[_Branch]] = {}  # The branches at and below each split.
+    for index in reversed(range(tree.n_splits)):
+        below = [heaps.pop(child) if child > 0 else [] for child in children[index]]
+        smaller, heap = sorted(below, key=len)
+        for branch in smaller:
+            heapq.heappush(heap, branch)
+        gain = gains[index]
+        n_splits = 1
+        while heap and -heap[0].negated_price >= gain / n_splits:
+            absorbed = heapq.heappop(heap)
+            gain += absorbed.gain
+            n_splits += absorbed.n_splits
+        heapq.heappush(heap, _Branch(-gain / n_splits, gain, n_splits))
+        heaps[index] = heap
+    path = sorted(heaps.get(0, []), reverse=True)
+    prices = np.array([-branch.negated_price for branch in path])
+    return prices, np.array([branch.gain for branch in path])

@@ -1,77 +1,138 @@
-"""Every tree of a model in one flat, immutable set of arrays.
+"""One tree, and all the trees of a model in one flat, immutable set of arrays.
 
-Only splits are stored. A child above zero is the distance to a later split; a child below zero is
-a leaf, and `~child` is its row in the tree's own values. No index refers outside its tree, so
-trees are joined and sliced without being rewritten. Node 0 is a tree's root, and split `s` has
-the nodes `2 s + 1` and `2 s + 2` below it.
+The decoded properties, such as `feature`, are computed on each access and are read-only. Keep the
+array in a variable to index it in a loop.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.runtime.intrinsics import item
-from committee.engine.runtime.jit import inline, kernel, signed
-from committee.engine.tree.category_sets import contains, fits
-
-SPLIT = np.dtype(
-    [
-        ("threshold", "<f8"),  # values above it go right; for a set, where the set begins
-        ("left", "<i4"),
-        ("right", "<i4"),
-        ("test", "<u4"),  # the column, then the flags below
-        ("left_share", "<f4"),  # of the training weight at the split; in boosting, of the rows
-    ]
+from committee.engine.runtime.arrays import (
+    Codes,
+    Floats,
+    Floats32,
+    Indices,
+    Integers,
+    Mask,
+    Records,
 )
-MISSING_RIGHT = 1
-IS_SET = 2  # The set's categories go to the side that missing values do not.
-FLAG_BITS = 2
-PARTS = "splits", "gain_shares", "values", "sets", "gains", "weights"  # of `Trees`, end to end
-_WORDS, _LEFT_WORD = SPLIT.itemsize // 4, 2
+from committee.engine.runtime.jit import kernel
+from committee.engine.runtime.matrix import read_only
+from committee.engine.tree.category_sets import decode_sets, is_in_bounds, read_set
+from committee.engine.tree.splits import (
+    FLAG_BITS,
+    IS_SET,
+    MISSING_RIGHT,
+    SPLIT,
+    copy_records,
+    decode_children,
+    decode_features,
+    decode_is_categorical,
+    decode_missing_left,
+    decode_thresholds,
+    renumber_features,
+)
 
+__all__ = ["CONCATENATED_FIELDS", "FLAG_BITS", "IS_SET", "MISSING_RIGHT", "SPLIT", "Tree", "Trees"]
 
-def copy_of(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy made as plain bytes: NumPy copies records field by field."""
-    return array.view(np.uint8).copy().view(array.dtype)
+# The fields of `Trees` in which the trees' own parts simply follow each other.
+CONCATENATED_FIELDS = ("splits", "gain_shares", "values", "sets", "gains", "weights")
+_SPLITS, _VALUES, _SETS = range(3)  # These are the columns of `Trees.starts`.
+_MIN_DIVISOR = 1e-300
 
 
 class Tree(NamedTuple):
-    """One tree, as a grower returns it."""
+    """One tree. Its decoded properties have an item for each split, as those of `Trees` do."""
 
-    splits: NDArray[Any]
-    gain_shares: NDArray[np.float32]  # each split's part of `gain`
-    values: NDArray[np.float64]  # leaves by outputs
-    sets: NDArray[np.uint32]
-    gain: float
-    weight: float
+    splits: Records
+    gain_shares: Floats32  # Each split's fraction of `gain`.
+    values: Floats  # Shape (n_values, n_outputs): the leaves' predictions.
+    sets: Codes
+    gain: float  # The total gain of the splits.
+    weight: float  # The total weight of the training rows.
 
     @classmethod
-    def copy_of(cls, splits: Any, gains: Any, values: Any, sets: Any, weight: float) -> "Tree":
-        """A tree with copies of these arrays, from each split's own gain."""
+    def from_buffers(
+        cls, splits: Records, gains: Floats, values: Floats, sets: Codes, weight: float
+    ) -> Self:
+        """A tree with copies of these arrays. `gains` holds each split's own gain."""
         gain = float(gains.sum())
-        shares = (gains / (gain or 1)).astype(np.float32)
-        return cls(copy_of(splits), shares, values.copy(), sets.copy(), gain, weight)
+        gain_shares = (gains / (gain or 1)).astype(np.float32)
+        return cls(copy_records(splits), gain_shares, values.copy(), sets.copy(), gain, weight)
+
+    @property
+    def n_splits(self) -> int:
+        return len(self.splits)
+
+    @property
+    def feature(self) -> Indices:
+        """The feature that each split tests."""
+        return read_only(decode_features(self.splits))
+
+    @property
+    def threshold(self) -> Floats:
+        """Values up to the threshold go left. It is NaN for a categorical split."""
+        return read_only(decode_thresholds(self.splits))
+
+    @property
+    def children(self) -> Indices:
+        """Shape (n_splits, 2): left and right, each a later split or, if negative, a leaf.
+
+        A leaf predicts `values[~child]`.
+        """
+        return read_only(decode_children(self.splits))
+
+    @property
+    def missing_left(self) -> Mask:
+        """Whether each split sends missing values left."""
+        return read_only(decode_missing_left(self.splits))
+
+    @property
+    def is_categorical(self) -> Mask:
+        """Whether each split has `categories`. A categorical feature can have a threshold too."""
+        return read_only(decode_is_categorical(self.splits))
+
+    @property
+    def left_share(self) -> Floats32:
+        """The fraction of each split's training weight that went left."""
+        return read_only(self.splits["left_share"])
+
+    def categories(self, split: int) -> Integers:
+        """The ascending codes that a categorical split sends away from the missing values' side."""
+        record = self.splits[split]
+        if not record["test"] & IS_SET:
+            raise ValueError(f"Split {split} has a threshold, not a set of categories.")
+        return read_set(self.sets, int(record["threshold"]))
+
+    def with_features(self, new_features: Indices) -> Self:
+        """A copy that reads feature `new_features[f]` wherever this tree reads feature `f`."""
+        return self._replace(splits=renumber_features(self.splits, new_features, None))
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """Trees end to end. Every index is checked on construction, because kernels check none."""
+    """The arrays of several trees, concatenated. The fields are part of the model file's format.
 
-    splits: NDArray[Any]
-    gain_shares: NDArray[np.float32]
-    values: NDArray[np.float64]
-    sets: NDArray[np.uint32]
-    starts: NDArray[np.int64]  # [tree, (split, value, set)], and a last row for the ends
-    gains: NDArray[np.float64]
-    weights: NDArray[np.float64]
+    Every index is checked on construction, because kernels check none.
+    """
+
+    splits: Records
+    gain_shares: Floats32
+    values: Floats
+    sets: Codes
+    starts: Integers  # Shape (n_trees + 1, 3): where each tree's splits, values and sets begin.
+    gains: Floats
+    weights: Floats
     n_columns: int
 
     def __post_init__(self) -> None:
-        n_trees, n_splits = len(self.gains), len(self.splits)
+        n_trees = len(self.gains)
+        n_splits = len(self.splits)
         for name, dtype, shape in [
             ("splits", SPLIT, (n_splits,)),
             ("gain_shares", np.float32, (n_splits,)),
@@ -87,52 +148,86 @@ class Trees:
             array = np.ascontiguousarray(array) if array.flags.aligned else array.copy()
             array.setflags(write=False)
             object.__setattr__(self, name, array)
-        ends = n_splits, len(self.values), len(self.sets)
-        claimed = np.zeros(n_splits, np.uint8)
-        if not _sound(self.splits, self.sets, self.starts, ends, int(self.n_columns), claimed):
+        lengths = (n_splits, len(self.values), len(self.sets))
+        n_parents = np.zeros(n_splits, np.uint8)
+        n_columns = int(self.n_columns)
+        if not _are_valid(self.splits, self.sets, self.starts, lengths, n_columns, n_parents):
             raise ValueError("The trees are damaged: an index points outside its tree.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        # Unpickling goes through the constructor, so that it checks the indices again.
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     @classmethod
-    def unchecked(cls, *given: Any) -> Self:
-        """For trees straight from a grower, which are checked when they are joined."""
-        trees = object.__new__(cls)
-        trees.__dict__.update(zip(cls.__annotations__, given, strict=True))
-        for array in given[:-1]:
+    def unchecked(
+        cls,
+        splits: Records,
+        gain_shares: Floats32,
+        values: Floats,
+        sets: Codes,
+        starts: Integers,
+        gains: Floats,
+        weights: Floats,
+        n_columns: int,
+    ) -> Self:
+        """Skip the checks, for trees straight from a grower. They are checked when joined."""
+        arrays: dict[str, NDArray[np.generic]] = {
+            "splits": splits,
+            "gain_shares": gain_shares,
+            "values": values,
+            "sets": sets,
+            "starts": starts,
+            "gains": gains,
+            "weights": weights,
+        }
+        for array in arrays.values():
             array.setflags(write=False)
+        trees = object.__new__(cls)
+        vars(trees).update(arrays, n_columns=n_columns)
         return trees
 
     @classmethod
     def of(cls, trees: Sequence[Tree], n_columns: int) -> Self:
-        sizes = [(0, 0, 0)] + [(len(t.splits), len(t.values), len(t.sets)) for t in trees]
-        splits, shares, values, sets, gains, weights = zip(*trees, strict=True)
+        """Concatenate single trees."""
+        sizes = [(len(tree.splits), len(tree.values), len(tree.sets)) for tree in trees]
         return cls(
-            # Joined as plain bytes: NumPy copies records field by field.
-            np.concatenate([part.view(np.uint8) for part in splits]).view(SPLIT),
-            np.concatenate(shares),
-            np.concatenate(values),
-            np.concatenate(sets),
-            np.cumsum(sizes, axis=0, dtype=np.int64),
-            np.array(gains, np.float64),
-            np.array(weights, np.float64),
-            n_columns,
+            # They are joined as plain bytes, since NumPy copies records slowly, field by field.
+            splits=np.concatenate([tree.splits.view(np.uint8) for tree in trees]).view(SPLIT),
+            gain_shares=np.concatenate([tree.gain_shares for tree in trees]),
+            values=np.concatenate([tree.values for tree in trees]),
+            sets=np.concatenate([tree.sets for tree in trees]),
+            starts=np.cumsum([(0, 0, 0), *sizes], axis=0, dtype=np.int64),
+            gains=np.array([tree.gain for tree in trees], np.float64),
+            weights=np.array([tree.weight for tree in trees], np.float64),
+            n_columns=n_columns,
         )
 
     @classmethod
-    def join(cls, groups: Sequence["Trees"]) -> Self:
+    def join(cls, groups: Sequence[Self]) -> Self:
+        """Concatenate several `Trees`."""
         if len(groups) == 1:
-            return cast(Self, groups[0])
-        joined = {name: np.concatenate([getattr(each, name) for each in groups]) for name in PARTS}
-        sizes = np.concatenate([[(0, 0, 0)], *(np.diff(group.starts, axis=0) for group in groups)])
-        return cls(**joined, starts=sizes.cumsum(axis=0), n_columns=groups[0].n_columns)
+            return groups[0]
+        arrays = {
+            name: np.concatenate([getattr(group, name) for group in groups])
+            for name in CONCATENATED_FIELDS
+        }
+        sizes = [np.diff(group.starts, axis=0) for group in groups]
+        starts = np.concatenate([[(0, 0, 0)], *sizes]).cumsum(axis=0)
+        return cls(**arrays, starts=starts, n_columns=groups[0].n_columns)
 
     def first(self, count: int) -> Self:
-        splits, values, sets = map(slice, self.starts[count].tolist())
-        parts = self.splits[splits], self.gain_shares[splits], self.values[values], self.sets[sets]
-        rest = self.starts[: count + 1], self.gains[:count], self.weights[:count]
-        return type(self)(*parts, *rest, self.n_columns)
+        """The first `count` trees, as views."""
+        n_splits, n_values, n_words = self.starts[count].tolist()
+        return type(self)(
+            splits=self.splits[:n_splits],
+            gain_shares=self.gain_shares[:n_splits],
+            values=self.values[:n_values],
+            sets=self.sets[:n_words],
+            starts=self.starts[: count + 1],
+            gains=self.gains[:count],
+            weights=self.weights[:count],
+            n_columns=self.n_columns,
+        )
 
     def take(self, positions: Sequence[int]) -> Self:
         """Some of the trees, in the order given. Taking all of them copies nothing."""
@@ -140,90 +235,175 @@ class Trees:
             return self
         return self.of([self[position] for position in positions], self.n_columns)
 
+    def with_features(self, new_features: Indices, n_columns: int) -> Self:
+        """A copy for a table of `n_columns`, which reads `new_features[f]` in place of `f`."""
+        splits = renumber_features(self.splits, new_features, n_columns)
+        return replace(self, splits=splits, n_columns=n_columns)
+
     def __len__(self) -> int:
         return len(self.gains)
 
     def __getitem__(self, index: int) -> Tree:
-        splits, values, sets = map(slice, *self.starts[index : index + 2].tolist())
-        parts = self.splits[splits], self.gain_shares[splits], self.values[values], self.sets[sets]
-        return Tree(*parts, float(self.gains[index]), float(self.weights[index]))
+        start, stop = self.starts[index : index + 2].tolist()
+        own_splits = slice(start[_SPLITS], stop[_SPLITS])
+        return Tree(
+            splits=self.splits[own_splits],
+            gain_shares=self.gain_shares[own_splits],
+            values=self.values[start[_VALUES] : stop[_VALUES]],
+            sets=self.sets[start[_SETS] : stop[_SETS]],
+            gain=float(self.gains[index]),
+            weight=float(self.weights[index]),
+        )
 
     @cached_property
-    def memo(self) -> dict[str, Any]:
-        """Room for what scorers derive from the trees. It is not saved."""
+    def cache(self) -> dict[str, object]:
+        """A place for whatever prediction and SHAP derive from the trees. It is not saved."""
         return {}
 
-    def importances(self) -> NDArray[np.float64]:
-        """Trees by columns: each column's share of the tree's gain."""
-        tree = np.repeat(np.arange(len(self)), np.diff(self.starts[:, 0]))
-        cell = tree * self.n_columns + (self.splits["test"] >> FLAG_BITS)
-        sums = np.bincount(cell, self.gain_shares, len(self) * self.n_columns)
+    # These have an item for each split of every tree.
+
+    @property
+    def feature(self) -> Indices:
+        """The feature that each split tests."""
+        return read_only(decode_features(self.splits))
+
+    @property
+    def threshold(self) -> Floats:
+        """Values up to the threshold go left. It is NaN for a categorical split."""
+        return read_only(decode_thresholds(self.splits))
+
+    @property
+    def children(self) -> Indices:
+        """Shape (n_splits, 2): left and right, numbered within their tree as in `Tree.children`.
+
+        Add the tree's `split_offsets` to a split, or its `value_offsets` to `~leaf`, to get a
+        position in the concatenated arrays.
+        """
+        numbers = np.arange(len(self.splits)) - self.split_offsets[self.tree_of_split]
+        return read_only(decode_children(self.splits, numbers))
+
+    @property
+    def missing_left(self) -> Mask:
+        """Whether each split sends missing values left."""
+        return read_only(decode_missing_left(self.splits))
+
+    @property
+    def is_categorical(self) -> Mask:
+        """Whether each split has a set of categories, and no threshold."""
+        return read_only(decode_is_categorical(self.splits))
+
+    @property
+    def left_share(self) -> Floats32:
+        """The fraction of each split's training weight that went left."""
+        return read_only(self.splits["left_share"])
+
+    @property
+    def split_gains(self) -> Floats:
+        """The gain of each split."""
+        return read_only(self.gain_shares * self.gains[self.tree_of_split])
+
+    @property
+    def tree_of_split(self) -> Indices:
+        """The tree that each split belongs to."""
+        return read_only(np.repeat(np.arange(len(self)), self.n_splits))
+
+    def category_lists(self) -> tuple[Integers, Codes]:
+        """`Tree.categories` of all categorical splits, in order, as `(offsets, codes)`.
+
+        The i-th categorical split has `codes[offsets[i] : offsets[i + 1]]`.
+        """
+        chosen = self.is_categorical
+        tree_starts = self.starts[self.tree_of_split[chosen], _SETS]
+        set_starts = self.splits["threshold"][chosen].astype(np.int64)
+        return decode_sets(self.sets, tree_starts + set_starts)
+
+    # The rest describe whole trees.
+
+    @property
+    def split_offsets(self) -> Integers:
+        """Where each tree's splits begin, and then their total number."""
+        return read_only(self.starts[:, _SPLITS])
+
+    @property
+    def value_offsets(self) -> Integers:
+        """Where each tree's rows of `values` begin, and then their total number."""
+        return read_only(self.starts[:, _VALUES])
+
+    @property
+    def tree_of_value(self) -> Indices:
+        """The tree that each row of `values` belongs to."""
+        return read_only(np.repeat(np.arange(len(self)), np.diff(self.value_offsets)))
+
+    @property
+    def n_splits(self) -> Integers:
+        """The number of splits in each tree."""
+        return read_only(np.diff(self.split_offsets))
+
+    @property
+    def n_leaves(self) -> Integers:
+        """The number of leaves in each tree. A stump may have more rows of values than leaves."""
+        return read_only(self.n_splits + 1)
+
+    @property
+    def depths(self) -> Integers:
+        """For each tree, the most splits between the root and a leaf."""
+        depths = np.zeros(len(self), np.int64)
+        tree_of_split = self.tree_of_split
+        level = self.split_offsets[:-1][self.n_splits > 0]  # The splits at the current depth.
+        depth = 0
+        while len(level):
+            depth += 1
+            depths[tree_of_split[level]] = depth
+            distances = np.stack([self.splits["left"][level], self.splits["right"][level]])
+            level = (level + distances)[distances > 0]
+        return read_only(depths)
+
+    def importances(self) -> Floats:
+        """Shape (n_trees, n_columns): each feature's fraction of its tree's gain."""
+        flat_index = self.tree_of_split * self.n_columns + self.feature
+        sums = np.bincount(flat_index, self.gain_shares, len(self) * self.n_columns)
         shares = sums.reshape(len(self), self.n_columns)
-        return shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-
-
-@inline
-def beyond_cut(split: Any, value: float) -> bool:
-    return (value > split.threshold) | ((value != value) & (split.test & MISSING_RIGHT != 0))
-
-
-@inline
-def beyond_set(split: Any, value: float, sets: NDArray[np.uint32], first_set: int) -> bool:
-    listed = contains(sets, first_set + int(split.threshold), value)
-    return listed ^ (split.test & MISSING_RIGHT != 0)
-
-
-@inline
-def goes_right(split: Any, value: float, sets: NDArray[np.uint32], first_set: int) -> bool:
-    """Route one value. `first_set` is where the split's tree begins in `sets`."""
-    if split.test & IS_SET:
-        return beyond_set(split, value, sets, first_set)
-    return beyond_cut(split, value)
-
-
-@inline
-def child_of(splits: Any, index: int, right: int) -> int:
-    """A split's `left` or `right`, found by its address: a choice might become a branch."""
-    return signed(item(splits.view(np.int32), _WORDS * index + _LEFT_WORD + right))
-
-
-@inline
-def attach(splits: Any, node: int, child: int) -> None:
-    """Make a node the split with index `child` or, if that is negative, the leaf `~child`."""
-    parent = (node - 1) >> 1
-    if node & 1:
-        splits[parent].left = child - parent * (child > 0)
-    elif node:
-        splits[parent].right = child - parent * (child > 0)
+        return shares / np.maximum(shares.sum(axis=1, keepdims=True), _MIN_DIVISOR)
 
 
 @kernel
-def _sound(
-    splits: Any, sets: Any, starts: Any, ends: tuple[int, ...], n_columns: int, claimed: Any
+def _are_valid(
+    splits: Records,
+    sets: Codes,
+    starts: Integers,
+    lengths: tuple[int, int, int],
+    n_columns: int,
+    n_parents: NDArray[np.uint8],
 ) -> bool:
-    """Whether every walk ends at a value, and each split but a root has exactly one parent."""
+    """Whether every path ends at a value, and each split but a root has exactly one parent.
+
+    `lengths` are those of the splits, values and sets. `n_parents` is scratch space, all zeros.
+    """
     for part in range(3):
-        if starts[0, part] != 0 or starts[-1, part] != ends[part]:
+        if starts[0, part] != 0 or starts[-1, part] != lengths[part]:
             return False
+        min_size = 1 if part == _VALUES else 0
         for tree in range(len(starts) - 1):
-            if not 0 <= starts[tree, part] <= starts[tree + 1, part] - (part == 1):
+            if not 0 <= starts[tree, part] <= starts[tree + 1, part] - min_size:
                 return False
     for tree in range(len(starts) - 1):
-        own = splits[starts[tree, 0] : starts[tree + 1, 0]]
-        own_sets = sets[starts[tree, 2] : starts[tree + 1, 2]]
-        n_values = starts[tree + 1, 1] - starts[tree, 1]
-        parents = claimed[starts[tree, 0] :]
-        for index in range(len(own)):
-            split = own[index]
-            if parents[index] != (index > 0):
+        tree_splits = splits[starts[tree, _SPLITS] : starts[tree + 1, _SPLITS]]
+        tree_sets = sets[starts[tree, _SETS] : starts[tree + 1, _SETS]]
+        n_values = starts[tree + 1, _VALUES] - starts[tree, _VALUES]
+        counts = n_parents[starts[tree, _SPLITS] :]
+        for index in range(len(tree_splits)):
+            split = tree_splits[index]
+            # A parent comes before its children, so this split's count is final.
+            if counts[index] != (index > 0):
                 return False
             for child in (split.left, split.right):
-                if not (-n_values <= child < len(own) - index and child != 0):
+                if child == 0 or not -n_values <= child < len(tree_splits) - index:
                     return False
+                # A leaf counts for this split, which is checked already. That saves a branch.
                 below = index + max(child, 0)
-                parents[below] = min(parents[below] + 1, 2)
+                counts[below] = min(counts[below] + 1, 2)
             if split.test >> FLAG_BITS >= n_columns or split.threshold != split.threshold:
                 return False
-            if split.test & IS_SET and not fits(own_sets, split.threshold):
+            if split.test & IS_SET and not is_in_bounds(tree_sets, split.threshold):
                 return False
     return True

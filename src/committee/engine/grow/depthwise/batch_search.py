@@ -13,23 +13,23 @@ from committee.engine.binning.bins import Bins
 from committee.engine.grow.depthwise.criteria import keep_best, score_cuts
 from committee.engine.grow.depthwise.random_cuts import draw_cuts
 from committee.engine.grow.depthwise.records import FEW_ROWS, DepthwiseParameters, Room
-from committee.engine.runtime.intrinsics import bit_length, item, trailing_zeros
+from committee.engine.runtime.intrinsics import bit_length, load_item, trailing_zeros
 from committee.engine.runtime.jit import inline, signed, unsigned
 from committee.engine.runtime.partition import NO_CODE
 from committee.engine.runtime.simd import (
     LANES,
     Vector,
-    bits_of,
-    lane_numbers,
-    lane_of,
-    larger,
-    largest,
+    broadcast,
+    extract_lane,
+    lane_indices,
     load,
-    smaller,
-    spread,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_sum,
     store,
-    total,
-    truth_bits,
+    to_bitmask,
+    to_bits,
     where,
 )
 from committee.engine.runtime.simd_math import to_floats
@@ -50,11 +50,13 @@ def search_batch(bins: Bins, room: Room, rules: DepthwiseParameters, n_lanes: in
     """Search the columns gathered in `room.keys`."""
     node, keys = room.node[0], room.keys
     lowest, highest, least = _extremes(keys, node.n_rows)
-    gathered = lane_numbers() < n_lanes
+    gathered = lane_indices() < n_lanes
     used = gathered & (least < highest)
     gaps = used & (least == 0)
-    node.constant |= total(where(gathered & (least == highest), column_bit(load(room.batch, 0)), 0))
-    if not truth_bits(used):
+    node.constant |= reduce_sum(
+        where(gathered & (least == highest), column_bit(load(room.batch, 0)), 0)
+    )
+    if not to_bitmask(used):
         return
     binned = node.n_rows > FEW_ROWS and not rules.random_cuts
     n_lines, cuts = node.n_rows, keys
@@ -64,7 +66,7 @@ def search_batch(bins: Bins, room: Room, rules: DepthwiseParameters, n_lanes: in
     elif binned:
         span = where(used, highest - lowest, 0)
         n_lines, cuts = _bin_lines(room, n_lanes, lowest, span, used, rules.max_bins), room.cuts
-    for missing_right in range(1 + (truth_bits(gaps) != 0)):
+    for missing_right in range(1 + (to_bitmask(gaps) != 0)):
         if rules.random_cuts:
             _compare_with_line(room, load(cuts, 0), missing_right)
         elif not binned:
@@ -74,18 +76,18 @@ def search_batch(bins: Bins, room: Room, rules: DepthwiseParameters, n_lanes: in
         # With the missing values on the right, all the present ones may go left.
         limit = where(gaps, NO_CODE, 0) if missing_right else where(used, highest, 0)
         _keep_best_line(
-            room, cuts, n_lines, limit, truth_bits(gaps), missing_right, rules.random_cuts
+            room, cuts, n_lines, limit, to_bitmask(gaps), missing_right, rules.random_cuts
         )
 
 
 @inline
 def _extremes(keys: Any, n_rows: int) -> tuple[Vector, Vector, Vector]:
     """Each lane's lowest code of a present value, its highest code, and its lowest of all."""
-    lowest, highest, least = spread(NO_CODE), spread(0), spread(NO_CODE)
+    lowest, highest, least = broadcast(NO_CODE), broadcast(0), broadcast(NO_CODE)
     for row in range(0, n_rows, 2):  # Each step waits for the last, so it takes two rows.
         one, other = load(keys, row * LANES), load(keys, min(row + 1, n_rows - 1) * LANES)
-        lowest = smaller(lowest, smaller(one - 1 & NO_CODE, other - 1 & NO_CODE))
-        highest, least = larger(highest, larger(one, other)), smaller(least, smaller(one, other))
+        lowest = minimum(lowest, minimum(one - 1 & NO_CODE, other - 1 & NO_CODE))
+        highest, least = maximum(highest, maximum(one, other)), minimum(least, minimum(one, other))
     return lowest + 1, highest, least
 
 
@@ -96,7 +98,7 @@ def _compare_with_line(room: Room, cuts: Vector, missing_right: int) -> None:
     shift, limit = signed(missing_right), cuts - missing_right
     for number in range(room.node[0].n_planes):
         plane, odd = room.planes[number], room.planes[number].stop - 1
-        first, sums = plane.first, spread(0.0)
+        first, sums = plane.first, broadcast(0.0)
         for row in range(first, odd, 2):
             sums += _left_of(room, plane, row, shift, limit) + _left_of(
                 room, plane, row + 1, shift, limit
@@ -108,12 +110,12 @@ def _compare_with_line(room: Room, cuts: Vector, missing_right: int) -> None:
 @inline
 def _left_of(room: Room, plane: Any, row: int, shift: int, limit: Vector) -> Vector:
     codes = load(room.keys, row * LANES) - shift & NO_CODE
-    return where(codes <= limit, item(room.amounts, plane.amounts + row), 0.0)
+    return where(codes <= limit, load_item(room.amounts, plane.amounts + row), 0.0)
 
 
 @inline
 def column_bit(feature: Vector) -> Vector:
-    return where(feature < 63, spread(1) << (feature & 63), 0)
+    return where(feature < 63, broadcast(1) << (feature & 63), 0)
 
 
 @inline
@@ -121,23 +123,25 @@ def _keep_best_line(
     room: Room, cuts: Any, n_lines: int, limit: Vector, gaps: int, missing_right: int, drawn: bool
 ) -> None:
     """Ties go to the first lane from a random one on, then to the lowest cut."""
-    node, signs, best = room.node[0], load(room.signs, 0), spread(-np.inf)
+    node, signs, best = room.node[0], load(room.signs, 0), broadcast(-np.inf)
     line_size = node.n_planes * LANES
     for line in range(n_lines):
         cut = load(cuts, line * LANES)
         scores = score_cuts(node, room.planes, room.cells, line * line_size, LANES, signs)
         scores = where((cut < limit) & (cut > 0), scores, -np.inf)
         store(room.scores, line * LANES, scores)
-        best = larger(scores, best)
-    if largest(best) > node.merit:
-        turn, lowest = node.key & LANES - 1, spread(1 << 62)
-        lane = turn + trailing_zeros(truth_bits(best == largest(best)) * 0x101 >> turn) & LANES - 1
+        best = maximum(scores, best)
+    if reduce_max(best) > node.merit:
+        turn, lowest = node.key & LANES - 1, broadcast(1 << 62)
+        lane = (
+            turn + trailing_zeros(to_bitmask(best == reduce_max(best)) * 0x101 >> turn) & LANES - 1
+        )
         for line in range(n_lines):
             tied = load(room.scores, line * LANES) == best
-            lowest = smaller(lowest, where(tied, load(cuts, line * LANES) << 16 | line, 1 << 62))
-        found = lane_of(lowest, lane)
+            lowest = minimum(lowest, where(tied, load(cuts, line * LANES) << 16 | line, 1 << 62))
+        found = extract_lane(lowest, lane)
         first = (found & 0xFFFF) * line_size + lane
-        keep_best(node, item(room.batch, lane), largest(best), room.cells, first, LANES)
+        keep_best(node, load_item(room.batch, lane), reduce_max(best), room.cells, first, LANES)
         node.cut = found >> 16
         if gaps >> lane & 1:
             node.missing_right = missing_right
@@ -155,9 +159,9 @@ def _compare_rows(room: Room, cuts: Any, n_lines: int, missing_right: int) -> No
         cut_2, cut_3 = load(cuts, (line + 2) * LANES), load(cuts, (line + 3) * LANES)
         for number in range(node.n_planes):
             plane = room.planes[number]
-            sum_0 = sum_1 = sum_2 = sum_3 = spread(0.0)
+            sum_0 = sum_1 = sum_2 = sum_3 = broadcast(0.0)
             for row in range(plane.first, plane.stop):
-                amount = item(room.amounts, plane.amounts + row)
+                amount = load_item(room.amounts, plane.amounts + row)
                 codes = load(room.keys, row * LANES)
                 codes = where(codes == 0, NO_CODE * missing_right, codes)
                 sum_0 += where(codes <= cut_0, amount, 0.0)
@@ -177,30 +181,30 @@ def _bin_lines(
 ) -> int:
     """Take left sums through histograms, whose first line holds the missing values."""
     node, keys, cells = room.node[0], room.keys, room.cells
-    span_bits, line_size = (bits_of(to_floats(span)) >> 52) - 1022, node.n_planes * LANES
-    shift = larger(span_bits - line_bits(node.n_rows, max_bins), 0)
-    n_lines = largest(span >> shift) + 2
+    span_bits, line_size = (to_bits(to_floats(span)) >> 52) - 1022, node.n_planes * LANES
+    shift = maximum(span_bits - line_bits(node.n_rows, max_bins), 0)
+    n_lines = reduce_max(span >> shift) + 2
     for first in range(0, n_lines * line_size, LANES):
-        store(cells, first, spread(0.0))
+        store(cells, first, broadcast(0.0))
     for row in range(node.n_rows):
         codes = load(keys, row * LANES)
         line = where(used & (codes > 0), ((codes - lowest) >> shift) + 1, 0)
-        store(keys, row * LANES, (line & 511) * (line_size & NO_CODE) + lane_numbers())
+        store(keys, row * LANES, (line & 511) * (line_size & NO_CODE) + lane_indices())
     for number in range(node.n_planes):
         plane, first_cell = room.planes[number], number * LANES
         for row in range(plane.first, plane.stop):
-            amount = item(room.amounts, plane.amounts + row)
+            amount = load_item(room.amounts, plane.amounts + row)
             for half in range(row * LANES, row * LANES + n_lanes, LANES // 2):
                 for lane in range(LANES // 2):
-                    cells[unsigned(first_cell + item(keys, half + lane))] += amount
+                    cells[unsigned(first_cell + load_item(keys, half + lane))] += amount
     for number in range(node.n_planes):
-        left = spread(0.0)
+        left = broadcast(0.0)
         for first in range(number * LANES, n_lines * line_size, line_size):
             left += load(cells, first)
             store(cells, first, left)
     for line in range(n_lines):
-        store(room.cuts, line * LANES, lowest - 1 + (spread(line) << shift))
-    store(room.cuts, 0, spread(0))
+        store(room.cuts, line * LANES, lowest - 1 + (broadcast(line) << shift))
+    store(room.cuts, 0, broadcast(0))
     return n_lines
 
 

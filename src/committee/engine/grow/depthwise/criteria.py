@@ -6,22 +6,22 @@ import numpy as np
 
 from committee.engine.grow.depthwise.records import Sample
 from committee.engine.runtime.arrays import Codes, Floats
-from committee.engine.runtime.intrinsics import item, rarely
+from committee.engine.runtime.intrinsics import load_item, unlikely
 from committee.engine.runtime.jit import inline, unsigned
 from committee.engine.runtime.simd import (
     LANES,
     Vector,
-    lane_of,
-    larger,
+    broadcast,
+    extract_lane,
+    gather,
     load,
-    pick,
-    smaller,
-    spread,
+    maximum,
+    minimum,
+    reduce_sum,
     store,
     where,
 )
-from committee.engine.runtime.simd import total as sum_lanes
-from committee.engine.runtime.simd_math import blur, log
+from committee.engine.runtime.simd_math import log, round_for_ties
 
 
 @inline
@@ -54,9 +54,9 @@ def _describe_classes(
     index, count, node.weight = 0, 0, 0.0
     while index < len(rows):
         first, label, total = index, labels[rows[index]], 0.0
-        totals = spread(0.0)
-        while index + LANES <= len(rows) and labels[item(rows, index + LANES - 1)] == label:
-            weights = pick(weight, rows, index)
+        totals = broadcast(0.0)
+        while index + LANES <= len(rows) and labels[load_item(rows, index + LANES - 1)] == label:
+            weights = gather(weight, rows, index)
             store(amounts, index, weights)
             totals, index = totals + weights, index + LANES
         while index < len(rows) and labels[rows[unsigned(index)]] == label:
@@ -64,7 +64,7 @@ def _describe_classes(
             amounts[unsigned(index)] = amount
             total += amount
             index += 1
-        total += sum_lanes(totals)
+        total += reduce_sum(totals)
         _set_plane(planes[count], first, index, 0, total)
         planes[count].label = label
         node.weight += total
@@ -96,7 +96,7 @@ def _describe_targets(
         node.centre = 0.0 if node.logarithmic else mean
         shift, total, squares = origin - node.centre, 0.0, 0.0
         for index in range(n_rows):
-            centred = item(amounts, first + index) + shift
+            centred = load_item(amounts, first + index) + shift
             amounts[unsigned(first + index)] = amount = amounts[index] * centred
             total, squares = total + amount, squares + amount * centred
         node.impurity += (squares / mean - total) / 2 if node.logarithmic else squares
@@ -113,15 +113,15 @@ def _term(logarithmic: bool, amount: Vector) -> Vector:
 
 @inline
 def score_unsplit(node: Any, planes: Any) -> None:
-    terms, amount = spread(0.0), 0.0
+    terms, amount = broadcast(0.0), 0.0
     for plane in planes[: node.n_values]:
-        terms += _term(node.logarithmic != 0, spread(plane.total))
+        terms += _term(node.logarithmic != 0, broadcast(plane.total))
         amount += plane.total
     if node.logarithmic:
-        node.unsplit = lane_of(terms - amount * log(spread(node.weight)), 0)
+        node.unsplit = extract_lane(terms - amount * log(broadcast(node.weight)), 0)
         node.offset = amount - node.unsplit
     else:
-        node.unsplit, node.offset = lane_of(terms, 0) / node.weight, 0.0
+        node.unsplit, node.offset = extract_lane(terms, 0) / node.weight, 0.0
     if not node.weight_plane:
         node.impurity = -node.unsplit if node.logarithmic else node.weight - node.unsplit
     elif not node.logarithmic:
@@ -137,7 +137,7 @@ def score_cuts(
     A cut that breaks a rule scores -inf.
     """
     logarithmic = node.logarithmic != 0
-    left_terms = right_terms = left_sum = right_sum = left = right = spread(0.0)
+    left_terms = right_terms = left_sum = right_sum = left = right = broadcast(0.0)
     for plane in range(node.n_values):
         left = load(lefts, first + plane * stride)
         right = planes[plane].total - left
@@ -147,26 +147,26 @@ def score_cuts(
     weight = load(lefts, first + node.weight_plane * stride) if node.weight_plane else left_sum
     # A side far lighter than the node is lost in rounding. It must not divide by zero.
     least = node.weight * 1e-15
-    left_weight, right_weight = larger(weight, least), larger(node.weight - weight, least)
+    left_weight, right_weight = maximum(weight, least), maximum(node.weight - weight, least)
     if logarithmic:
         scores = left_terms - left_sum * log(left_weight)
         scores += right_terms - right_sum * log(right_weight)
         if node.weight_plane:  # A Poisson mean of zero has no likelihood.
             floor = (left_sum + right_sum) * 1e-15
-            scores = where(smaller(left_sum, right_sum) > floor, scores, -np.inf)
+            scores = where(minimum(left_sum, right_sum) > floor, scores, -np.inf)
     else:
         scores = left_terms * right_weight + right_terms * left_weight
         scores = scores / (left_weight * right_weight)
-    allowed = smaller(left_weight, right_weight) >= node.min_leaf_weight
-    if rarely(node.count_plane != 0):
+    allowed = minimum(left_weight, right_weight) >= node.min_leaf_weight
+    if unlikely(node.count_plane != 0):
         count = load(lefts, first + node.count_plane * stride)
-        allowed &= smaller(count, node.n_rows - count) >= node.min_leaf_rows
-    if rarely(node.constrained != 0):
+        allowed &= minimum(count, node.n_rows - count) >= node.min_leaf_rows
+    if unlikely(node.constrained != 0):
         left_mean, right_mean = left / left_weight + node.centre, right / right_weight + node.centre
         obeys = signs * (right_mean - left_mean) >= 0.0
-        obeys &= smaller(left_mean, right_mean) >= node.lowest
-        allowed &= obeys & (larger(left_mean, right_mean) <= node.highest) | (signs == 0.0)
-    return where(allowed, blur(scores + node.offset), -np.inf)
+        obeys &= minimum(left_mean, right_mean) >= node.lowest
+        allowed &= obeys & (maximum(left_mean, right_mean) <= node.highest) | (signs == 0.0)
+    return where(allowed, round_for_ties(scores + node.offset), -np.inf)
 
 
 @inline
@@ -174,10 +174,10 @@ def keep_best(
     node: Any, feature: int, score: float, lefts: Floats, first: int, stride: int
 ) -> None:
     """Begin to record a better split, as a plain cut with missing values on the heavier side."""
-    left_weight = item(lefts, first + node.weight_plane * stride)
+    left_weight = load_item(lefts, first + node.weight_plane * stride)
     for plane in range(1, 0 if node.weight_plane else node.n_values):
-        left_weight += item(lefts, first + plane * stride)
-    left_value = item(lefts, first + (node.n_values - 1) * stride)
+        left_weight += load_item(lefts, first + plane * stride)
+    left_value = load_item(lefts, first + (node.n_values - 1) * stride)
     node.merit, node.score, node.feature, node.n_listed = score, score, feature, 0
     node.left_weight, node.left_value, node.threshold = left_weight, left_value, np.nan
     node.missing_right = left_weight * (2 - 1e-9) <= node.weight

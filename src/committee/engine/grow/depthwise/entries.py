@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from committee.engine.binning.bins import Bins, gather
+from committee.engine.binning.bins import Bins, gather_codes
 from committee.engine.grow.depthwise.records import Room
 from committee.engine.runtime.arrays import Codes
-from committee.engine.runtime.intrinsics import item
+from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import device_function, inline, signed, unsigned
 
 _ENTRIES_PER_SEARCH = 16  # that can be passed over in the time of looking one row up
@@ -25,18 +25,19 @@ def gather_entries(bins: Bins, feature: int, rows: Codes, room: Room) -> int:
     """
     column, count = bins.columns[unsigned(feature)], unsigned(0)
     if column.stop - column.start > _ENTRIES_PER_SEARCH * len(rows):
-        gather(bins, feature, rows, room.codes)
+        gather_codes(bins, feature, rows, room.codes)
         for index in range(len(rows)):
             code = room.codes[index]
             room.codes[count], room.entries[count] = code, index
-            count += unsigned(code != column.absent_code)
+            count += unsigned(code != column.zero_code)
     else:
         for entry in range(column.start, column.stop):
-            row = item(bins.sparse_rows, entry)
-            position = min(room.positions[row], len(rows) - 1)  # stale for a row of another node
-            room.codes[count], room.entries[count] = item(bins.words, entry), position
-            count += unsigned(item(rows, position) == row)
-    room.codes[count] = column.absent_code
+            row: int = load_item(bins.sparse_rows, entry)
+            # The position is stale for a row of another node.
+            position = min(room.positions[row], len(rows) - 1)
+            room.codes[count], room.entries[count] = load_item(bins.codes32, entry), position
+            count += unsigned(load_item(rows, position) == row)
+    room.codes[count] = column.zero_code
     return signed(count)
 
 
@@ -49,7 +50,7 @@ def fill_entries(
         plane, own, rest = planes[number], cells[number * stride :], planes[number].total
         for index in range(len(entries)):
             position = entries[index]
-            amount = item(amounts, plane.amounts + position) * (
+            amount = load_item(amounts, plane.amounts + position) * (
                 plane.first <= position < plane.stop
             )
             own[places[index]] += amount

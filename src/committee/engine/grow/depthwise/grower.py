@@ -25,12 +25,13 @@ from committee.engine.grow.depthwise.records import (
 from committee.engine.grow.depthwise.set_search import RANKED_STRIDE
 from committee.engine.runtime.arrays import Codes
 from committee.engine.runtime.jit import UncheckedCall, aligned
-from committee.engine.runtime.matrix import frozen
+from committee.engine.runtime.matrix import read_only
 from committee.engine.runtime.partition import order_by_class
 from committee.engine.runtime.simd import LANES, padded
 from committee.engine.runtime.threads import stop_if_cancelled
-from committee.engine.tree.category_sets import room_for_set
-from committee.engine.tree.trees import SPLIT, Trees, copy_of
+from committee.engine.tree.category_sets import max_set_words
+from committee.engine.tree.splits import SPLIT, copy_records
+from committee.engine.tree.trees import Trees
 
 _MOST_CELLS = 1 << 25  # Beyond this many, even an exact search merges neighbouring values.
 _LOT_TYPES = np.int64, np.float64, np.float64, np.int64, np.uint32, np.int32, np.float64
@@ -70,7 +71,7 @@ class DepthwiseGrower:
         by_row = self._by_row() if in_blocks and not len(self._monotone) else _NO_CODES
         order = self._order(labels, n_outputs)
         given = seeds, weights, totals, columns, order, labels, targets
-        lot = Lot._make([*map(frozen, given, _LOT_TYPES), by_row, self._monotone])
+        lot = Lot._make([*map(read_only, given, _LOT_TYPES), by_row, self._monotone])
         room, grove = self._buffers(
             rules, n_outputs, targets.shape[1], columns.shape[1], len(seeds)
         )
@@ -80,19 +81,21 @@ class DepthwiseGrower:
             self._own.grove = grove = self._with_more_room(grove)
         starts = grove.starts[: len(seeds) + 1].copy()
         splits, values, sets = map(slice, starts[-1].tolist())
-        parts = (
-            grove.splits[splits],
-            grove.gain_shares[splits],
-            grove.values[values],
-            grove.sets[sets],
+        return Trees.unchecked(
+            splits=copy_records(grove.splits[splits]),
+            gain_shares=grove.gain_shares[splits].copy(),
+            values=grove.values[values].copy(),
+            sets=grove.sets[sets].copy(),
+            starts=starts,
+            gains=grove.tree_gains[: len(seeds)].copy(),
+            weights=totals,
+            n_columns=n_columns,
         )
-        gains = grove.tree_gains[: len(seeds)].copy()
-        return Trees.unchecked(*map(copy_of, parts), starts, gains, totals, n_columns)
 
     def _with_more_room(self, grove: Grove) -> Grove:
         progress = grove.progress[0]
         _, n_values, n_words = grove.starts[progress["tree"]]
-        n_words += progress["n_words"] + 2 * room_for_set(self._most_levels)
+        n_words += progress["n_words"] + 2 * max_set_words(self._most_levels)
         values = _enlarged(grove.values, n_values + progress["n_values"] + 2)
         return grove._replace(values=values, sets=_enlarged(grove.sets, n_words))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from committee.engine.binning.bins import Bins, gather
+from committee.engine.binning.bins import Bins, gather_codes
 from committee.engine.binning.edges import midpoint
 from committee.engine.grow.depthwise.criteria import describe
 from committee.engine.grow.depthwise.node_search import search_node
@@ -17,14 +17,20 @@ from committee.engine.grow.depthwise.records import (
     Room,
     Sample,
 )
-from committee.engine.grow.heap import lift, retire
+from committee.engine.grow.heap import heap_pop, heap_push
 from committee.engine.runtime.arrays import Codes
-from committee.engine.runtime.intrinsics import rarely
+from committee.engine.runtime.intrinsics import unlikely
 from committee.engine.runtime.jit import device_function, inline, kernel, unsigned
-from committee.engine.runtime.partition import NO_CODE, list_weighted, pad, partition, route_by_cut
-from committee.engine.runtime.random import mix
+from committee.engine.runtime.partition import (
+    NO_CODE,
+    list_weighted_rows,
+    pad_codes,
+    partition,
+    route_by_threshold,
+)
+from committee.engine.runtime.random import mix_key
 from committee.engine.tree.category_sets import write_set
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, attach
+from committee.engine.tree.splits import FLAG_BITS, IS_SET, link_child
 
 _WORK_PER_CALL = 30_000_000  # cells searched: a few tenths of a second at most
 
@@ -61,7 +67,7 @@ def grow_trees(bins: Bins, lot: Lot, rules: DepthwiseParameters, room: Room, gro
 def _begin_tree(lot: Lot, rules: DepthwiseParameters, room: Room, grove: Grove) -> None:
     """List the tree's rows, and pose as the parent of its root."""
     progress, node, parent = grove.progress[0], room.node[0], grove.pending[-2]
-    progress.n_rows = list_weighted(lot.order, lot.weights[progress.tree], room.rows)
+    progress.n_rows = list_weighted_rows(lot.order, lot.weights[progress.tree], room.rows)
     progress.min_gain = rules.min_gain * lot.total_weights[progress.tree]
     node.min_leaf_weight = rules.min_leaf_share * lot.total_weights[progress.tree]
     node.min_leaf_rows, node.logarithmic = rules.min_leaf_rows, rules.logarithmic
@@ -121,14 +127,14 @@ def _grow(
             gain = max(node.score - node.offset - node.unsplit, 0.0)
             splits = node.merit > -np.inf and gain >= progress.min_gain
             if rules.max_splits or not splits:  # A pending node is a leaf if the tree fills first.
-                attach(tree.splits, number, ~_write_leaf(tree, node, room.planes))
+                link_child(tree.splits, number, ~_write_leaf(tree, node, room.planes))
             if splits:
                 child = tree.pending[unsigned(progress.n_pending)]
                 child.start, child.middle, child.stop, child.number = start, start, stop, number
                 child.depth, child.priority = parent.depth + 1, gain
                 _divide(bins, room, tree, rows, child)
                 if rules.max_splits:
-                    lift(tree.pending, progress.n_pending)
+                    heap_push(tree.pending, progress.n_pending)
                 progress.n_pending += 1
         progress.n_pending *= not full
     return True
@@ -140,19 +146,19 @@ def _make_pending_split(tree: Growing, max_splits: int) -> int:
     progress = tree.progress[0]
     progress.n_pending -= 1
     if max_splits:
-        retire(tree.pending, progress.n_pending)
+        heap_pop(tree.pending, progress.n_pending)
     tree.pending[-2] = tree.pending[unsigned(progress.n_pending)]
     parent, index = tree.pending[-2], progress.n_splits
     split, tree.gains[unsigned(index)] = tree.splits[unsigned(index)], parent.priority
     split.threshold, split.test, split.left_share = parent.threshold, parent.test, parent.left_share
-    attach(tree.splits, parent.number, index)
+    link_child(tree.splits, parent.number, index)
     progress.n_splits += 1
     return 2 * index + 1
 
 
 @inline
 def _inherit(node: Any, parent: Any, side: int, monotone: Any) -> None:
-    node.key, node.lowest, node.highest = mix(parent.key, side), parent.lowest, parent.highest
+    node.key, node.lowest, node.highest = mix_key(parent.key, side), parent.lowest, parent.highest
     node.constant, node.merit = parent.constant, -np.inf
     if len(monotone) and parent.boundary == parent.boundary:
         rises = monotone[parent.test >> FLAG_BITS] * (2 * side - 1)
@@ -167,7 +173,7 @@ def _divide(bins: Bins, room: Room, tree: Growing, rows: Codes, pending: Any) ->
     """Carry out the node's best split, and record it."""
     node, progress = room.node[0], tree.progress[0]
     codes, rightward = room.codes[: len(rows)], room.places
-    gather(bins, node.feature, rows, codes)
+    gather_codes(bins, node.feature, rows, codes)
     pending.test = node.feature << FLAG_BITS | node.missing_right
     if node.n_listed:
         listed = room.listed[: node.n_listed]
@@ -175,8 +181,8 @@ def _divide(bins: Bins, room: Room, tree: Growing, rows: Codes, pending: Any) ->
         progress.n_words = write_set(tree.sets, progress.n_words, listed)
         _route_by_set(codes, listed, node.missing_right, room.sides, rightward)
     else:
-        pad(room.codes, len(rows))
-        last_left, first_right = route_by_cut(
+        pad_codes(room.codes, len(rows))
+        last_left, first_right = route_by_threshold(
             room.codes, len(rows), node.cut, node.missing_right, rightward
         )
         values = bins.edges[bins.columns[node.feature].first_edge :]
@@ -191,7 +197,7 @@ def _divide(bins: Bins, room: Room, tree: Growing, rows: Codes, pending: Any) ->
     pending.key, pending.lowest, pending.highest = node.key, node.lowest, node.highest
     pending.constant = node.constant
     pending.left_share = node.left_weight / node.weight
-    if rarely(node.constrained != 0):
+    if unlikely(node.constrained != 0):
         right_value = room.planes[node.n_values - 1].total - node.left_value
         right_mean = right_value / max(node.weight - node.left_weight, node.weight * 1e-15)
         pending.boundary = node.centre + (node.left_value / node.left_weight + right_mean) / 2

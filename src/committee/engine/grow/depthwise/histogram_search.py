@@ -15,26 +15,26 @@ from committee.engine.grow.depthwise.records import DepthwiseParameters, Room
 from committee.engine.grow.depthwise.scan import clear, scan, stride_for
 from committee.engine.grow.depthwise.set_search import search_sets
 from committee.engine.runtime.arrays import Codes
-from committee.engine.runtime.intrinsics import bit_length, count_ones, item, trailing_zeros
+from committee.engine.runtime.intrinsics import bit_length, load_item, popcount, trailing_zeros
 from committee.engine.runtime.jit import device_function, inline, signed, unsigned
-from committee.engine.runtime.partition import NO_CODE, pad
+from committee.engine.runtime.partition import NO_CODE, pad_codes
 from committee.engine.runtime.simd import (
     LANES,
     Vector,
-    lane_numbers,
-    lane_of,
-    larger,
-    largest,
+    broadcast,
+    extract_lane,
+    lane_indices,
     load,
     load_pair,
     load_pairs,
-    pair_of,
-    smaller,
-    smallest,
-    spread,
+    make_pair,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
     store,
-    total,
-    truth_bits,
+    to_bitmask,
     where,
 )
 
@@ -66,7 +66,7 @@ def search_histogram(
         lowest, highest = drawn, min(highest, drawn + 1)
         for first in range(0, count * (n_entries < node.n_rows), LANES):
             own = load(room.codes, first)
-            store(room.codes, first, where(own == 0, 0, smaller(larger(own, lowest), highest)))
+            store(room.codes, first, where(own == 0, 0, minimum(maximum(own, lowest), highest)))
     shift = 0 if as_sets else _coarseness(room, rules.max_bins, highest - lowest)
     if drawn and n_entries == node.n_rows:
         n_bins, compact = highest - lowest + 1, False
@@ -88,27 +88,34 @@ def search_histogram(
 def _draw_cut(
     bins: Bins, room: Room, feature: int, low: int, high: int, gaps: bool
 ) -> tuple[int, float]:
-    features, has_gaps, key = spread(feature), spread(gaps) != 0, room.node[0].key
+    features, has_gaps, key = broadcast(feature), broadcast(gaps) != 0, room.node[0].key
     cuts, thresholds = draw_cuts(
-        bins.edges, room.ladders, features, spread(low), spread(high), has_gaps, key, room.keys[:0]
+        bins.edges,
+        room.ladders,
+        features,
+        broadcast(low),
+        broadcast(high),
+        has_gaps,
+        key,
+        room.keys[:0],
     )
-    return lane_of(cuts, 0), lane_of(thresholds, 0)
+    return extract_lane(cuts, 0), extract_lane(thresholds, 0)
 
 
 @inline
 def _sum_sides(room: Room, cut: int) -> None:
     """The histogram of a single cut needs no stores: missing, left and right."""
-    lanes = lane_numbers()
+    lanes = lane_indices()
     for number in range(room.node[0].n_planes):
-        plane, missing, left = room.planes[number], spread(0.0), spread(0.0)
+        plane, missing, left = room.planes[number], broadcast(0.0), broadcast(0.0)
         first_amount, stop = plane.amounts, plane.stop
         for row in range(plane.first, stop, LANES):
             amounts = where(lanes < stop - row, load(room.amounts, first_amount + row), 0.0)
             codes = load(room.codes, row)
             missing += where(codes == 0, amounts, 0.0)
             left += where((codes > 0) & (codes <= cut), amounts, 0.0)
-        sums = where(lanes == 0, total(missing), where(lanes == 1, total(left), 0.0))
-        store(room.cells, number * LANES, where(lanes == 2, plane.total - total(sums), sums))
+        sums = where(lanes == 0, reduce_sum(missing), where(lanes == 1, reduce_sum(left), 0.0))
+        store(room.cells, number * LANES, where(lanes == 2, plane.total - reduce_sum(sums), sums))
 
 
 @inline
@@ -122,7 +129,7 @@ def _make_histogram(
     n_copies = 8 if count >= 16 * node.n_planes * stride and stride <= 64 else 4
     if sparse or count < 2 * node.n_planes * stride or n_copies * stride > MOST_COPIED:
         n_copies = 1
-    _place(room.codes, count, lowest, shift, (lane_numbers() & n_copies - 1) * stride, room.places)
+    _place(room.codes, count, lowest, shift, (lane_indices() & n_copies - 1) * stride, room.places)
     compact = n_bins > 2 * count + 32
     if compact:
         n_bins = _close_gaps(
@@ -148,13 +155,13 @@ def _make_histogram(
 @inline
 def _extremes(codes: Codes, count: int) -> tuple[int, int, bool]:
     """The lowest and highest code of a present value, and whether any is missing."""
-    pad(codes, count)
-    lowest, highest, gaps = spread(NO_CODE), spread(0), spread(0) != 0
+    pad_codes(codes, count)
+    lowest, highest, gaps = broadcast(NO_CODE), broadcast(0), broadcast(0) != 0
     for first in range(0, count, LANES):
         own = load(codes, first)
-        lowest, highest = smaller(lowest, where(own == 0, NO_CODE, own)), larger(highest, own)
+        lowest, highest = minimum(lowest, where(own == 0, NO_CODE, own)), maximum(highest, own)
         gaps |= own == 0
-    return smallest(lowest), largest(highest), truth_bits(gaps) != 0
+    return reduce_min(lowest), reduce_max(highest), to_bitmask(gaps) != 0
 
 
 @inline
@@ -190,12 +197,12 @@ def _close_gaps(places: Codes, n_bins: int, marks: Any, marks_before: Codes, off
         while words:
             word = unsigned(64 * group + trailing_zeros(words))
             marks_before[word] = n_occupied
-            n_occupied += count_ones(marks[word])
+            n_occupied += popcount(marks[word])
             words &= words - 1
     for index in range(len(places)):
         place = places[index]
         earlier = marks[place >> 6] & (1 << (place & 63)) - 1
-        places[index] = marks_before[place >> 6] + count_ones(earlier)
+        places[index] = marks_before[place >> 6] + popcount(earlier)
         offsets[places[index]] = place
     marks[0] = 0
     for place in offsets[1:n_occupied]:
@@ -213,15 +220,17 @@ def _fill(room: Room, stride: int, n_copies: int) -> None:
         if node.weight_plane:  # The planes have the same rows.
             first, second = one.amounts, other.amounts
             for row in range(node.n_rows):
-                cell = 2 * item(places, row)
-                pair = pair_of(item(amounts, first + row), item(amounts, second + row))
+                cell = 2 * load_item(places, row)
+                pair = make_pair(load_item(amounts, first + row), load_item(amounts, second + row))
                 store(pairs, cell, load_pair(pairs, cell) + pair)
         else:
             for half in range(min(2, node.n_planes - number)):
                 plane = room.planes[unsigned(number + half)]
                 first = plane.amounts
                 for row in range(plane.first, plane.stop):
-                    pairs[unsigned(2 * item(places, row) + half)] += item(amounts, first + row)
+                    pairs[unsigned(2 * load_item(places, row) + half)] += load_item(
+                        amounts, first + row
+                    )
         for cell in range(0, stride, LANES):
             firsts, seconds = load_pairs(pairs, 2 * cell)
             for copy in range(1, n_copies):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from committee.engine.binning.bins import SPARSE, Bins, gather
+from committee.engine.binning.bins import SPARSE, Bins, gather_codes
 from committee.engine.grow.depthwise.batch_search import line_bits, search_batch
 from committee.engine.grow.depthwise.criteria import score_unsplit
 from committee.engine.grow.depthwise.entries import gather_entries, note_positions
@@ -18,9 +18,9 @@ from committee.engine.grow.depthwise.records import (
     Sample,
 )
 from committee.engine.runtime.arrays import Codes
-from committee.engine.runtime.intrinsics import item
+from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import inline, unsigned
-from committee.engine.runtime.simd import LANES, lane_numbers, load, spread, store
+from committee.engine.runtime.simd import LANES, broadcast, lane_indices, load, store
 
 _ROWS_PER_PLANE = 200
 _RANDOM_BATCH_ROWS = 400
@@ -89,18 +89,18 @@ def _take_column(
     node, column = room.node[0], bins.columns[unsigned(feature)]
     if node.constant >> min(feature, 63) & 1:
         return False
-    sign = float(item(sample.monotone, feature)) if node.constrained else 0.0
+    sign = float(load_item(sample.monotone, feature)) if node.constrained else 0.0
     as_sets = with_sets and column.categorical != 0 and column.n_codes > 3  # Two make a cut.
     thin = column.width == SPARSE and _THIN * (column.stop - column.start) <= bins.n_rows
     thin &= not as_sets
     if thin or as_sets or not _suits_batch(len(rows), column.n_codes, node.n_planes, rules):
         n_entries = gather_entries(bins, feature, rows, room) if thin else len(rows)
         if not thin:
-            gather(bins, feature, rows, room.codes)
+            gather_codes(bins, feature, rows, room.codes)
         if n_entries:
             search_histogram(bins, room, rules, feature, as_sets, sign, n_entries)
         return False
-    gather(bins, feature, rows, room.keys, lane, LANES)
+    gather_codes(bins, feature, rows, room.keys, lane, LANES)
     room.batch[unsigned(lane)], room.signs[unsigned(lane)] = feature, sign
     return True
 
@@ -125,6 +125,6 @@ def _gather_block(sample: Sample, room: Room, rows: Codes, n_taken: int) -> int:
     first -= width * (first >= width)
     for index in range(len(rows)):
         store(room.keys, index * LANES, load(sample.by_row, rows[index] * width + first))
-    store(room.batch, 0, lane_numbers() + first)
-    store(room.signs, 0, spread(0.0))
+    store(room.batch, 0, lane_indices() + first)
+    store(room.signs, 0, broadcast(0.0))
     return min(LANES, len(sample.features) - first)

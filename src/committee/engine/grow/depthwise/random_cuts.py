@@ -11,19 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.runtime.arrays import Codes, Floats
-from committee.engine.runtime.intrinsics import bit_length, rarely
+from committee.engine.runtime.intrinsics import bit_length, unlikely
 from committee.engine.runtime.jit import inline
 from committee.engine.runtime.partition import NO_CODE
 from committee.engine.runtime.random import uniform_lanes
 from committee.engine.runtime.simd import (
     LANES,
     Vector,
-    larger,
-    largest,
+    gather_at,
     load,
-    look_up,
-    smaller,
-    truth_bits,
+    maximum,
+    minimum,
+    reduce_max,
+    to_bitmask,
     where,
 )
 from committee.engine.runtime.simd_math import to_floats, to_integers
@@ -55,13 +55,13 @@ def draw_cuts(
 
     With missing values, one draw in eight sets them against all the others.
     """
-    origins, spacing = look_up(ladders, 2 * features), look_up(ladders, 2 * features + 1)
-    least, most = look_up(edges, origins + low), look_up(edges, origins + high)
+    origins, spacing = gather_at(ladders, 2 * features), gather_at(ladders, 2 * features + 1)
+    least, most = gather_at(edges, origins + low), gather_at(edges, origins + high)
     share = uniform_lanes(key, features)
     threshold = least * (1.0 - share) + most * share
     inside = (least < threshold) & (threshold < most)  # An infinite or tiny range has no inside.
     cut, stop = _bracket(edges, origins, low, high, spacing, threshold, keys)
-    if rarely(truth_bits(where(inside, stop - cut > 1, low < high)) != 0):
+    if unlikely(to_bitmask(where(inside, stop - cut > 1, low < high)) != 0):
         cut, stop = where(inside, cut, low), where(inside, stop, high)
         threshold = where(inside, where(stop - cut > 1, AT_EDGE, threshold), np.nan)
         cut += _floor(uniform_lanes(~key, features) * to_floats(stop - cut))
@@ -87,20 +87,20 @@ def _bracket(
 ) -> tuple[Vector, Vector]:
     """The range of cuts that the threshold may stand for."""
     below, above = low, high
-    if truth_bits(spacing > 1):
+    if to_bitmask(spacing > 1):
         spacing = where(high - low >= _FEWEST_SPANNED * spacing, spacing, 1)
         below = _floor(to_floats(low) / to_floats(spacing))
         above = _floor(to_floats(high - 1) / to_floats(spacing)) + 1
-    n_steps = bit_length(largest(larger(above - below - 1, 0)))
+    n_steps = bit_length(reduce_max(maximum(above - below - 1, 0)))
     if 0 < len(keys) <= 2 * n_steps * LANES:  # A few rows' own values are fetched all at once.
         cut = low
         for first in range(0, len(keys), LANES):
-            own = smaller(larger(load(keys, first), low), high)
-            cut = larger(cut, where(look_up(edges, origins + own) <= threshold, own, 0))
+            own = minimum(maximum(load(keys, first), low), high)
+            cut = maximum(cut, where(gather_at(edges, origins + own) <= threshold, own, 0))
         return cut, cut + 1
     for _ in range(n_steps):
         middle = (below + above) >> 1
-        code = larger((middle & NO_CODE) * (spacing & NO_CODE), 1)  # 32 bits multiply sooner.
-        passed = (middle == below) | (look_up(edges, origins + code) <= threshold)
+        code = maximum((middle & NO_CODE) * (spacing & NO_CODE), 1)  # 32 bits multiply sooner.
+        passed = (middle == below) | (gather_at(edges, origins + code) <= threshold)
         below, above = where(passed, middle, below), where(passed, above, middle)
-    return larger(below * spacing, low), smaller(above * spacing, high)
+    return maximum(below * spacing, low), minimum(above * spacing, high)

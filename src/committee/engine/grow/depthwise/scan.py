@@ -9,14 +9,14 @@ from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.simd import (
     LANES,
-    lane_numbers,
-    lane_of,
-    larger,
-    largest,
+    broadcast,
+    extract_lane,
+    lane_indices,
     load,
-    running_sum,
-    smallest,
-    spread,
+    maximum,
+    prefix_sum,
+    reduce_max,
+    reduce_min,
     store,
     where,
 )
@@ -30,7 +30,7 @@ def stride_for(n_bins: int) -> int:
 @inline
 def clear(cells: Floats, size: int) -> None:
     for first in range(0, size, LANES):
-        store(cells, first, spread(0.0))
+        store(cells, first, broadcast(0.0))
 
 
 @device_function
@@ -53,25 +53,25 @@ def scan(
     """
     found = 0
     for plane in range(node.n_planes):
-        carry = spread(0.0)
+        carry = broadcast(0.0)
         for cell in range(plane * stride, (plane + 1) * stride, LANES):
-            sums = running_sum(load(cells, cell))
+            sums = prefix_sum(load(cells, cell))
             store(cells, cell, sums + carry)
-            carry += lane_of(sums, LANES - 1)
+            carry += extract_lane(sums, LANES - 1)
     for side in range(1 + gaps):
         for plane in range(node.n_planes * side):
             missing = cells[plane * stride]
             for cell in range(plane * stride, (plane + 1) * stride, LANES):
                 store(cells, cell, load(cells, cell) - missing)
-        best, best_cut = spread(-np.inf), spread(0)
+        best, best_cut = broadcast(-np.inf), broadcast(0)
         for start in range(0, last + side, LANES):
-            cut = lane_numbers() + start
-            scores = score_cuts(node, planes, cells, start, stride, spread(sign))
+            cut = lane_indices() + start
+            scores = score_cuts(node, planes, cells, start, stride, broadcast(sign))
             scores = where((cut >= first) & (cut < last + side), scores, -np.inf)
-            best, best_cut = larger(scores, best), where(scores > best, cut, best_cut)
-        if largest(best) - penalty > node.merit:
-            found = smallest(where(best == largest(best), best_cut, last))
-            keep_best(node, feature, largest(best), cells, found, stride)
+            best, best_cut = maximum(scores, best), where(scores > best, cut, best_cut)
+        if reduce_max(best) - penalty > node.merit:
+            found = reduce_min(where(best == reduce_max(best), best_cut, last))
+            keep_best(node, feature, reduce_max(best), cells, found, stride)
             node.merit -= penalty
             if gaps:
                 node.missing_right = side

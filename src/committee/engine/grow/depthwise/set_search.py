@@ -6,17 +6,17 @@ import numpy as np
 
 from committee.engine.grow.depthwise.records import DepthwiseParameters, Room
 from committee.engine.grow.depthwise.scan import clear, scan, stride_for
-from committee.engine.histogram.category_order import MOST_RANKS, rank_levels
+from committee.engine.histogram.category_order import MAX_RANKS, rank_categories
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.jit import inline, unsigned
-from committee.engine.runtime.random import below, uniform
-from committee.engine.runtime.simd import LANES, lane_numbers, load, spread, total, where
+from committee.engine.runtime.random import random_below, uniform
+from committee.engine.runtime.simd import LANES, broadcast, lane_indices, load, reduce_sum, where
 
 # Ordering finds 2 / pi variances of gain in pure noise for each category, and the split then loses
 # as much again on new rows. The first few are free: a column of numbers finds as much by chance.
 _CHANCE_GAIN, _FREE_LEVELS = 4 / np.pi, 5
 _BOOTSTRAP_SHARE = 0.79  # of its distinct rows that a bootstrap is worth; that much is allowed for
-RANKED_STRIDE = MOST_RANKS + LANES
+RANKED_STRIDE = MAX_RANKS + LANES
 
 
 @inline
@@ -33,7 +33,7 @@ def search_sets(
     """Search the categories in the order of their means, and return how many there are."""
     node, cells = room.node[0], room.cells
     n_levels = _key_levels(room, feature, n_bins, stride, rules.random_cuts)
-    last = rank_levels(room.level_keys, n_levels, room.level_ranks)
+    last = rank_categories(room.level_keys, n_levels, room.level_ranks)
     ranked = cells[node.n_planes * stride :]
     ranked_stride = stride_for(last)
     clear(ranked, node.n_planes * ranked_stride)
@@ -44,7 +44,7 @@ def search_sets(
             target[room.level_ranks[level]] += source[room.level_bins[level]]
     first = 1
     if rules.random_cuts and last > 1:
-        first = 1 + below(last - 1, node.key, -1 - feature)
+        first = 1 + random_below(last - 1, node.key, -1 - feature)
         last = first + 1
     penalty = 0.0 if rules.random_cuts else _penalty(node, room.planes, room.amounts, n_levels)
     cut = scan(node, room.planes, ranked, ranked_stride, first, last, gaps, feature, 0.0, penalty)
@@ -58,7 +58,7 @@ def search_sets(
 
 @inline
 def _ordering_plane(node: Any) -> int:
-    return below(node.n_values, node.key, 1 << 40)
+    return random_below(node.n_values, node.key, 1 << 40)
 
 
 @inline
@@ -78,11 +78,11 @@ def _penalty(node: Any, planes: Any, amounts: Floats, n_levels: int) -> float:
 @inline
 def _effective_rows(node: Any, weights: Floats) -> float:
     """Uneven weights make fewer rows count, and so more gain is found by chance."""
-    squares, scale = spread(0.0), 1 / node.weight
+    squares, scale = broadcast(0.0), 1 / node.weight
     for row in range(0, node.n_rows, LANES):
-        shares = where(lane_numbers() < node.n_rows - row, load(weights, row) * scale, 0.0)
+        shares = where(lane_indices() < node.n_rows - row, load(weights, row) * scale, 0.0)
         squares += shares * shares
-    return min(node.n_rows, 1 / (_BOOTSTRAP_SHARE * total(squares)))
+    return min(node.n_rows, 1 / (_BOOTSTRAP_SHARE * reduce_sum(squares)))
 
 
 @inline

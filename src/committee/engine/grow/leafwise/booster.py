@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,15 +23,16 @@ from committee.engine.grow.leafwise.records import (
     Worker,
 )
 from committee.engine.grow.leafwise.rounds import take_part
-from committee.engine.histogram.category_order import MOST_RANKS
-from committee.engine.histogram.layout import LINE, lay_out
-from committee.engine.histogram.row_lists import list_rows
+from committee.engine.histogram.category_order import MAX_RANKS
+from committee.engine.histogram.layout import BIN_STRIDE, make_layout
+from committee.engine.histogram.rowwise import make_rowwise_bins
+from committee.engine.runtime.barrier import make_barrier, worker_threads
 from committee.engine.runtime.jit import UncheckedCall, aligned
-from committee.engine.runtime.row_blocks import BLOCK, part_of_rows, room_for_sums
+from committee.engine.runtime.row_blocks import ROW_BLOCK, room_for_sums, row_range
 from committee.engine.runtime.simd import LANES, padded
-from committee.engine.runtime.team import helpers, make_gate
-from committee.engine.tree.category_sets import room_for_set
-from committee.engine.tree.trees import SPLIT, Trees
+from committee.engine.tree.category_sets import max_set_words
+from committee.engine.tree.splits import SPLIT
+from committee.engine.tree.trees import Trees
 
 _HISTOGRAM_BYTES = 1 << 29  # for all crews; beyond it, some histograms are made twice
 _HARVEST_BYTES = 1 << 22
@@ -63,15 +64,15 @@ class Booster:
             )
         )
         n_crews, crew_size, by_rows = _divide_work(bins, self._n_outputs, n_threads)
-        self._layout = lay_out(bins, 1 if by_rows else crew_size)
-        lists = list_rows(bins, self._layout, n_threads)
-        self.harvest, self._gate = self._make_harvest(), make_gate()
+        self._layout = make_layout(bins, 1 if by_rows else crew_size)
+        lists = make_rowwise_bins(bins, self._layout, n_threads)
+        self.harvest, self._barrier = self._make_harvest(), make_barrier()
         self._signs = (
             np.append(monotone, 0.0)[self._layout.features]
             if len(monotone)
             else np.empty((0, LANES))
         )
-        shared = Job(bins, self._layout, lists, self._rules), objective, self.harvest, self._gate
+        shared = Job(bins, self._layout, lists, self._rules), objective, self.harvest, self._barrier
         self._arguments = []
         for crew_number in range(n_crews):
             crew = self._make_crew(n_crews, crew_size, by_rows)
@@ -85,8 +86,8 @@ class Booster:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Keep the team at hand for `grow_round`."""
-        with helpers(
-            self._gate, len(self._arguments), lambda thread: take_part(*self._arguments[thread])
+        with worker_threads(
+            self._barrier, len(self._arguments), lambda thread: take_part(*self._arguments[thread])
         ):
             yield
 
@@ -136,7 +137,7 @@ class Booster:
         n_leaves, n_outputs, columns = self._rules.max_leaves, self._n_outputs, self._bins.columns
         last_edges = self._bins.edges[columns["first_edge"] + columns["n_codes"] - 2]
         n_levels = int(last_edges[columns["categorical"] > 0].max(initial=0)) + 1
-        n_words = n_leaves * min(room_for_set(n_levels), int(columns["n_codes"].max()) + 10)
+        n_words = n_leaves * min(max_set_words(n_levels), int(columns["n_codes"].max()) + 10)
         n_trees = n_outputs * int(
             np.clip(_HARVEST_BYTES // (n_outputs * (40 * n_leaves + 4 * n_words)), 1, 256)
         )
@@ -156,7 +157,7 @@ class Booster:
         size, n_rows = self._layout.size, self._bins.n_rows
         n_slots = max(3, min(self._rules.max_leaves, _HISTOGRAM_BYTES // (8 * size * n_crews)))
         return Crew(
-            gate=self._gate if n_crews == 1 else make_gate(),
+            barrier=self._barrier if n_crews == 1 else make_barrier(),
             pairs=aligned(2 * padded(n_rows), np.int64),
             block_sums=room_for_sums(n_rows, 4),
             histograms=aligned((n_slots, size), np.int64, np.empty),
@@ -180,13 +181,13 @@ class Booster:
         )
 
     def _make_lens(self) -> Lens:
-        groups = self._layout.groups
-        n_levels = padded(int((groups["height"] * groups["categorical"]).max()))
+        groups = self._layout.lane_groups
+        n_levels = padded(int((groups["n_bins"] * groups["categorical"]).max()))
         return Lens(
             signs=self._signs,
             tried=np.ones((2, len(self._bins.columns)), np.uint8),
             lanes=aligned(2 * LANES, np.float64),
-            ranked=aligned((MOST_RANKS + 1) * LINE, np.int64),
+            ranked=aligned((MAX_RANKS + 1) * BIN_STRIDE, np.int64),
             level_keys=aligned(n_levels, np.float64),
             level_codes=aligned(n_levels, np.uint32),
             level_ranks=aligned(n_levels, np.uint32),
@@ -206,13 +207,13 @@ def _divide_work(bins: Bins, n_outputs: int, n_threads: int) -> tuple[int, int, 
     if n_outputs / -(-n_outputs // n_crews) >= 0.8 * crew_size:
         return n_crews, 1, False
     by_rows = n_columns < 2 * crew_size or n_rows >= _ROWS_PER_BIN * n_bins * (crew_size - 1) / 2
-    return 1, min(crew_size, -(-n_rows // BLOCK)) if by_rows else crew_size, by_rows
+    return 1, min(crew_size, -(-n_rows // ROW_BLOCK)) if by_rows else crew_size, by_rows
 
 
 def _make_seat(
     n_rows: int, crew: int, n_crews: int, rank: int, crew_size: int, by_rows: bool
 ) -> NDArray[Any]:
-    share = partial(cast(Any, part_of_rows).py_func, n_rows)
+    share = partial(row_range, n_rows)
     thread, n_threads = crew * crew_size + rank, n_crews * crew_size
     seat = aligned(1, SEAT)
     place = thread, n_threads, rank, crew_size, crew, n_crews, by_rows

@@ -12,9 +12,14 @@ from committee.engine.grow.leafwise.records import (
     rows_in,
 )
 from committee.engine.grow.leafwise.search import beats, draw_columns, search_group
-from committee.engine.histogram.build import add_group, fill, restore_skipped, subtract_group
+from committee.engine.histogram.build import (
+    add_lane_group,
+    build_histogram,
+    restore_skipped_bins,
+    subtract_lane_group,
+)
+from committee.engine.runtime.barrier import wait
 from committee.engine.runtime.jit import device_function, inline, signed
-from committee.engine.runtime.team import meet
 
 
 @device_function
@@ -34,15 +39,15 @@ def examine(job: Job, worker: Worker, born: Any, search: bool) -> None:
     _fill_share(job, crew, desk, small)
     for index in range(len(born) if rules.n_tried < lens.tried.shape[1] else 0):
         draw_columns(born[index], rules.n_tried, lens.tried[index])
-    for number, group in enumerate(layout.groups):
+    for number, group in enumerate(layout.lane_groups):
         if (number % seat.crew_size if seat.by_rows else group.owner) != seat.rank:
             continue
         histogram = crew.histograms[small.slot]
         for rank in range(len(crew.partials)):
-            add_group(group, crew.partials[rank], histogram)
-        restore_skipped(layout, number, small.gradient, small.packed, histogram)
+            add_lane_group(group, crew.partials[rank], histogram)
+        restore_skipped_bins(layout, number, small.gradient, small.packed, histogram)
         if len(born) == 2:
-            subtract_group(group, histogram, crew.histograms[large.slot])
+            subtract_lane_group(group, histogram, crew.histograms[large.slot])
         for index in range(len(born) * search):
             leaf, tried = born[index], lens.tried[index]
             if _can_split(leaf, rules, desk):
@@ -63,10 +68,12 @@ def _fill_share(job: Job, crew: Crew, desk: Desk, leaf: Any) -> None:
     """Sum this thread's rows into all panels, or all rows into this thread's panels."""
     seat, leaf.slot = desk.seat[0], take_slot(desk)
     own = crew.partials[seat.rank - 1] if seat.by_rows and seat.rank else crew.histograms[leaf.slot]
-    for panel in job.layout.panels:
-        if seat.by_rows or panel.owner == seat.rank:
-            fill(panel, job.lists, desk.rows[leaf.start : leaf.stop], crew.pairs, own)
-    meet(crew.gate, seat.crew_size if seat.by_rows else 1)
+    for feature_group in job.layout.feature_groups:
+        if seat.by_rows or feature_group.owner == seat.rank:
+            build_histogram(
+                feature_group, job.lists, desk.rows[leaf.start : leaf.stop], crew.pairs, own
+            )
+    wait(crew.barrier, seat.crew_size if seat.by_rows else 1)
 
 
 @device_function
@@ -76,7 +83,7 @@ def post(crew: Crew, desk: Desk, leaves: Any) -> int:
     desk.answered[1] ^= 1
     for index in range(len(leaves)):
         crew.proposals[desk.answered[1], seat.rank, index] = leaves[index]
-    meet(crew.gate, seat.crew_size)
+    wait(crew.barrier, seat.crew_size)
     return desk.answered[1]
 
 

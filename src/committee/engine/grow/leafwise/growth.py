@@ -3,30 +3,30 @@
 import numpy as np
 
 from committee.engine.binning.bins import count_below
-from committee.engine.grow.heap import lift, retire
+from committee.engine.grow.heap import heap_pop, heap_push
 from committee.engine.grow.leafwise.find_splits import examine, post
 from committee.engine.grow.leafwise.leaves import finish_leaf, make_children, write_split
 from committee.engine.grow.leafwise.records import Crew, Desk, Harvest, Job, Worker
 from committee.engine.histogram.build import sum_pairs
 from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.barrier import wait
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.partition import partition
-from committee.engine.runtime.random import mix, uniform
-from committee.engine.runtime.team import meet
+from committee.engine.runtime.random import mix_key, uniform
 
 
 @inline
 def grow_tree(job: Job, worker: Worker, harvest: Harvest, output: int, scores: Floats) -> None:
     desk, seat, key = worker.desk, worker.desk.seat[0], harvest.plan[1]
     _list_rows(job.bins.n_rows, key, job.rules.subsample, desk)
-    _make_root(mix(~key, output), worker.crew, desk)
+    _make_root(mix_key(~key, output), worker.crew, desk)
     born = desk.family[1:2]
     while True:
         examine(job, worker, born, True)
         for leaf in born:
             if leaf.priority > 0:
                 desk.leaves[seat.n_pending] = leaf
-                lift(desk.leaves, seat.n_pending)
+                heap_push(desk.leaves, seat.n_pending)
                 seat.n_pending += 1
             else:
                 finish_leaf(leaf, job.rules, desk, harvest, scores)
@@ -43,14 +43,14 @@ def _split_best(job: Job, worker: Worker, harvest: Harvest) -> None:
     crew, desk, lens = worker
     seat, parent = desk.seat[0], desk.family[0]
     seat.n_pending -= 1
-    retire(desk.leaves, seat.n_pending)
+    heap_pop(desk.leaves, seat.n_pending)
     desk.family[0] = desk.leaves[seat.n_pending]
     if parent.slot < 0:  # Its histogram was given up for want of memory.
         examine(job, worker, desk.family[:1], False)
     write_split(job.bins, job.layout, crew.histograms[parent.slot], job.rules, desk, lens, harvest)
     make_children(job.bins, desk, lens.signs[parent.group, parent.lane] if len(lens.signs) else 0.0)
-    if job.layout.groups[parent.group].categorical:
-        meet(crew.gate, seat.crew_size)  # Others may still be reading its histogram.
+    if job.layout.lane_groups[parent.group].categorical:
+        wait(crew.barrier, seat.crew_size)  # Others may still be reading its histogram.
 
 
 @device_function

@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from committee.engine.binning.bins import Bins, count_below, gather
+from committee.engine.binning.bins import Bins, count_below, gather_codes
 from committee.engine.grow.leafwise.categories import rank_lane
 from committee.engine.grow.leafwise.records import Desk, Harvest, LeafwiseParameters, Lens, rows_in
 from committee.engine.grow.leafwise.search import bounded_value
-from committee.engine.histogram.layout import Layout
-from committee.engine.runtime.arrays import Cells, Codes
+from committee.engine.histogram.layout import HistogramLayout
+from committee.engine.runtime.arrays import Codes, Integers
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.partition import partition, partition_by_code
-from committee.engine.runtime.random import mix
+from committee.engine.runtime.random import mix_key
 from committee.engine.tree.category_sets import write_set
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, attach
+from committee.engine.tree.splits import FLAG_BITS, IS_SET, link_child
 
 
 @device_function
 def write_split(
     bins: Bins,
-    layout: Layout,
-    histogram: Cells,
+    layout: HistogramLayout,
+    histogram: Integers,
     rules: LeafwiseParameters,
     desk: Desk,
     lens: Lens,
@@ -27,7 +27,7 @@ def write_split(
 ) -> None:
     """Add the split of `family[0]` to the tree, and note each code's side."""
     seat, scale, parent, sides = desk.seat[0], desk.scale[0], desk.family[0], desk.sides
-    column, group = bins.columns[parent.feature], layout.groups[parent.group]
+    column, group = bins.columns[parent.feature], layout.lane_groups[parent.group]
     edges = bins.edges[column.first_edge :]
     test = parent.feature << FLAG_BITS | parent.missing_right
     for code in range(column.n_codes):
@@ -35,7 +35,7 @@ def write_split(
     sides[0] = parent.missing_right
     if column.categorical:
         n_levels, _ = rank_lane(
-            histogram[group.first :], group.height, parent.lane, rules, scale, lens
+            histogram[group.start :], group.n_bins, parent.lane, rules, scale, lens
         )
         n_listed, codes = 0, lens.level_codes
         for level in range(n_levels):
@@ -54,7 +54,7 @@ def write_split(
         split.left_share = rows_in(parent.left_packed, scale) / rows_in(parent.packed, scale)
         gain = parent.priority * scale.per_hessian / scale.per_gradient / scale.per_gradient
         harvest.gains[seat.tree, seat.n_splits] = gain
-        attach(harvest.splits[seat.tree], parent.number, seat.n_splits)
+        link_child(harvest.splits[seat.tree], parent.number, seat.n_splits)
 
 
 @device_function
@@ -65,7 +65,7 @@ def make_children(bins: Bins, desk: Desk, sign: float) -> None:
         family[1 + side] = family[0]
         child = family[1 + side]
         child.depth, child.number = child.depth + 1, 2 * seat.n_splits + 1 + side
-        child.key, child.slot, child.priority = mix(child.key, side), -1, 0.0
+        child.key, child.slot, child.priority = mix_key(child.key, side), -1, 0.0
     parent, left, right = family[0], family[1], family[2]
     seat.n_splits += 1
     left.gradient, right.gradient = parent.left_gradient, parent.gradient - parent.left_gradient
@@ -85,8 +85,8 @@ def make_children(bins: Bins, desk: Desk, sign: float) -> None:
 def _divide(bins: Bins, feature: int, rows: Codes, desk: Desk) -> int:
     column, codes, sides = bins.columns[feature], desk.codes[: len(rows)], desk.sides
     if column.width == 1:
-        return partition_by_code(rows, bins.bytes[column.start :], sides, desk.spill)
-    gather(bins, feature, rows, codes)
+        return partition_by_code(rows, bins.codes8[column.start :], sides, desk.spill)
+    gather_codes(bins, feature, rows, codes)
     for index in range(len(codes)):
         codes[index] = sides[codes[index]]
     return partition(rows, codes, desk.spill)
@@ -104,7 +104,7 @@ def finish_leaf(
     value = rules.learning_rate * min(max(value, -rules.max_step), rules.max_step)
     if not seat.rank:
         harvest.values[seat.tree, number] = value
-        attach(harvest.splits[seat.tree], leaf.number, ~number)
+        link_child(harvest.splits[seat.tree], leaf.number, ~number)
     for start, stop, mark in (
         (leaf.start, leaf.stop, number),
         (leaf.other_start, leaf.other_stop, ~number),

@@ -7,20 +7,20 @@ from numpy.typing import NDArray
 
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.jit import device_function, inline, kernel
-from committee.engine.runtime.row_blocks import BLOCK, sum_blocks
+from committee.engine.runtime.row_blocks import ROW_BLOCK, sum_blocks
 from committee.engine.runtime.simd import (
     LANES,
     Vector,
     absolute,
-    bits_of,
-    lane_numbers,
-    larger,
+    broadcast,
+    lane_indices,
     load,
-    smaller,
-    spread,
+    maximum,
+    minimum,
+    reduce_sum,
     store,
     store_pairs,
-    total,
+    to_bits,
     where,
 )
 from committee.engine.runtime.simd_math import exp, log
@@ -49,7 +49,7 @@ def _derivatives(
     """The loss, its negative gradient and its hessian; 1 where that would be zero."""
     kind, parameter, error = objective.loss, objective.parameter[0], y - raw
     if kind == SQUARED:
-        return error * error, error, spread(1.0)
+        return error * error, error, broadcast(1.0)
     if kind == LOGISTIC:
         odds = exp(0.0 - absolute(raw))
         likelier = 1.0 / (1.0 + odds)
@@ -64,17 +64,17 @@ def _derivatives(
         return where(own, surprise, 0.0), where(own, 1.0, 0.0) - share, hessian
     if kind in (ABSOLUTE, PINBALL):
         slope = where(error > 0.0, parameter, where(error < 0.0, parameter - 1.0, 0.0))
-        return slope * error * (1.0 + (kind == ABSOLUTE)), slope, spread(1.0)
+        return slope * error * (1.0 + (kind == ABSOLUTE)), slope, broadcast(1.0)
     if kind == HUBER:
-        slope = larger(smaller(error, parameter), -parameter)
-        return slope * (error - 0.5 * slope), slope, spread(1.0)
+        slope = maximum(minimum(error, parameter), -parameter)
+        return slope * (error - 0.5 * slope), slope, broadcast(1.0)
     if kind == GIVEN:
         return (
-            spread(0.0),
+            broadcast(0.0),
             load(objective.given[0, output], row),
             load(objective.given[1, output], row),
         )
-    growth = exp(raw * ((0.5 - y) if kind == EXPONENTIAL else spread(1.0)))
+    growth = exp(raw * ((0.5 - y) if kind == EXPONENTIAL else broadcast(1.0)))
     if kind == EXPONENTIAL:  # On the scale of log odds, like the logistic loss.
         return growth, (y - 0.5) * growth, 0.25 * growth
     excess = log(y) - raw
@@ -89,21 +89,21 @@ def differentiate(
 ) -> None:
     """Write the bits of rows' weighted derivatives to `pairs`, and each block's `sums`."""
     scores = objective.raw[output]
-    for first in range(start, stop, BLOCK):
-        magnitude = curvature = losses = squares = spread(0.0)
-        for row in range(first, min(first + BLOCK, stop), LANES):
+    for first in range(start, stop, ROW_BLOCK):
+        magnitude = curvature = losses = squares = broadcast(0.0)
+        for row in range(first, min(first + ROW_BLOCK, stop), LANES):
             loss, slope, hessian = _derivatives(
                 objective, output, row, load(objective.y, row), load(scores, row)
             )
-            weight = load(objective.weight, row) if len(objective.weight) else spread(1.0)
-            real = lane_numbers() + row < stop
+            weight = load(objective.weight, row) if len(objective.weight) else broadcast(1.0)
+            real = lane_indices() + row < stop
             slope, hessian = where(real, slope * weight, 0.0), where(real, hessian * weight, 0.0)
-            store_pairs(pairs, 2 * row, bits_of(slope), bits_of(hessian))
+            store_pairs(pairs, 2 * row, to_bits(slope), to_bits(hessian))
             magnitude, curvature = magnitude + absolute(slope), curvature + hessian
             losses, squares = losses + where(real, loss * weight, 0.0), squares + slope * slope
-        block = sums[first // BLOCK]
-        block[MAGNITUDE], block[CURVATURE] = total(magnitude), total(curvature)
-        block[LOSS], block[SQUARES] = total(losses), total(squares)
+        block = sums[first // ROW_BLOCK]
+        block[MAGNITUDE], block[CURVATURE] = reduce_sum(magnitude), reduce_sum(curvature)
+        block[LOSS], block[SQUARES] = reduce_sum(losses), reduce_sum(squares)
 
 
 @device_function
@@ -111,9 +111,9 @@ def normalise(objective: Objective, start: int, stop: int) -> None:
     """Prepare some rows for the softmax loss."""
     raw = objective.raw
     for row in range(start, stop if objective.loss == SOFTMAX else start, LANES):
-        highest, exponentials = spread(-np.inf), spread(0.0)
+        highest, exponentials = broadcast(-np.inf), broadcast(0.0)
         for output in range(len(raw)):
-            highest = larger(highest, load(raw, output * raw.shape[1] + row))
+            highest = maximum(highest, load(raw, output * raw.shape[1] + row))
         for output in range(len(raw)):
             exponentials += exp(load(raw, output * raw.shape[1] + row) - highest)
         store(objective.normaliser, row, highest + log(exponentials))

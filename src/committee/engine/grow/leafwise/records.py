@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.binning.bins import Bins
-from committee.engine.histogram.layout import Layout
-from committee.engine.histogram.row_lists import RowLists
-from committee.engine.runtime.arrays import Cells, Codes, Floats
+from committee.engine.histogram.layout import HistogramLayout
+from committee.engine.histogram.rowwise import RowwiseBins
+from committee.engine.runtime.arrays import Codes, Floats, Integers
 from committee.engine.runtime.jit import inline
 
 
@@ -86,11 +86,11 @@ SEAT = np.dtype(  # A thread's place in the work, and the count of things in its
 
 
 class Crew(NamedTuple):
-    gate: Cells
-    pairs: Cells
+    barrier: Integers
+    pairs: Integers
     block_sums: Floats
-    histograms: Cells  # one a slot
-    partials: Cells  # one a rank after the first, where rows are divided
+    histograms: Integers  # one a slot
+    partials: Integers  # one a rank after the first, where rows are divided
     proposals: NDArray[Any]  # LEAF: [turn, rank, child]
 
 
@@ -99,10 +99,10 @@ class Desk(NamedTuple):
 
     seat: NDArray[Any]  # one SEAT
     scale: NDArray[Any]  # one SCALE
-    answered: Cells  # calls of the leader, and turns at proposing
+    answered: Integers  # calls of the leader, and turns at proposing
     leaves: NDArray[Any]  # a heap of those that can be split
     family: NDArray[Any]  # the leaf being split, its left child and its right
-    free_slots: Cells
+    free_slots: Integers
     rows: Codes
     spill: Codes
     codes: Codes
@@ -115,7 +115,7 @@ class Lens(NamedTuple):
     signs: Floats  # groups by lanes: the monotonic constraints; empty if there are none
     tried: NDArray[np.uint8]  # for each child and column, whether it may be used
     lanes: Floats  # the least rows on the left in each lane, then the penalties
-    ranked: Cells  # a group of categories, in the order of their means
+    ranked: Integers  # a group of categories, in the order of their means
     level_keys: Floats
     level_codes: Codes
     level_ranks: Codes
@@ -125,8 +125,8 @@ class Job(NamedTuple):
     """What no thread writes to."""
 
     bins: Bins
-    layout: Layout
-    lists: RowLists
+    layout: HistogramLayout
+    lists: RowwiseBins
     rules: LeafwiseParameters
 
 
@@ -139,8 +139,8 @@ class Worker(NamedTuple):
 class Harvest(NamedTuple):
     """Room for the trees of several rounds; each array has a row a tree."""
 
-    plan: Cells  # the next round's first tree, and its key
-    sizes: Cells  # splits and words of sets
+    plan: Integers  # the next round's first tree, and its key
+    sizes: Integers  # splits and words of sets
     splits: NDArray[Any]
     gains: Floats
     values: Floats

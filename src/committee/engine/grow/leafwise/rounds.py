@@ -9,30 +9,30 @@ from committee.engine.grow.leafwise.growth import grow_tree
 from committee.engine.grow.leafwise.losses import Objective, differentiate, normalise
 from committee.engine.grow.leafwise.records import Crew, Harvest, Job, LeafwiseParameters, Worker
 from committee.engine.histogram.build import SUM_BITS, scale_for
-from committee.engine.runtime.arrays import Cells
+from committee.engine.runtime.arrays import Integers
+from committee.engine.runtime.barrier import notify_workers, wait, wait_for_task
 from committee.engine.runtime.intrinsics import bit_length
 from committee.engine.runtime.jit import device_function, kernel
 from committee.engine.runtime.row_blocks import sum_blocks
-from committee.engine.runtime.simd import LANES, from_bits, larger, load_pairs, store_pairs
+from committee.engine.runtime.simd import LANES, from_bits, load_pairs, maximum, store_pairs
 from committee.engine.runtime.simd_math import to_integers
-from committee.engine.runtime.team import await_call, call_team, meet
 
 
 @kernel
 def take_part(
-    job: Job, objective: Objective, harvest: Harvest, everyone: Cells, worker: Worker
+    job: Job, objective: Objective, harvest: Harvest, everyone: Integers, worker: Worker
 ) -> None:
     """Thread 0 leads one round. The others join rounds for as long as they keep coming."""
     crew, desk, seat = worker.crew, worker.desk, worker.desk.seat[0]
     if not seat.thread:
-        call_team(everyone)
-    while not seat.thread or await_call(everyone, desk.answered):
+        notify_workers(everyone)
+    while not seat.thread or wait_for_task(everyone, desk.answered):
         normalise(objective, seat.softmax_start, seat.softmax_stop)
-        meet(everyone, seat.n_threads if objective.loss == losses.SOFTMAX else 1)
+        wait(everyone, seat.n_threads if objective.loss == losses.SOFTMAX else 1)
         for output in range(seat.crew, len(objective.raw), seat.n_crews):
             seat.tree = harvest.plan[0] + output
             differentiate(objective, output, seat.start, seat.stop, crew.pairs, crew.block_sums)
-            meet(crew.gate, seat.crew_size)
+            wait(crew.barrier, seat.crew_size)
             _choose_scale(job.rules, objective.n_rows, crew.block_sums, desk.scale[0])
             _round_pairs(crew, seat.start, seat.stop, desk.scale[0])
             grow_tree(job, worker, harvest, output, objective.raw[output])
@@ -40,8 +40,8 @@ def take_part(
                 harvest.losses[seat.tree] = sum_blocks(crew.block_sums, losses.LOSS)
                 harvest.sizes[seat.tree, 0] = seat.n_splits
                 harvest.sizes[seat.tree, 1] = seat.n_words
-            meet(crew.gate, seat.crew_size)
-        meet(everyone, seat.n_threads if seat.n_crews > 1 else 1)
+            wait(crew.barrier, seat.crew_size)
+        wait(everyone, seat.n_threads if seat.n_crews > 1 else 1)
         if not seat.thread:
             return
 
@@ -68,5 +68,5 @@ def _round_pairs(crew: Crew, start: int, stop: int, scale: Any) -> None:
     per_gradient, per_hessian, bits = scale.per_gradient, scale.per_hessian, scale.count_bits
     for row in range(start, stop, LANES):
         gradient, hessian = load_pairs(crew.pairs, 2 * row)
-        packed = larger(to_integers(from_bits(hessian) * per_hessian), 1) << bits | 1
+        packed = maximum(to_integers(from_bits(hessian) * per_hessian), 1) << bits | 1
         store_pairs(crew.pairs, 2 * row, to_integers(from_bits(gradient) * per_gradient), packed)

@@ -6,24 +6,24 @@ import numpy as np
 
 from committee.engine.grow.leafwise.categories import rank_group
 from committee.engine.grow.leafwise.records import LeafwiseParameters, Lens, rows_in
-from committee.engine.histogram.layout import LINE, Layout
-from committee.engine.runtime.arrays import Cells
+from committee.engine.histogram.layout import BIN_STRIDE, HistogramLayout
+from committee.engine.runtime.arrays import Integers
 from committee.engine.runtime.intrinsics import trailing_zeros
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.random import uniform
 from committee.engine.runtime.simd import (
     LANES,
     Vector,
-    lane_of,
-    larger,
+    broadcast,
+    extract_lane,
     load,
     load_pairs,
-    smaller,
-    spread,
-    truth_bits,
+    maximum,
+    minimum,
+    to_bitmask,
     where,
 )
-from committee.engine.runtime.simd_math import blur, to_floats
+from committee.engine.runtime.simd_math import round_for_ties, to_floats
 
 
 @inline
@@ -43,9 +43,9 @@ def draw_columns(leaf: Any, n_tried: int, tried: Any) -> None:
 
 @device_function
 def search_group(
-    layout: Layout,
+    layout: HistogramLayout,
     number: int,
-    histogram: Cells,
+    histogram: Integers,
     leaf: Any,
     tried: Any,
     rules: LeafwiseParameters,
@@ -53,42 +53,42 @@ def search_group(
     lens: Lens,
 ) -> None:
     """Improve the leaf's split with one group's columns. The lowest column and cut win ties."""
-    group, features = layout.groups[number], layout.features[number]
-    cells, height = histogram[group.first :], group.height
-    need, penalty = spread(float(rules.min_leaf_rows)), spread(0.0)
+    group, features = layout.lane_groups[number], layout.features[number]
+    cells, height = histogram[group.start :], group.n_bins
+    need, penalty = broadcast(float(rules.min_leaf_rows)), broadcast(0.0)
     if rules.random_cuts or rules.n_tried < len(tried):
         _restrict(features, leaf, rules, rows_in(leaf.packed, scale), tried, lens.lanes)
         need = load(lens.lanes, 0)
-        if not truth_bits(need < np.inf):
+        if not to_bitmask(need < np.inf):
             return
-    if group.skips and _nearly_constant(layout, number, cells, leaf, rules, scale):
+    if group.skips_bins and _nearly_constant(layout, number, cells, leaf, rules, scale):
         return
     if group.categorical:
         height = rank_group(cells, height, features, rules, scale, lens)
         cells, penalty = lens.ranked, load(lens.lanes, LANES)
-    signs = load(lens.signs, number * LANES) if len(lens.signs) else spread(0.0)
+    signs = load(lens.signs, number * LANES) if len(lens.signs) else broadcast(0.0)
     value = bounded_value(leaf, leaf.gradient, leaf.packed, scale)
     unsplit = value * (2 * leaf.gradient - value * ((leaf.packed >> scale.count_bits) + scale.l2))
     floor = max(scale.min_gain, 1e-13 * abs(unsplit))
     missing_gradient, missing = load_pairs(cells, 0)
-    for missing_left in range(1 + (truth_bits(missing != 0) != 0)):
-        start = (missing_gradient, missing) if missing_left else (spread(0), spread(0))
+    for missing_left in range(1 + (to_bitmask(missing != 0) != 0)):
+        start = (missing_gradient, missing) if missing_left else (broadcast(0), broadcast(0))
         if len(lens.signs) or rules.random_cuts:
             found = _scan(cells, height, start, leaf, rules, scale, need, signs, True)
         else:  # The same call again, so that the usual loop is compiled without the extras.
             found = _scan(cells, height, start, leaf, rules, scale, need, signs, False)
         scores, cuts, left_gradient, left_packed = found
-        gains = blur(scores - unsplit - penalty)
-        winners = truth_bits((gains >= leaf.priority) & (gains > floor) & (need < np.inf))
+        gains = round_for_ties(scores - unsplit - penalty)
+        winners = to_bitmask((gains >= leaf.priority) & (gains > floor) & (need < np.inf))
         while winners:
             lane = trailing_zeros(winners)
             winners &= winners - 1
-            if beats(lane_of(gains, lane), features[lane], leaf):
-                leaf.priority, leaf.feature = lane_of(gains, lane), features[lane]
-                leaf.group, leaf.lane, leaf.cut = number, lane, lane_of(cuts, lane)
-                leaf.left_gradient = lane_of(left_gradient, lane)
-                leaf.left_packed = lane_of(left_packed, lane)
-                _direct_missing(leaf, lane_of(missing, lane), missing_left, scale)
+            if beats(extract_lane(gains, lane), features[lane], leaf):
+                leaf.priority, leaf.feature = extract_lane(gains, lane), features[lane]
+                leaf.group, leaf.lane, leaf.cut = number, lane, extract_lane(cuts, lane)
+                leaf.left_gradient = extract_lane(left_gradient, lane)
+                leaf.left_packed = extract_lane(left_packed, lane)
+                _direct_missing(leaf, extract_lane(missing, lane), missing_left, scale)
 
 
 @inline
@@ -102,14 +102,19 @@ def _direct_missing(leaf: Any, missing: int, missing_left: int, scale: Any) -> N
 
 @inline
 def _nearly_constant(
-    layout: Layout, number: int, cells: Cells, leaf: Any, rules: LeafwiseParameters, scale: Any
+    layout: HistogramLayout,
+    number: int,
+    cells: Integers,
+    leaf: Any,
+    rules: LeafwiseParameters,
+    scale: Any,
 ) -> bool:
     """Whether no column has enough rows for a leaf outside its commonest bin."""
     for lane in range(LANES):
-        code = layout.skipped[number, lane]
+        code = layout.skipped_bins[number, lane]
         if (
             code >= 0
-            and rows_in(leaf.packed - cells[code * LINE + 2 * lane + 1], scale)
+            and rows_in(leaf.packed - cells[code * BIN_STRIDE + 2 * lane + 1], scale)
             >= rules.min_leaf_rows
         ):
             return False
@@ -135,7 +140,7 @@ def _restrict(
 
 @inline
 def _scan(
-    cells: Cells,
+    cells: Integers,
     height: int,
     start: tuple[Vector, Vector],
     leaf: Any,
@@ -150,18 +155,18 @@ def _scan(
     all_gradient, all_hessian = float(leaf.gradient), (leaf.packed >> bits) + 2 * l2
     most_rows = rows_in(leaf.packed, scale) - rules.min_leaf_rows
     least_hessian = scale.min_hessian + l2
-    best, best_cut, best_gradient, best_packed = spread(-np.inf), spread(0), gradient, packed
+    best, best_cut, best_gradient, best_packed = broadcast(-np.inf), broadcast(0), gradient, packed
     for cut in range(1, height):
-        more_gradient, more_packed = load_pairs(cells, cut * LINE)
+        more_gradient, more_packed = load_pairs(cells, cut * BIN_STRIDE)
         gradient, packed = gradient + more_gradient, packed + more_packed
         count = rows_in(packed, scale)
         left, left_hessian = to_floats(gradient), to_floats(packed >> bits) + l2
         right, right_hessian = all_gradient - left, all_hessian - left_hessian
         allowed = (count >= rules.min_leaf_rows) & (count <= most_rows)
-        allowed &= smaller(left_hessian, right_hessian) >= least_hessian
+        allowed &= minimum(left_hessian, right_hessian) >= least_hessian
         if general:
-            left_value = smaller(larger(left / left_hessian, leaf.lowest), leaf.highest)
-            right_value = smaller(larger(right / right_hessian, leaf.lowest), leaf.highest)
+            left_value = minimum(maximum(left / left_hessian, leaf.lowest), leaf.highest)
+            right_value = minimum(maximum(right / right_hessian, leaf.lowest), leaf.highest)
             allowed &= signs * (right_value - left_value) >= 0.0
             scores = left_value * (left + left - left_value * left_hessian)
             scores += right_value * (right + right - right_value * right_hessian)
@@ -173,7 +178,7 @@ def _scan(
         if general and rules.random_cuts:  # Move on until the left has the rows that were drawn.
             short = to_floats(rows_in(best_packed, scale)) < need
             better = allowed & (more_packed != 0) & (short | (best_cut == 0))
-        best = where(better, scores, best) if general else larger(scores, best)
+        best = where(better, scores, best) if general else maximum(scores, best)
         best_cut = where(better, cut, best_cut)
         best_gradient = where(better, gradient, best_gradient)
         best_packed = where(better, packed, best_packed)

@@ -18,50 +18,51 @@ from committee.engine.grow.stump.records import (
     Sample,
 )
 from committee.engine.runtime.arrays import Codes, Floats
+from committee.engine.runtime.barrier import Barrier, wait
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.partition import NO_CODE
-from committee.engine.runtime.row_blocks import BLOCK, own_rows, sum_blocks
+from committee.engine.runtime.row_blocks import ROW_BLOCK, sum_blocks, thread_rows
 from committee.engine.runtime.simd import (
     LANES,
-    lane_of,
-    larger,
-    largest,
+    broadcast,
+    extract_lane,
     load,
-    load_within,
-    smaller,
-    smallest,
-    spread,
+    load_masked,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
     store,
-    total,
     where,
 )
-from committee.engine.runtime.team import Gate, meet, size_of
+from committee.engine.runtime.team import team_size
 
 ALL, WEIGHTS = 3, 4  # lanes of `values`, after one for each branch
 
 
 @device_function
-def branch_out(gate: Gate, thread: int, job: Job, sample: Sample, mean: float) -> None:
+def branch_out(barrier: Barrier, thread: int, job: Job, sample: Sample, mean: float) -> None:
     """Write the threshold to the thread's best split, the values to its desk, and the output."""
     bests, codes, values = job.desks.bests, job.desks.codes[thread], job.desks.lines[thread, VALUES]
     best, sums = bests[thread, OWN], job.search.block_sums
-    start, stop = own_rows(gate, thread, len(sample.y))
+    start, stop = thread_rows(barrier, thread, len(sample.y))
     best.last_left, best.first_right = 0, NO_CODE
-    for first in range(start, stop, BLOCK):
-        size = min(BLOCK, stop - first)
+    for first in range(start, stop, ROW_BLOCK):
+        size = min(ROW_BLOCK, stop - first)
         lowest = _read(job.ranks, best, first, codes[:size])
         _sum_block(
-            sample, mean, first, size, codes, lowest, best, sums[first // BLOCK, N_UNIT_SUMS:]
+            sample, mean, first, size, codes, lowest, best, sums[first // ROW_BLOCK, N_UNIT_SUMS:]
         )
     bests[thread, AFTER_ROWS] = best
-    meet(gate, size_of(gate))
-    for other in range(size_of(gate)):
+    wait(barrier, team_size(barrier))
+    for other in range(team_size(barrier)):
         best.last_left = max(best.last_left, bests[other, AFTER_ROWS].last_left)
         best.first_right = min(best.first_right, bests[other, AFTER_ROWS].first_right)
     _place_threshold(job.ranks, best)
     left, right, missing = _settle_values(sample.classify, mean, sums, values)
-    for first in range(start, stop, BLOCK):
-        size = min(BLOCK, stop - first)
+    for first in range(start, stop, ROW_BLOCK):
+        size = min(ROW_BLOCK, stop - first)
         lowest = _read(job.ranks, best, first, codes[:size])
         for index in range(0, size, LANES):
             own = load(codes, index)
@@ -92,25 +93,25 @@ def _sum_block(
     sums: Floats,
 ) -> None:
     """Sum each channel by branch, in floats, and find the nearest rows that have weight."""
-    cut, last_left, first_right = best.cut, spread(best.last_left), spread(best.first_right)
+    cut, last_left, first_right = best.cut, broadcast(best.last_left), broadcast(best.first_right)
     for index in range(0, size, LANES):
-        own = where(load_within(sample.weight, first + index) > 0.0, load(codes, index), 0)
-        last_left = larger(last_left, where(own <= cut, own, 0))
-        first_right = smaller(first_right, where(own > cut, own, NO_CODE))
-    best.last_left, best.first_right = largest(last_left), smallest(first_right)
+        own = where(load_masked(sample.weight, first + index) > 0.0, load(codes, index), 0)
+        last_left = maximum(last_left, where(own <= cut, own, 0))
+        first_right = minimum(first_right, where(own > cut, own, NO_CODE))
+    best.last_left, best.first_right = reduce_max(last_left), reduce_min(first_right)
     for channel in range(len(sums) // 3):
-        left = right = missing = spread(0.0)
+        left = right = missing = broadcast(0.0)
         for index in range(0, size, LANES):
-            y = load_within(sample.y, first + index)
-            weight = load_within(sample.weight, first + index)
+            y = load_masked(sample.y, first + index)
+            weight = load_masked(sample.weight, first + index)
             amount = in_channel(sample.classify, channel, y, weight * (y - mean), weight)
             own = load(codes, index)
             left += where((own >= lowest) & (own <= cut), amount, 0.0)
             right += where((own > cut) | (own < lowest) & (own > 0), amount, 0.0)
             missing += where(own == 0, amount, 0.0)
-        sums[3 * channel + LEFT] = total(left)
-        sums[3 * channel + RIGHT] = total(right)
-        sums[3 * channel + MISSING] = total(missing)
+        sums[3 * channel + LEFT] = reduce_sum(left)
+        sums[3 * channel + RIGHT] = reduce_sum(right)
+        sums[3 * channel + MISSING] = reduce_sum(missing)
 
 
 @inline
@@ -141,16 +142,20 @@ def _settle_values(
         values[channel, ALL] = (
             values[channel, LEFT] + values[channel, RIGHT] + values[channel, MISSING]
         )
-    weights = spread(0.0)
+    weights = broadcast(0.0)
     for channel in range(0 if classify else 1, len(values)):
         weights += load(values[channel], 0)
-    verdicts, likeliest = spread(0.0), spread(-1.0)
+    verdicts, likeliest = broadcast(0.0), broadcast(-1.0)
     for channel in range(len(values) if classify else 1):
         shares = load(values[channel], 0) / weights
-        shares = where(weights > 0.0, shares, lane_of(shares, ALL)) + mean
+        shares = where(weights > 0.0, shares, extract_lane(shares, ALL)) + mean
         store(values[channel], 0, shares)
         verdicts = where(shares > likeliest, float(channel), verdicts) if classify else shares
-        likeliest = larger(shares, likeliest)
+        likeliest = maximum(shares, likeliest)
     for branch in range(3):
-        values[0, WEIGHTS + branch] = lane_of(weights, branch)
-    return lane_of(verdicts, LEFT), lane_of(verdicts, RIGHT), lane_of(verdicts, MISSING)
+        values[0, WEIGHTS + branch] = extract_lane(weights, branch)
+    return (
+        extract_lane(verdicts, LEFT),
+        extract_lane(verdicts, RIGHT),
+        extract_lane(verdicts, MISSING),
+    )

@@ -33,10 +33,10 @@ def coarsen(ranks: Bins, n_threads: int) -> tuple[Bins, Inside]:
     wide = np.flatnonzero(numeric & (columns["n_codes"] > 1.5 * n_codes))
     places = np.full(len(columns), -1)
     places[wide] = np.arange(len(wide))
-    codes = np.empty(len(ranks.shorts) + len(wide) * n_rows, np.uint16)
-    codes[: len(ranks.shorts)] = ranks.shorts
+    codes = np.empty(len(ranks.codes16) + len(wide) * n_rows, np.uint16)
+    codes[: len(ranks.codes16)] = ranks.codes16
     columns["width"][wide], columns["n_codes"][wide] = 2, n_codes
-    columns["start"][wide] = len(ranks.shorts) + np.arange(len(wide)) * n_rows
+    columns["start"][wide] = len(ranks.codes16) + np.arange(len(wide)) * n_rows
     # A column is searched up to the height of its group, which an exact column may set.
     height = columns["n_codes"][columns["categorical"] == 0].max(initial=0)
     tables = np.zeros((2, len(wide), height + 1), np.int64)
@@ -50,7 +50,7 @@ def coarsen(ranks: Bins, n_threads: int) -> tuple[Bins, Inside]:
         _sort_column(ranks, feature, limits, np.empty(n_rows, np.uint32), tally, inside, own)
 
     list(map_in_order(sort, wide.tolist(), n_threads if inside.rows.size > 60_000 else 1))
-    return ranks._replace(columns=columns, shorts=codes), inside
+    return ranks._replace(columns=columns, codes16=codes), inside
 
 
 @kernel

@@ -23,36 +23,40 @@ from committee.engine.grow.stump.records import (
     Search,
 )
 from committee.engine.grow.stump.search import find_split
-from committee.engine.histogram.layout import lay_out
-from committee.engine.histogram.row_lists import list_rows
+from committee.engine.histogram.layout import make_layout
+from committee.engine.histogram.rowwise import make_rowwise_bins
 from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.barrier import Barrier, wait
 from committee.engine.runtime.jit import UncheckedCall, aligned, device_function, kernel
-from committee.engine.runtime.matrix import frozen
-from committee.engine.runtime.row_blocks import BLOCK, room_for_sums
+from committee.engine.runtime.matrix import read_only
+from committee.engine.runtime.row_blocks import ROW_BLOCK, room_for_sums
 from committee.engine.runtime.simd import LANES, padded
-from committee.engine.runtime.team import Gate, meet, share, size_of, team_gate
-from committee.engine.tree.category_sets import room_for_set, store_set
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, SPLIT, Tree
+from committee.engine.runtime.team import current_team, run_task, team_size
+from committee.engine.tree.category_sets import max_set_words, store_set
+from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT, SPLIT
+from committee.engine.tree.trees import Tree
 
 _WORDS_PER_THREAD = 8000  # of row lists; fewer do not repay the barriers
 _TAME_WEIGHTS = 1e-6, 1e9  # in all
 _NO_SETS = np.empty(0, np.uint32)
-_GAIN_SHARES = frozen(np.array([0, 1], np.float32))
+_GAIN_SHARES = read_only(np.array([0, 1], np.float32))
 
 
 @device_function
-def _take_part(gate: Gate, thread: int, task: tuple[Job, Sample]) -> None:
+def _take_part(barrier: Barrier, thread: int, task: tuple[Job, Sample]) -> None:
     job, sample = task
-    units = choose_units(gate, thread, sample, job.search.block_sums)
-    fill_planes(gate, thread, job, sample, units)
-    meet(gate, size_of(gate))
-    find_split(gate, thread, job, sample, units)
-    branch_out(gate, thread, job, sample, units.mean)
+    units = choose_units(barrier, thread, sample, job.search.block_sums)
+    fill_planes(barrier, thread, job, sample, units)
+    wait(barrier, team_size(barrier))
+    find_split(barrier, thread, job, sample, units)
+    branch_out(barrier, thread, job, sample, units.mean)
 
 
 @kernel
-def _grow_stump(gate: Gate, job: Job, classify: bool, y: Floats, weight: Floats) -> None:
-    share(gate, _take_part, (job, Sample(classify, y, weight)))
+def _grow_stump(
+    barrier: Barrier, thread: int, job: Job, classify: bool, y: Floats, weight: Floats
+) -> None:
+    run_task(barrier, thread, _take_part, (job, Sample(classify, y, weight)))
 
 
 class StumpGrower:
@@ -61,8 +65,8 @@ class StumpGrower:
     def __init__(self, numbers: Any, n_levels: NDArray[np.int32], n_threads: int) -> None:
         self._ranks = bin_table(numbers, n_levels, n_threads, between=False)
         coarse, self._inside = coarsen(self._ranks, n_threads)
-        self._layout = lay_out(coarse)
-        self._lists = list_rows(coarse, self._layout, n_threads)
+        self._layout = make_layout(coarse)
+        self._lists = make_rowwise_bins(coarse, self._layout, n_threads)
         self._is_categorical = (n_levels > 0).tolist()
         # Each thread clears and merges histograms of its own, which its rows must outweigh.
         n_words = len(self._lists.words) + self._ranks.n_rows
@@ -76,10 +80,10 @@ class StumpGrower:
 
         `target` holds class codes, or one column of values. Threads are those of a `Team`.
         """
-        classify, weight = target.ndim == 1, frozen(weight, np.float64)
-        gate, size = team_gate(min(n_threads, self._most_threads))
-        job = self._job(n_outputs if classify else 2, size, columns)
-        self._grow_stump(gate, job, classify, self._as_floats(target), weight)
+        classify, weight = target.ndim == 1, read_only(weight, np.float64)
+        team = current_team(min(n_threads, self._most_threads))
+        job = self._job(n_outputs if classify else 2, team.size, columns)
+        team.run(self._grow_stump, job, classify, self._as_floats(target), weight)
         _, feature, cut, threshold, *_ = job.desks.bests.item(0)
         values = job.desks.lines[0, VALUES, :n_outputs]
         weights = values[0, WEIGHTS:].tolist()[:3]
@@ -98,7 +102,7 @@ class StumpGrower:
         """Class codes are converted once for all rounds."""
         own = self._own
         if getattr(own, "target", None) is not target:
-            own.target, own.y = target, frozen(target.ravel(), np.float64)
+            own.target, own.y = target, read_only(target.ravel(), np.float64)
         return own.y
 
     def _splits(
@@ -112,7 +116,7 @@ class StumpGrower:
         sets = _NO_SETS
         gaps = (np.inf, 1, ~MISSING, test, present / sum(weights))
         if self._is_categorical[feature]:
-            sets = np.empty(room_for_set(cut), np.uint32)
+            sets = np.empty(max_set_words(cut), np.uint32)
             sets = sets[: store_set(sets, np.array([cut - 1], np.uint32))]
             threshold, test = 0.0, test | IS_SET
         sides = (threshold, ~LEFT, ~RIGHT, test, weights[LEFT] / present)
@@ -131,7 +135,7 @@ class StumpGrower:
         return own.job
 
     def _search(self, n_planes: int) -> Search:
-        n_rows, n_groups = self._ranks.n_rows, len(self._layout.groups)
+        n_rows, n_groups = self._ranks.n_rows, len(self._layout.lane_groups)
         return Search(
             allowed=np.empty(len(self._ranks.columns), np.uint8),
             bounds=aligned(self._layout.size // 2, np.float64),
@@ -146,6 +150,6 @@ class StumpGrower:
             planes=aligned((n_threads, n_planes, self._layout.size), np.int64),
             bests=aligned((n_threads, 4), BEST),
             lines=aligned((n_threads, 3, n_planes, LANES), np.float64),
-            pairs=aligned((n_threads, 2 * BLOCK), np.int64),
-            codes=aligned((n_threads, BLOCK), np.uint32),
+            pairs=aligned((n_threads, 2 * ROW_BLOCK), np.int64),
+            codes=aligned((n_threads, ROW_BLOCK), np.uint32),
         )

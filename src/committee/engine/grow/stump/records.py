@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from committee.engine.binning.bins import Bins
 from committee.engine.grow.stump.coarse import Inside
-from committee.engine.histogram.layout import Layout
-from committee.engine.histogram.row_lists import RowLists
-from committee.engine.runtime.arrays import Cells, Codes, Floats
+from committee.engine.histogram.layout import HistogramLayout
+from committee.engine.histogram.rowwise import RowwiseBins
+from committee.engine.runtime.arrays import Codes, Floats, Integers
 
 LEFT, RIGHT, MISSING = range(3)
 OWN, AFTER_SCAN, AFTER_BINS, AFTER_ROWS = range(4)  # a best split, and its copies for the others
@@ -60,17 +60,17 @@ class Search(NamedTuple):
 class Desks(NamedTuple):
     """Each array has a row a thread."""
 
-    planes: Cells  # by histogram; the first thread's end up with the sums of all
+    planes: Integers  # by histogram; the first thread's end up with the sums of all
     bests: NDArray[Any]  # BEST, from OWN to AFTER_ROWS
     lines: Floats  # from LEFTS to WHOLES, by channels by lanes
-    pairs: Cells  # for a block of rows
+    pairs: Integers  # for a block of rows
     codes: Codes  # likewise
 
 
 class Job(NamedTuple):
     ranks: Bins
-    layout: Layout
-    lists: RowLists
+    layout: HistogramLayout
+    lists: RowwiseBins
     inside: Inside
     search: Search
     desks: Desks

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import committee
+from committee.engine.runtime.jit import USES_NUMBA_INTERNALS
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows has no read-only folders.")
 
@@ -22,8 +23,11 @@ def triple(number):
 """
 RUN = """
 import os, sys
+import numba
+if sys.argv[2] == "stock":
+    numba.__version__ = "0.999.0"
 if os.getuid() == 0 and sys.argv[1] == "user":
-    import hashlib, numba, tempfile
+    import hashlib, tempfile
     numba.njit(lambda: 0)()  # Another user may be unable to read root's Python.
     os.setuid(65534)
 from committee.engine.probe import triple
@@ -32,7 +36,7 @@ print(triple(14), "loaded" if triple.stats.cache_hits else "compiled")
 
 
 @pytest.fixture
-def place():
+def folder():
     with tempfile.TemporaryDirectory() as name:  # pytest's own folders are closed to other users
         folder = Path(name)
         shutil.copytree(
@@ -50,28 +54,39 @@ def lock(folder):
         path.chmod(0o555)
 
 
-def run(folder, who="user"):
+def run(folder, who="user", compiler="default"):
     environment = {"HOME": str(folder / "home"), "PYTHONPATH": str(folder)}
-    command = [sys.executable, "-c", RUN, who]
+    command = [sys.executable, "-c", RUN, who, compiler]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=folder)
     assert not done.stderr
     return done.stdout.strip()
 
 
-def test_the_users_home_keeps_the_code(place):
-    lock(place)
-    (place / "home").chmod(0o777)
-    assert [run(place), run(place)] == ["42 compiled", "42 loaded"]
-    assert list((place / "home").rglob("*.nbc"))
+def test_the_users_home_keeps_the_code(folder):
+    lock(folder)
+    (folder / "home").chmod(0o777)
+    assert [run(folder), run(folder)] == ["42 compiled", "42 loaded"]
+    assert list((folder / "home").rglob("*.nbc"))
 
 
-def test_it_runs_with_nowhere_to_write(place):
-    lock(place)
-    assert run(place) == "42 compiled"
-    assert not list(place.rglob("*.nbc"))
+@pytest.mark.parametrize("compiler", ["default", "stock"])
+def test_it_runs_with_nowhere_to_write(folder, compiler):
+    lock(folder)
+    assert run(folder, compiler=compiler) == "42 compiled"
+    assert not list(folder.rglob("*.nbc"))
 
 
-def test_what_the_installer_compiled_is_used(place):
-    assert run(place, "installer") == "42 compiled"
-    lock(place)
-    assert run(place) == "42 loaded"
+@pytest.mark.skipif(not USES_NUMBA_INTERNALS, reason="Stock Numba reads only writable folders.")
+def test_what_the_installer_compiled_is_used(folder):
+    assert run(folder, "installer") == "42 compiled"
+    lock(folder)
+    assert run(folder) == "42 loaded"
+
+
+@pytest.mark.parametrize("compiler", ["default", "stock"])
+def test_an_edit_anywhere_in_the_engine_compiles_again(folder, compiler):
+    assert run(folder, "installer", compiler) == "42 compiled"
+    assert run(folder, "installer", compiler) == "42 loaded"
+    with (folder / "committee/engine/grow/heap.py").open("a") as file:
+        file.write("# This is an edit.\n")
+    assert run(folder, "installer", compiler) == "42 compiled"
