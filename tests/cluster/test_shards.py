@@ -53,7 +53,7 @@ def test_a_sorted_file_learns_as_well_as_a_local_fit(client, task, key):
 def test_each_row_is_in_one_shard_and_no_member_has_all(
     client, monkeypatch, n_partitions, n_shards
 ):
-    monkeypatch.setattr("committee.data.shards._MOST_BRANCHES", 3)
+    monkeypatch.setattr("committee.data.shards._MAX_BRANCHES", 3)
     X = pd.DataFrame({"row": np.arange(700)})
     with in_shards_of(700 // n_shards, X):
         model = c.BaggingRegressor(spies.Witness(), n_shards, bootstrap=False)

@@ -65,7 +65,7 @@ def test_levels_are_plain_values_and_caches_are_not_pickled():
     [
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), None, "repeats"),
         (np.zeros(3), None, "Reshape"),
-        ([[1, 2], [3]], None, "same number of cells"),
+        ([[1, 2], [3]], None, "same number of values"),
         (np.zeros((0, 2)), None, "0 sample"),
         (sparse.eye_array(2), [0], "Sparse"),
     ],

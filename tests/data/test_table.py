@@ -14,6 +14,7 @@ from committee.data.table import Table
 
 NAN = np.nan
 DAY = 86400.0
+TEXT = pd.Series(["a"]).dtype  # It is `object` in pandas 2, where "str" would turn None into text.
 CONTAINERS = [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas]
 
 
@@ -38,7 +39,7 @@ def every_kind():
         "span": (pd.to_timedelta([1500, None, -1], unit="ms"), [1.5, NAN, -1 + 0.999]),
         "decimal": ([Decimal("1.5"), None, Decimal("2.0")], [1.5, NAN, 2]),
     }
-    frame = pd.DataFrame({name: cells for name, (cells, _) in columns.items()})
+    frame = pd.DataFrame({name: values for name, (values, _) in columns.items()})
     return frame, np.array([numbers for _, numbers in columns.values()]).T
 
 
@@ -53,7 +54,7 @@ def test_every_kind_of_column_in_any_order(contain, copies):
 
 
 @pytest.mark.parametrize("contain", CONTAINERS[:2])
-def test_one_cell_reads_as_it_does_among_many(contain):
+def test_one_value_reads_as_it_does_among_many(contain):
     frame, expected = every_kind()
     for position, name in enumerate(frame):
         whole = contain(frame[[name]])
@@ -87,10 +88,12 @@ def test_categories_match_by_value(contain, n_rows):
 @pytest.mark.parametrize("n_rows", [1, 100])
 def test_an_empty_column_is_missing_whatever_its_type(n_rows):
     fitted = pd.DataFrame({"text": ["nan", "None"], "number": [1.0, 2.0]})
-    gaps = {"text": [None] * n_rows, "number": [None] * n_rows}
-    types = (object, float, "str", "string", "category", "Int64", "datetime64[ns]")
-    frames = [pd.DataFrame(gaps).astype(dtype) for dtype in types]
-    frames += [pl.DataFrame(gaps).cast(t) for t in (pl.Null, pl.String, pl.Float64, pl.Categorical)]
+    empty = {"text": [None] * n_rows, "number": [None] * n_rows}
+    types = (object, float, TEXT, "string", "category", "Int64", "datetime64[ns]")
+    frames = [pd.DataFrame(empty).astype(dtype) for dtype in types]
+    frames += [
+        pl.DataFrame(empty).cast(t) for t in (pl.Null, pl.String, pl.Float64, pl.Categorical)
+    ]
     for frame in frames:
         assert np.isnan(read(frame, fitted).numbers).all()
 
@@ -135,18 +138,18 @@ def test_sparse_input_is_made_canonical_without_touching_it():
     [np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix, pd.DataFrame, pl.DataFrame],
 )
 @pytest.mark.parametrize(("rows", "columns"), [([3, 0, 3], None), (None, [2, 0]), ([1], [1, 2])])
-def test_a_part_keeps_its_container(contain, rows, columns):
+def test_a_subset_keeps_its_container(contain, rows, columns):
     X = np.arange(15.0).reshape(5, 3)
     whole = read(contain(X))
-    part = whole.take(rows, columns)
+    subset = whole.take(rows, columns)
     expected = X[rows or slice(None)][:, columns or slice(None)]
-    assert type(part.source) is type(whole.source)
-    assert (part.n_rows, part.schema.n_columns) == expected.shape
-    for held in (part.source, part.numbers):
+    assert type(subset.source) is type(whole.source)
+    assert (subset.n_rows, subset.schema.n_columns) == expected.shape
+    for held in (subset.source, subset.numbers):
         assert_array_equal(held.toarray() if sparse.issparse(held) else np.asarray(held), expected)
 
 
-def test_faults_name_their_column():
+def test_errors_name_their_column():
     fitted = pd.DataFrame({"age": [1.0], "size": [2.0]})
     with pytest.raises(ValueError, match=r"lacks.*\['size'\]"):
         read(fitted[["age"]], fitted)
@@ -164,41 +167,49 @@ def test_periods_are_times_and_intervals_are_categories():
 
 
 def mixed_frame(rng, n_rows):
-    """Columns of random kinds, with gaps and with categories in a random order."""
+    """Columns of random kinds, with missing values and with categories in a random order."""
     words = np.array([f"w{number}" for number in range(rng.choice([3, 400]))], object)
-    gaps = rng.random(n_rows) < 0.2
+    is_missing = rng.random(n_rows) < 0.2
     makers = [
-        lambda: pd.Series(rng.choice(words, n_rows), dtype="str").mask(gaps),
+        lambda: pd.Series(rng.choice(words, n_rows), dtype=TEXT).mask(is_missing),
         lambda: pd.Series(pd.Categorical(rng.choice(words, n_rows), rng.permutation(words))).mask(
-            gaps
+            is_missing
         ),
-        lambda: pd.Series(rng.normal(size=n_rows)).mask(gaps),
+        lambda: pd.Series(rng.normal(size=n_rows)).mask(is_missing),
         lambda: rng.normal(size=n_rows).astype("f4"),
         lambda: rng.integers(0, 256, n_rows).astype("u1"),
         lambda: rng.integers(-(2**31), 2**31, n_rows).astype("i4"),
-        lambda: pd.Series(rng.integers(0, 2**31, n_rows), dtype="Int32").mask(gaps),
-        lambda: gaps,
+        lambda: pd.Series(rng.integers(0, 2**31, n_rows), dtype="Int32").mask(is_missing),
+        lambda: is_missing,
     ]
     kinds = rng.choice(len(makers), 3)
     chosen = rng.choice(kinds, rng.choice([2, 30]), p=[0.8, 0.1, 0.1])
-    return pd.DataFrame({f"x{at}": makers[kind]() for at, kind in enumerate(chosen)})
+    return pd.DataFrame({f"x{index}": makers[kind]() for index, kind in enumerate(chosen)})
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_every_size_and_mix_of_types_reads_as_cell_by_cell(seed):
+def test_every_size_and_mix_of_types_reads_as_value_by_value(seed):
     frame = mixed_frame(np.random.default_rng(seed), 600)
     schema = Schema.of(frame[:100])
 
-    def number(cell, levels):
+    def number(value, levels):
         if levels is None:
-            return NAN if pd.isna(cell) else float(cell)
-        return levels.index(cell) if cell in levels else NAN
+            return NAN if pd.isna(value) else float(value)
+        return levels.index(value) if value in levels else NAN
 
     columns = zip(frame, schema.levels, strict=True)
-    expected = np.array([[number(c, levels) for c in frame[name]] for name, levels in columns]).T
+    expected = np.array(
+        [[number(value, levels) for value in frame[name]] for name, levels in columns]
+    ).T
     for X in frame, pl.from_pandas(frame):
         for n_rows in 1, 2, 20, 150, 600:
             assert_array_equal(Table(schema, X[-n_rows:]).numbers, expected[-n_rows:])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_of_text_objects_is_read_without_a_warning():
+    frame = pd.DataFrame({"soil": ["sand", None, "clay"]}, dtype=object)
+    assert_array_equal(read(frame).numbers, [[1], [NAN], [0]])
 
 
 def test_nothing_is_remembered_of_a_frame_that_has_changed():
@@ -244,7 +255,7 @@ def test_long_integers_and_times_stay_apart_as_categories(column, n_rows):
 
 
 @pytest.mark.parametrize("other", [1.5, "word"])
-@pytest.mark.parametrize("cell", [np.datetime64("1970-01-02"), np.timedelta64(24, "h")])
-def test_numpy_times_among_objects_are_seconds_in_a_short_frame(cell, other):
-    X = pd.DataFrame({"when": pd.Series([cell], dtype=object), "other": other})
+@pytest.mark.parametrize("value", [np.datetime64("1970-01-02"), np.timedelta64(24, "h")])
+def test_numpy_times_among_objects_are_seconds_in_a_short_frame(value, other):
+    X = pd.DataFrame({"when": pd.Series([value], dtype=object), "other": other})
     assert read(X).numbers[0, 0] == DAY

@@ -53,8 +53,8 @@ def test_bad_numbers(y):
         Target.of_numbers(y)
 
 
-def test_a_part_keeps_or_drops_absent_classes():
-    part = Target.of_labels(LABELS).take([0, 3])
-    assert part.n_outputs == 3
-    assert part.without_absent_classes().values.tolist() == [1, 0]
-    assert part.without_absent_classes().as_y().tolist() == ["oak", "elm"]
+def test_a_subset_keeps_or_drops_absent_classes():
+    subset = Target.of_labels(LABELS).take([0, 3])
+    assert subset.n_outputs == 3
+    assert subset.without_absent_classes().values.tolist() == [1, 0]
+    assert subset.without_absent_classes().as_y().tolist() == ["oak", "elm"]

@@ -1,1 +1,1 @@
-"""Files to tables, tables to numbers, targets and weights."""
+"""What users pass to `fit` and `predict`, read as tables of numbers, targets and weights."""

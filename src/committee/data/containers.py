@@ -1,38 +1,47 @@
-"""What users pass as X (arrays, lists, sparse matrices, frames): its shape, names and parts."""
+"""The arrays, sparse matrices and data frames that X may be: their shape, names and subsets."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Generic, TypeGuard, TypeVar
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
+from committee.data.types import Container, DataFrame
+from committee.engine.runtime.arrays import Indices
 
-def is_polars(X: Any) -> bool:
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import polars as pl
+
+Cached = TypeVar("Cached")
+
+
+def is_polars(X: object) -> TypeGuard["pl.DataFrame"]:
+    """Whether X is a polars data frame. It cannot be one unless the user has imported polars."""
     return "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame)
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: object) -> bool:
     return type(X).__module__.startswith("dask.")
 
 
-def is_frame(X: Any) -> bool:
+def is_frame(X: object) -> TypeGuard[DataFrame]:
     return isinstance(X, pd.DataFrame) or is_polars(X)
 
 
-def as_container(X: Any) -> Any:
-    """X as an array, a CSR or CSC matrix, or a pandas or polars frame; itself if it is one."""
+def as_container(X: object) -> Container:
+    """X as an array, a CSR or CSC matrix, or a pandas or polars frame. One of those is kept."""
     if type(X) is np.ndarray or is_frame(X):
         return X
-    if sparse.issparse(X):
+    if isinstance(X, sparse.sparray | sparse.spmatrix):
         return X if X.format in ("csr", "csc") else X.tocsr()
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.nan, X.data)
     if isinstance(X, list | tuple):
-        return _array_of(X)
+        return _rows_to_array(X)
     if is_dask(X):
         raise TypeError(
             "X is a Dask collection, and this needs all its rows in one place. Only bagging and "
@@ -44,22 +53,23 @@ def as_container(X: Any) -> Any:
     return frame.to_pandas() if isinstance(frame, nw.DataFrame) else np.asarray(X)
 
 
-def _array_of(rows: Any) -> NDArray[Any]:
-    """Keep text as objects: NumPy would turn the numbers beside it into text too."""
-    cells = np.array(rows, dtype=object)
-    if pd.api.types.infer_dtype(cells.ravel()) in ("floating", "integer", "mixed-integer-float"):
+def _rows_to_array(rows: Sequence[object]) -> np.ndarray:
+    """Text is kept as objects, because NumPy would turn the numbers beside it into text too."""
+    objects = np.array(rows, dtype=object)
+    inferred = pd.api.types.infer_dtype(objects.ravel())
+    if inferred in ("floating", "integer", "mixed-integer-float"):
         return np.asarray(rows)
-    return cells
+    return objects
 
 
-def check_shape(X: Any) -> tuple[int, int]:
-    """The rows and columns of a container, which must have some of each."""
+def check_shape(X: Container) -> tuple[int, int]:
+    """The numbers of rows and columns, which must both be positive."""
     shape = X.shape
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D table of rows and columns, got a {len(shape)}D array instead. "
             "Reshape your data with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if "
-            "it is one row; every row needs the same number of cells."
+            "it is one row; every row needs the same number of values."
         )
     if 0 in shape:
         what = "feature(s)" if shape[0] else "sample(s)"
@@ -67,30 +77,33 @@ def check_shape(X: Any) -> tuple[int, int]:
     return shape
 
 
-class LabelMemory:
-    """What was made of the latest pandas labels, for the next frame that has equal ones.
+class IndexCache(Generic[Cached]):
+    """Keeps what was computed from the latest pandas index of text, in case the next is equal.
 
-    Arrow compares labels far faster than it turns them into Python's strings.
+    Arrow compares strings far faster than it turns them into Python's.
     """
 
-    _latest: tuple[Any, Any] | None = None  # one attribute, so that threads see a whole pair
+    # The key and the result are one attribute, so that threads never see a mismatched pair.
+    _latest: tuple[pd.arrays.ArrowStringArray, Cached] | None = None
 
-    def recall(self, labels: pd.Index, make: Callable[[pd.Index], Any]) -> Any:
-        cells, latest = labels.array if type(labels) is pd.Index else None, self._latest
-        if not isinstance(cells, pd.arrays.ArrowStringArray):
-            return make(labels)
-        if latest is None or not cells.equals(latest[0]):
-            self._latest = latest = cells.copy(), make(labels)
+    def get(self, index: pd.Index, compute: Callable[[pd.Index], Cached]) -> Cached:
+        strings = index.array if type(index) is pd.Index else None
+        if not isinstance(strings, pd.arrays.ArrowStringArray):
+            return compute(index)
+        latest = self._latest
+        if latest is None or not strings.equals(latest[0]):
+            latest = (strings.copy(), compute(index))
+            self._latest = latest
         return latest[1]
 
 
-_COLUMN_LABELS = LabelMemory()
+_COLUMN_NAMES: IndexCache[tuple[str, ...] | None] = IndexCache()
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
-    """A frame's column names; None for arrays, and for frames whose columns are only numbered."""
+def column_names(X: object) -> tuple[str, ...] | None:
+    """A frame's column names. None for arrays, and for frames whose columns are only numbered."""
     if isinstance(X, pd.DataFrame):
-        return _COLUMN_LABELS.recall(X.columns, _as_names)
+        return _COLUMN_NAMES.get(X.columns, _as_names)
     return tuple(X.columns) if is_polars(X) else None
 
 
@@ -99,11 +112,12 @@ def _as_names(labels: pd.Index) -> tuple[str, ...] | None:
     types = set(map(type, names))
     if types == {str}:
         return tuple(names)
-    return tuple(map(str, names)) if any(issubclass(each, str) for each in types) else None
+    has_text = any(issubclass(name_type, str) for name_type in types)
+    return tuple(map(str, names)) if has_text else None
 
 
 def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
-    """Names for one frame, in which a repeat is primed.
+    """The names, with a prime added to each repeat so that one frame can hold them all.
 
     >>> distinct_names(["area", "soil", "area"])
     ('area', 'soil', "area'")
@@ -116,47 +130,57 @@ def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(taken)
 
 
-def take(X: Any, rows: NDArray[np.intp] | None = None, columns: Any = None) -> Any:
-    """Rows and columns by position, in the same kind of container."""
-    if is_frame(X) and columns is not None:
-        X, columns = _take_columns(X, columns), None
-    if isinstance(X, pd.DataFrame):
-        return X if rows is None else X.take(rows)
+def take(
+    X: Container, rows: Indices | None = None, columns: Sequence[int] | Indices | None = None
+) -> Container:
+    """Rows and columns by position, in the same kind of container. None means all."""
     if isinstance(X, np.ndarray) and rows is not None:
         if columns is not None:
-            return X[np.ix_(rows, columns)]
+            return X[np.ix_(rows, np.asarray(columns))]
         return X.T.take(rows, axis=-1).T if X.flags.f_contiguous else X[rows]
-    X = X if columns is None else X[:, columns]
-    return X if rows is None else X[rows]
+    if columns is not None:
+        X = _take_frame_columns(X, columns) if is_frame(X) else X[:, columns]
+    if rows is None:
+        return X
+    return X.take(rows) if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def _take_columns(X: Any, columns: Any) -> Any:
-    """Estimators refuse a frame with a name twice, so a column taken again gets another."""
-    is_pandas = isinstance(X, pd.DataFrame)
-    if is_pandas and (part := X.take(columns, axis=1)).columns.is_unique:
-        return part
-    if (names := column_names(X)) is None:
-        return part.set_axis(range(len(columns)), axis=1)
-    names = distinct_names(names[column] for column in columns)
-    if is_pandas:
-        return part.set_axis(names, axis=1)
-    return type(X)({name: X.to_series(at) for name, at in zip(names, columns, strict=True)})
+def _take_frame_columns(X: DataFrame, columns: Sequence[int] | Indices) -> DataFrame:
+    """Estimators refuse a frame that repeats a name, so a column taken twice is renamed."""
+    if isinstance(X, pd.DataFrame):
+        subset = X.take(columns, axis=1)
+        if subset.columns.is_unique:
+            return subset
+        names = column_names(X)
+        if names is None:
+            return subset.set_axis(range(len(columns)), axis=1)
+        return subset.set_axis(distinct_names(names[column] for column in columns), axis=1)
+    series = [X.to_series(column) for column in columns]
+    new_names = distinct_names(each.name for each in series)
+    return type(X)(dict(zip(new_names, series, strict=True)))
 
 
-def cut_to_rows(arguments: Mapping[str, Any], rows: Any, n_rows: int) -> dict[str, Any]:
-    """The arguments of a fit to some rows (None: all): those with an entry a row are cut."""
+def cut_to_rows(
+    fit_params: Mapping[str, object], rows: Indices | None, n_rows: int
+) -> dict[str, object]:
+    """The parameters for a fit to some of `n_rows` rows. None means all.
 
-    def cut(value: Any) -> Any:
+    A parameter that has an entry for each row is indexed, and any other is passed as it is.
+    """
+
+    def subset(value: object) -> object:
         shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-        is_by_row = rows is not None and shape[:1] == (n_rows,)
-        return take(as_container(value), rows) if is_by_row else value
+        if rows is None or shape[:1] != (n_rows,):
+            return value
+        return take(as_container(value), rows)
 
-    return {name: cut(value) for name, value in arguments.items()}
+    return {name: subset(value) for name, value in fit_params.items()}
 
 
-def as_dask_frame(collection: Any) -> Any:
-    """A Dask DataFrame or Series; a Dask array becomes one."""
+def as_dask_frame(collection: object) -> "dd.DataFrame | dd.Series":
+    """A Dask DataFrame or Series as it is, or a Dask array converted to one."""
     import dask.dataframe as dd
 
-    is_frame = isinstance(collection, dd.DataFrame | dd.Series)
-    return collection if is_frame else dd.from_dask_array(collection)
+    if isinstance(collection, dd.DataFrame | dd.Series):
+        return collection
+    return dd.from_dask_array(collection)

@@ -1,51 +1,73 @@
-"""A container as a matrix of floats, by a schema: the one reading for fit and predict alike."""
+"""Encode a container as a matrix of floats, by a schema. Fit and predict both read X this way.
 
+Every path gives the same values. There are several because a data frame's fixed costs would
+otherwise take most of the time of a small prediction.
+"""
+
+from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from committee.data.columns import NUMPY_TIMES, columns_at, to_numbers
+from committee.data.columns import MAX_FLOAT32_LEVELS, NUMPY_TIMES, columns_at, to_numbers
 from committee.data.containers import is_frame
 from committee.data.schema import Schema
+from committee.data.types import ColumnLike, Container, DataFrame, NumericMatrix, SparseMatrix
 
-_FEW_CELLS = 4096  # up to here, asking a frame for its types costs more than a wrong guess
-_BLOCK_CELLS = 2**19  # of a pandas frame's plain columns, copied at a time
-_POLARS_CELLS = 2**22  # up to here, a polars frame may be copied once more on its way to floats
-_POLARS_NUMBERS = ("Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16")
-_POLARS_TYPES = {name: np.dtype(name.lower()) for name in (*_POLARS_NUMBERS, "UInt32")}
-_POLARS_TYPES["Boolean"] = np.dtype(bool)
+# A frame within either limit is converted whole, without a look at its dtypes. Asking for them
+# would cost more than a conversion that fails.
+_MAX_SMALL_ROWS = 32
+_MAX_SMALL_VALUES = 4096
+_MAX_SMALL_NUMERIC_POLARS_ROWS = 2  # polars is quick to convert a frame that is all numbers.
+
+# Up to this size, a polars frame may be copied once more on its way to floats.
+_MAX_POLARS_VALUES_TO_COPY = 2**22
+
+# A pandas frame's numeric columns are copied in blocks, where that beats one column at a time.
+_VALUES_PER_BLOCK = 2**19
+_MIN_COLUMNS_PER_BLOCK = 16
+
+# These polars types are read as the NumPy dtypes of the same name.
+_POLARS_NUMBERS = (
+    *("Float32", "Float64"),
+    *("Int8", "Int16", "Int32", "Int64"),
+    *("UInt8", "UInt16", "UInt32"),
+)
+_POLARS_DTYPES = {name: np.dtype(name.lower()) for name in _POLARS_NUMBERS}
+_POLARS_DTYPES["Boolean"] = np.dtype(bool)
 
 
-def encode(schema: Schema, X: Any) -> Any:
-    """NaN is missing and categories are codes. X has the schema's columns, in its order."""
+def encode(schema: Schema, X: Container) -> NumericMatrix:
+    """X with NaN for missing values and codes for categories. It has the schema's columns."""
     if isinstance(X, np.ndarray):
         if not schema.codes and X.dtype.kind in "biuf":
             return _as_floats(X)
-    elif not is_frame(X):
-        return encode(schema, X.toarray()) if schema.codes else _as_canonical(X)
+    elif is_frame(X):
+        # Times, `pd.NA` and bad values raise here, and are then read column by column.
+        with suppress(TypeError, ValueError):
+            if (rows := _rows_if_small(schema, X)) is not None:
+                return _encode_rows(schema, rows)
     else:
-        with suppress(TypeError, ValueError):  # times, pandas.NA and faults need the columns
-            if (cells := _few_cells(schema, X)) is not None:
-                return _encode_cells(schema, cells)
+        return _encode_sparse(schema, X)
     return _encode_columns(schema, X)
 
 
-def _float_type(dtype: Any) -> type[np.floating]:
-    """The narrowest float that loses nothing."""
-    is_narrow = isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
-    return np.float32 if is_narrow else np.float64
+def _float_type(dtype: np.dtype) -> type[np.floating]:
+    """The narrowest float type that loses nothing."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def _as_floats(X: NDArray[Any]) -> NDArray[np.floating]:
+def _as_floats(X: np.ndarray) -> NDArray[np.floating]:
     if X.dtype != np.float64 and X.dtype != np.float32:
         X = X.astype(_float_type(X.dtype))
     return X if X.flags.forc and X.flags.aligned else X.copy(order="K")
 
 
-def _as_canonical(X: Any) -> Any:
+def _encode_sparse(schema: Schema, X: SparseMatrix) -> NumericMatrix:
+    if schema.codes:
+        return encode(schema, X.toarray())
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     X = X.astype(_float_type(X.dtype), copy=False)
@@ -55,72 +77,90 @@ def _as_canonical(X: Any) -> Any:
     return X
 
 
-def _few_cells(schema: Schema, X: Any) -> Any:
-    """A small frame as an array of numbers or a list of rows, where that is the quickest way."""
+def _rows_if_small(schema: Schema, X: DataFrame) -> np.ndarray | list[list[object]] | None:
+    """The frame as an array of numbers or a list of rows. None if its columns are quicker read."""
     n_rows, n_columns = X.shape
     if not isinstance(X, pd.DataFrame):
-        return [list(row) for row in X.rows()] if n_rows <= (32 if schema.codes else 2) else None
+        max_rows = _MAX_SMALL_ROWS if schema.codes else _MAX_SMALL_NUMERIC_POLARS_ROWS
+        return [list(row) for row in X.rows()] if n_rows <= max_rows else None
     if schema.codes:
+        if n_rows > 1:
+            return None
+        row = X.iloc[0]
         # A row of numbers alone has been cast to one type, which may have changed a category.
-        row = X.iloc[0] if n_rows == 1 else None
-        return [row.tolist()] if row is not None and row.dtype.kind == "O" else None
-    if n_rows > 32 and n_rows * n_columns > _FEW_CELLS:
+        return [row.tolist()] if row.dtype.kind == "O" else None
+    if n_rows > _MAX_SMALL_ROWS and n_rows * n_columns > _MAX_SMALL_VALUES:
         return None
-    cells = X.to_numpy()
-    return cells if cells.dtype.kind in "biuf" else cells.tolist() if cells.dtype == "O" else None
+    values = X.to_numpy()
+    if values.dtype.kind in "biuf":
+        return values
+    return values.tolist() if values.dtype == object else None
 
 
-def _encode_cells(schema: Schema, rows: Any) -> NDArray[np.floating]:
+def _encode_rows(schema: Schema, rows: np.ndarray | list[list[object]]) -> NDArray[np.floating]:
     if isinstance(rows, np.ndarray):
         return _as_floats(rows)
     for row in rows:
         for position, codes in schema.codes.items():
-            row[position] = codes.of_cell(row[position])
+            row[position] = codes.of_value(row[position])
         if not NUMPY_TIMES.isdisjoint(map(type, row)):
             raise TypeError("NumPy would count these times in their own unit, not in seconds.")
     return np.array(rows, np.float64, order="F").reshape(len(rows), schema.n_columns)
 
 
-def _encode_columns(schema: Schema, X: Any) -> NDArray[np.floating]:
+def _encode_columns(schema: Schema, X: np.ndarray | DataFrame) -> NDArray[np.floating]:
+    """A column is called plain here if its type is one of NumPy's real numbers."""
     n_rows, n_columns = X.shape
     types = _column_types(X)
-    numeric = schema.numeric
-    distinct = set([types[at] for at in numeric] if schema.codes else types)
-    plain_types = {each: dtype for each in distinct if (dtype := _plain_type(each)) is not None}
-    is_plain = len(plain_types) == len(distinct)
-    is_narrow = is_plain and np.float64 not in map(_float_type, plain_types.values())
-    float_type = np.float32 if is_narrow and schema.most_levels <= 2**24 else np.float64
-    is_pandas = isinstance(X, pd.DataFrame)
-    if is_plain and not schema.codes:
-        if is_pandas:
-            return _as_floats(X.to_numpy(float_type))  # no copy where the frame is one such block
-        if n_rows * n_columns <= _POLARS_CELLS and "b" not in [
-            t.kind for t in plain_types.values()
-        ]:
+    numeric_types = set([types[position] for position in schema.numeric] if schema.codes else types)
+    plain_dtypes = {
+        column_type: dtype
+        for column_type in numeric_types
+        if (dtype := _plain_dtype(column_type)) is not None
+    }
+    all_plain = len(plain_dtypes) == len(numeric_types)
+    fits_float32 = (
+        all_plain
+        and np.float64 not in map(_float_type, plain_dtypes.values())
+        and schema.max_levels <= MAX_FLOAT32_LEVELS
+    )
+    float_type = np.float32 if fits_float32 else np.float64
+
+    if all_plain and not schema.codes and not isinstance(X, np.ndarray):
+        if isinstance(X, pd.DataFrame):
+            # This copies nothing if the frame is a single block of that type.
+            return _as_floats(X.to_numpy(float_type))
+        has_booleans = any(dtype.kind == "b" for dtype in plain_dtypes.values())
+        if n_rows * n_columns <= _MAX_POLARS_VALUES_TO_COPY and not has_booleans:
             return _as_floats(X.to_numpy())
 
-    numbers: NDArray[Any] = np.empty((n_rows, n_columns), float_type, order="F")
-    plain = [at for at in numeric if types[at] in plain_types] if is_pandas else []
-    others = sorted(set(range(n_columns)).difference(_copy_in_blocks(X, plain, numbers)))
-    for position, column in zip(others, columns_at(X, others), strict=True):
+    numbers: NDArray[np.floating] = np.empty((n_rows, n_columns), float_type, order="F")
+    remaining = set(range(n_columns))
+    if isinstance(X, pd.DataFrame):
+        plain = [position for position in schema.numeric if types[position] in plain_dtypes]
+        remaining.difference_update(_copy_in_blocks(X, plain, numbers))
+    positions = sorted(remaining)
+    for position, column in zip(positions, columns_at(X, positions), strict=True):
         numbers[:, position] = _encode_column(schema, column, position)
     return numbers
 
 
-def _copy_in_blocks(X: Any, plain: list[int], numbers: NDArray[Any]) -> list[int]:
-    """Copy a pandas frame's plain columns if they are short and most of it. Return those copied."""
+def _copy_in_blocks(X: pd.DataFrame, plain: list[int], numbers: NDArray[np.floating]) -> list[int]:
+    """Copy the plain columns if they are short and most of the frame. Return those copied."""
     n_rows, n_columns = numbers.shape
-    step = _BLOCK_CELLS // n_rows
-    if step < 16 or 3 * len(plain) < 2 * n_columns + 6:
+    block_size = _VALUES_PER_BLOCK // n_rows
+    # Taking a block has a fixed cost of a few columns, which two thirds of the frame must repay.
+    are_most = 3 * (len(plain) - 2) >= 2 * n_columns
+    if block_size < _MIN_COLUMNS_PER_BLOCK or not are_most:
         return []
-    for start in range(0, len(plain), step):
-        block = plain[start : start + step]
+    for start in range(0, len(plain), block_size):
+        block = plain[start : start + block_size]
         numbers[:, block] = X.take(block, axis=1).to_numpy(numbers.dtype)
     return plain
 
 
-def _column_types(X: Any) -> list[Any]:
-    """Each column's type, in a form that is quick to hash."""
+def _column_types(X: np.ndarray | DataFrame) -> list[Hashable]:
+    """Each column's dtype or, in polars, the dtype's class, which is quicker to hash."""
     if isinstance(X, np.ndarray):
         return [X.dtype] * X.shape[1]
     if isinstance(X, pd.DataFrame):
@@ -128,22 +168,24 @@ def _column_types(X: Any) -> list[Any]:
     return list(map(type, X.dtypes))
 
 
-def _plain_type(column_type: Any) -> np.dtype[Any] | None:
-    """The NumPy type of a column of plain numbers; None for any other column."""
+def _plain_dtype(column_type: Hashable) -> np.dtype | None:
+    """The NumPy dtype of a column of plain numbers. None for any other column."""
     if isinstance(column_type, type):
-        return _POLARS_TYPES.get(column_type.__name__)
-    is_plain = isinstance(column_type, np.dtype) and column_type.kind in "biuf"
-    return column_type if is_plain else None
+        return _POLARS_DTYPES.get(column_type.__name__)
+    if isinstance(column_type, np.dtype) and column_type.kind in "biuf":
+        return column_type
+    return None
 
 
-def _encode_column(schema: Schema, column: Any, position: int) -> NDArray[Any]:
+def _encode_column(schema: Schema, column: ColumnLike, position: int) -> np.ndarray:
     if position in schema.codes:
         return schema.codes[position].of_column(column)
     try:
         return to_numbers(column)
     except (TypeError, ValueError) as error:
         name = schema.names[position] if schema.names else position
-        raise (TypeError if isinstance(error, TypeError) else ValueError)(
+        error_type = TypeError if isinstance(error, TypeError) else ValueError
+        raise error_type(
             f"Column {name!r} is read as numbers, and holds something else ({error}). "
-            "Correct those cells, or make them missing."
+            "Correct those values, or make them missing."
         ) from error

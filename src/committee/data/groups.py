@@ -18,7 +18,7 @@ def check_groups(groups: ArrayLike | None, n_rows: int) -> Labels | None:
 
 
 def group_codes(groups: ArrayLike | None, n_rows: int) -> Indices | None:
-    """Each row's group, numbered from 0 in order of appearance; None where none are given."""
+    """Each row's group, numbered from 0 in order of appearance. None if there are no groups."""
     if groups is None:
         return None
     codes, _ = pd.factorize(check_groups(groups, n_rows))
@@ -28,7 +28,7 @@ def group_codes(groups: ArrayLike | None, n_rows: int) -> Indices | None:
 
 
 def time_ranks(times: ArrayLike | None, n_rows: int) -> Indices | None:
-    """Each row's place among the distinct times; None where none are given."""
+    """Each row's rank among the distinct times. None if there are no times."""
     if times is None:
         return None
     if np.shape(times) != (n_rows,):

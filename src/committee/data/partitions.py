@@ -1,35 +1,40 @@
-"""Read a Dask DataFrame where it lies: pair its rows with their labels, and find one schema."""
+"""Read a Dask DataFrame on the workers: pair its rows with their targets, and find one schema."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import dask
 import numpy as np
 import pandas as pd
 from dask.base import collections_to_expr
-from distributed import default_client
-from numpy.typing import NDArray
+from distributed import Future, default_client
+from numpy.typing import ArrayLike, NDArray
 
-from committee.data.columns import levels_of
+from committee.data.columns import Level, levels_of
 from committee.data.containers import as_dask_frame, is_dask
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.types import Container
 from committee.data.weights import check_weights
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.payload import Payload, shared_payload
+
+_Levels = tuple[Level, ...] | None  # They are those of one column, or None if it holds numbers.
 
 
 class Partition(NamedTuple):
     """Some rows of the arguments of `fit`, as pandas objects."""
 
     X: pd.DataFrame
-    y: Any
-    sample_weight: Any = None
-    groups: Any = None
+    y: pd.Series | pd.DataFrame
+    sample_weight: pd.Series | None = None
+    groups: pd.Series | None = None
 
-    def weight(self) -> NDArray[np.float64] | None:
-        """Unlike those of a whole table, they may all be zero."""
+    def weight(self) -> Floats | None:
+        """The checked weights. Unlike those of a whole table, they may all be zero."""
         if self.sample_weight is None:
             return None
         weight = np.asarray(self.sample_weight, np.float64)
@@ -37,16 +42,24 @@ class Partition(NamedTuple):
 
 
 class TableSummary(NamedTuple):
-    """What a fit must know of all rows. Values of a regression count as one class."""
+    """What a fit must know about all rows. In regression they all count as one class."""
 
     schema: Schema
-    target: Target  # without rows
-    n_rows: NDArray[np.int64]  # of positive weight: partitions by classes
-    class_totals: NDArray[np.float64]  # of weight
+    target: Target  # It has the task and the number of outputs, but no rows.
+    n_rows: NDArray[np.int64]  # Partitions by classes. Only rows of positive weight count.
+    class_totals: Floats  # The total weight of each class.
 
 
-def partitions_of(X: Any, **others: Any) -> list[Any]:
-    """A future `Partition` for each of X's that has rows."""
+class InputReader(Protocol):
+    """The methods by which an unfitted model reads X and y."""
+
+    def _schema_of(self, X: Container) -> Schema: ...
+
+    def _target(self, y: ArrayLike) -> Target: ...
+
+
+def partitions_of(X: object, **others: object) -> list[Future]:
+    """A future `Partition` for each partition of X that has rows."""
     try:
         client = default_client()
     except ValueError:
@@ -54,31 +67,36 @@ def partitions_of(X: Any, **others: Any) -> list[Any]:
             "Fitting on a Dask DataFrame needs a cluster, or this process would hold all its rows. "
             "Make a dask.distributed.Client first."
         ) from None
-    given = {"X": X} | {name: each for name, each in others.items() if each is not None}
-    if plain := [name for name, each in given.items() if not is_dask(each)]:
+    arguments = {"X": X} | {name: value for name, value in others.items() if value is not None}
+    if local := [name for name, value in arguments.items() if not is_dask(value)]:
         raise TypeError(
-            f"X is a Dask collection, whose rows may be in any order, and {plain[0]} is not. "
+            f"X is a Dask collection, whose rows may be in any order, and {local[0]} is not. "
             "Take both from one Dask DataFrame."
         )
-    frames = [*map(as_dask_frame, given.values())]
+    frames = [as_dask_frame(value) for value in arguments.values()]
     if frames[0].ndim != 2:
         raise ValueError("Expected a 2D table of rows and columns, and X is a single column.")
-    # Together, so that a shuffle or a merge that they share happens once, and gives one order.
-    # `dask.persist` would do that too, but loses partitions where it joins small files.
-    plan = collections_to_expr(frames).optimize()
-    parts = dict(zip(given, client.get(plan, plan.__dask_keys__(), sync=False), strict=True))
-    lengths = client.gather({name: client.map(len, own) for name, own in parts.items()})
-    starts = {name: np.cumsum([0, *own]) for name, own in lengths.items()}
-    _check_lengths({name: int(own[-1]) for name, own in starts.items()})
-    indexed = [name for name in given if hasattr(given[name], "index") and hasattr(X, "index")]
-    paired = [
-        dask.delayed(_paired)(
-            {name: _slices(parts[name], starts[name], start, stop) for name in given}, indexed
-        )
-        for start, stop in zip(starts["X"][:-1].tolist(), starts["X"][1:].tolist(), strict=True)
-        if stop > start
-    ]
-    return client.compute(paired)
+
+    # The frames are computed together, so that a shuffle or a merge that they share happens once
+    # and gives one order. `dask.persist` does that too, but loses partitions where it joins small
+    # files.
+    expression = collections_to_expr(frames).optimize()
+    computed = client.get(expression, expression.__dask_keys__(), sync=False)
+    futures = dict(zip(arguments, computed, strict=True))
+    lengths = client.gather({name: client.map(len, futures[name]) for name in arguments})
+    starts = {name: np.cumsum([0, *lengths[name]]) for name in arguments}
+    _check_lengths({name: int(starts[name][-1]) for name in arguments})
+
+    # A Dask array has no index, so its rows are paired by position alone.
+    indexed = [name for name, value in arguments.items() if hasattr(value, "index")]
+    if "X" not in indexed:
+        indexed = []
+    partitions = []
+    for start, stop in pairwise(starts["X"].tolist()):
+        if stop > start:
+            slices = {name: _slices(futures[name], starts[name], start, stop) for name in arguments}
+            partitions.append(dask.delayed(_pair_rows)(slices, indexed))
+    return client.compute(partitions)
 
 
 def _check_lengths(n_rows: dict[str, int]) -> None:
@@ -88,89 +106,98 @@ def _check_lengths(n_rows: dict[str, int]) -> None:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: {n_rows}.")
 
 
-def _slices(parts: Sequence[Any], starts: NDArray[Any], start: int, stop: int) -> list[Any]:
+def _slices(
+    partitions: Sequence[Future], starts: Indices, start: int, stop: int
+) -> list[tuple[Future, int, int]]:
     """The partitions that hold these rows of a collection, each with the range to take of it."""
     first, last = np.searchsorted(starts, [start, stop - 1], "right") - 1
     return [
-        [parts[at], max(start - int(starts[at]), 0), stop - int(starts[at])]
-        for at in range(first, last + 1)
-        if starts[at + 1] > starts[at]
+        (partitions[index], max(start - int(starts[index]), 0), stop - int(starts[index]))
+        for index in range(first, last + 1)
+        if starts[index + 1] > starts[index]
     ]
 
 
-def _paired(slices: dict[str, list[Any]], indexed: list[str]) -> Partition:
-    rows = {
-        name: pd.concat([part.iloc[start:stop] for part, start, stop in own])
-        for name, own in slices.items()
+def _pair_rows(
+    slices: dict[str, list[tuple[pd.DataFrame | pd.Series, int, int]]], indexed: list[str]
+) -> Partition:
+    """Join the slices of each argument. The `indexed` arguments must have the index of X."""
+    arguments = {
+        name: pd.concat([partition.iloc[start:stop] for partition, start, stop in pieces])
+        for name, pieces in slices.items()
     }
     for name in indexed:
-        if not rows[name].index.equals(rows["X"].index):
+        if not arguments[name].index.equals(arguments["X"].index):
             raise ValueError(
                 f"The index of {name} differs from that of X, so their rows may not belong "
                 "together. Take both from one Dask DataFrame or, to pair them by position, pass "
                 f"{name}.to_dask_array()."
             )
-    return Partition(**rows)
+    return Partition(**arguments)
 
 
-def summarise(partitions: Sequence[Any], columns: pd.Index, model: Any) -> TableSummary:
-    """Read each partition as the unfitted `model` would, and merge what they say."""
+def summarise(partitions: Sequence[Future], columns: pd.Index, model: InputReader) -> TableSummary:
+    """Read each partition as the unfitted `model` would, and merge the results."""
     layout = Schema.layout_of(pd.DataFrame(index=[0], columns=columns))
-    reading = shared_payload((layout, model))
-    found = dask.compute(*(dask.delayed(_survey_one)(each, reading) for each in partitions))
-    target = found[0].target
+    payload = shared_payload((layout, model))
+    tasks = [dask.delayed(_summarise_one)(partition, payload) for partition in partitions]
+    summaries = dask.compute(*tasks)
+
+    target = summaries[0].target
     if target.task.is_classification:
-        labels = pd.concat([pd.Series(each.target.task.classes) for each in found])
+        labels = pd.concat([pd.Series(summary.target.task.classes) for summary in summaries])
         target = Target.of_labels(labels).take([])
     n_classes = 1 if target.task.is_regression else target.n_outputs
-    n_rows, totals = np.zeros((len(found), n_classes), np.int64), np.zeros(n_classes)
-    for own_rows, each in zip(n_rows, found, strict=True):
-        places = (
-            [0]
-            if target.task.is_regression
-            else target.task.classes.searchsorted(each.target.task.classes)
-        )
-        own_rows[places] = each.n_rows
-        totals[places] += each.class_totals
-    if not totals.any():
+    n_rows = np.zeros((len(summaries), n_classes), np.int64)
+    class_totals = np.zeros(n_classes)
+    for index, summary in enumerate(summaries):
+        codes = [0]
+        if target.task.is_classification:
+            codes = target.task.classes.searchsorted(summary.target.task.classes)
+        n_rows[index, codes] = summary.n_rows
+        class_totals[codes] += summary.class_totals
+    if not class_totals.any():
         raise ValueError("sample_weight must contain at least one non-zero number.")
-    return TableSummary(
-        _merged([each.schema for each in found], partitions), target, n_rows, totals
-    )
+
+    schema = _merge_schemas([summary.schema for summary in summaries], partitions)
+    return TableSummary(schema, target, n_rows, class_totals)
 
 
-def _survey_one(partition: Partition, reading: Payload) -> TableSummary:
-    layout, model = reading.open()
+def _summarise_one(
+    partition: Partition, payload: Payload[tuple[Schema, InputReader]]
+) -> TableSummary:
+    """The summary of one partition, whose `n_rows` has one entry for each of its own classes."""
+    layout, model = payload.open()
     schema = model._schema_of(Table(layout, partition.X).source)
-    target, weight = model._target(partition.y), partition.weight()
-    codes = target.strata
-    n_rows = np.bincount(codes, None if weight is None else weight > 0).astype(np.int64)
-    return TableSummary(
-        schema, target.take([]), n_rows, np.bincount(codes, weight).astype(np.float64)
-    )
+    target = model._target(partition.y)
+    weight = partition.weight()
+    n_rows = np.bincount(target.strata, None if weight is None else weight > 0).astype(np.int64)
+    class_totals = np.bincount(target.strata, weight).astype(np.float64)
+    return TableSummary(schema, target.take([]), n_rows, class_totals)
 
 
-def _merged(schemas: list[Schema], partitions: Sequence[Any]) -> Schema:
-    """A column that holds categories in any partition holds them in all."""
-    coded = sorted({position for schema in schemas for position in schema.codes})
-    complete = dask.compute(
-        *(
-            schema.levels
-            if len(schema.codes) == len(coded)
-            else dask.delayed(_levels_of)(partition, shared_payload(schema), coded)
-            for schema, partition in zip(schemas, partitions, strict=True)
-        ),
-        traverse=False,
-    )
-    return replace(schemas[0], levels=tuple(map(_union, zip(*complete, strict=True))))
+def _merge_schemas(schemas: list[Schema], partitions: Sequence[Future]) -> Schema:
+    """A column that is categorical in any partition is read again as categorical in the others."""
+    categorical = sorted({position for schema in schemas for position in schema.codes})
+    tasks = [
+        schema.levels
+        if len(schema.codes) == len(categorical)
+        else dask.delayed(_read_levels)(partition, shared_payload(schema), categorical)
+        for schema, partition in zip(schemas, partitions, strict=True)
+    ]
+    by_partition = dask.compute(*tasks, traverse=False)
+    by_column = zip(*by_partition, strict=True)
+    return replace(schemas[0], levels=tuple(map(_merge_levels, by_column)))
 
 
-def _levels_of(partition: Partition, schema: Payload, coded: list[int]) -> Any:
-    return Schema.of(Table(schema.open(), partition.X).source, coded).levels
+def _read_levels(
+    partition: Partition, schema: Payload[Schema], categorical: list[int]
+) -> tuple[_Levels, ...]:
+    return Schema.of(Table(schema.open(), partition.X).source, categorical).levels
 
 
-def _union(levels: Sequence[Any]) -> Any:
-    """Where all partitions agree, a declared order is kept."""
-    if all(each == levels[0] for each in levels):
-        return levels[0]
-    return levels_of(np.array([level for each in levels for level in each], object))
+def _merge_levels(by_partition: Sequence[_Levels]) -> _Levels:
+    """The sorted union of a column's levels. If all partitions agree, their order is kept."""
+    if all(levels == by_partition[0] for levels in by_partition):
+        return by_partition[0]
+    return levels_of(np.array([level for levels in by_partition for level in levels or ()], object))

@@ -1,13 +1,15 @@
 """What the frozen records of a fitted model share."""
 
-from dataclasses import fields
-from typing import Any
+from dataclasses import Field, fields
+from typing import ClassVar
 
 
 class FieldsOnly:
-    """For dataclasses with cached properties: pickles and copies hold the fields alone."""
+    """A mixin for dataclasses, which keeps their cached properties out of pickles and copies."""
 
-    def __getstate__(self: Any) -> dict[str, Any]:
+    __dataclass_fields__: ClassVar[dict[str, Field]]
+
+    def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 

@@ -1,7 +1,8 @@
 """What is to be predicted: class codes or real numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import narwhals as nw
 import numpy as np
@@ -12,24 +13,28 @@ from sklearn.utils import assert_all_finite, column_or_1d
 
 from committee.data.columns import to_numbers
 from committee.data.task import REGRESSION, Task
-from committee.engine.runtime.arrays import Floats
+from committee.data.types import Labels
+from committee.engine.runtime.arrays import Floats, Indices, Mask
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """int32 codes (n_rows,) into the sorted classes, or float64 values (n_rows, n_targets).
+    """y in the form that learners read, with its task.
+
+    In classification, `values` holds int32 codes of shape (n_rows,), which index the sorted
+    classes. In regression it holds float64 values of shape (n_rows, n_targets).
 
     >>> target = Target.of_labels(["oak", "ash", "oak"])
     >>> target.values.tolist(), target.task.classes.tolist()
     ([1, 0, 1], ['ash', 'oak'])
     """
 
-    values: NDArray[Any]
+    values: np.ndarray
     task: Task = REGRESSION
 
     @classmethod
-    def of_labels(cls, y: Any) -> Self:
-        """Hash the labels and sort only the distinct ones: sorting much text is slow."""
+    def of_labels(cls, y: ArrayLike) -> Self:
+        """Read class labels. Only the distinct ones are sorted, because sorting text is slow."""
         codes, distinct = pd.factorize(_label_column(y))
         if (codes < 0).any():
             raise ValueError(
@@ -40,8 +45,8 @@ class Target:
         return cls(np.argsort(order).astype(np.int32)[codes], Task.classification(classes[order]))
 
     @classmethod
-    def of_numbers(cls, y: Any, several: bool = False) -> Self:
-        """`several` allows more than one column."""
+    def of_numbers(cls, y: ArrayLike, several: bool = False) -> Self:
+        """Read regression targets. `several` allows more than one column."""
         values = _as_array(y)
         if values.ndim != 2 or not several:
             values = _one_column(values)
@@ -82,12 +87,12 @@ class Target:
         """The perfect prediction: the values, or a probability of 1 for each row's class."""
         return one_hot(self.values, self.n_outputs) if self.task.is_classification else self.values
 
-    def take(self, rows: Any) -> Self:
-        """These rows (None: all), with every class kept."""
+    def take(self, rows: Sequence[int] | Indices | Mask | None) -> Self:
+        """These rows, with every class kept. None means all."""
         return self if rows is None else type(self)(self.values[rows], self.task)
 
     def without_absent_classes(self) -> Self:
-        """As if read from these rows' labels alone."""
+        """The target as if it had been read from these rows' labels alone."""
         if self.task.is_regression:
             return self
         present = np.bincount(self.values, minlength=self.n_outputs) > 0
@@ -96,25 +101,25 @@ class Target:
         new_codes = np.cumsum(present, dtype=np.int32) - 1
         return type(self)(new_codes[self.values], Task.classification(self.task.classes[present]))
 
-    def as_y(self) -> NDArray[Any]:
-        """As a user would give it: the original labels, or values with one target flat."""
+    def as_y(self) -> np.ndarray:
+        """y as a user would give it: the original labels, or the values, flat for one target."""
         if self.task.is_classification:
             return self.task.classes[self.values]
         return self.values[:, 0] if self.n_outputs == 1 else self.values
 
 
-def _as_array(y: Any) -> NDArray[Any]:
+def _as_array(y: ArrayLike) -> np.ndarray:
     if sparse.issparse(y):
         raise ValueError("y must be dense: a sparse y is not supported.")
     values = np.asarray(y)
     if values.dtype.kind == "U" and isinstance(y, list | tuple):
         # NumPy would turn a NaN among text into the label "nan".
-        cells = np.array(y, dtype=object)
-        return cells if pd.isna(cells).any() else values
+        objects = np.array(y, dtype=object)
+        return objects if pd.isna(objects).any() else values
     return values
 
 
-def _one_column(values: NDArray[Any]) -> NDArray[Any]:
+def _one_column(values: np.ndarray) -> np.ndarray:
     if values.ndim == 2 and values.shape[1] > 1:
         raise ValueError(
             f"y should be a 1d array, got an array of shape {values.shape} instead. For several "
@@ -123,13 +128,13 @@ def _one_column(values: NDArray[Any]) -> NDArray[Any]:
     return values if values.ndim == 1 else column_or_1d(values, warn=True)
 
 
-def _label_column(y: Any) -> Any:
+def _label_column(y: ArrayLike) -> np.ndarray | pd.Series | pd.Categorical:
     if nw.dependencies.is_polars_series(y) and not y.dtype.is_numeric():
         return y.to_pandas()
     return y if isinstance(y, pd.Series | pd.Categorical) else _one_column(_as_array(y))
 
 
-def _check_classes(classes: NDArray[Any]) -> NDArray[Any]:
+def _check_classes(classes: np.ndarray) -> Labels:
     if classes.dtype == object and pd.api.types.infer_dtype(classes) != "string":
         classes = pd.Series(classes).infer_objects().to_numpy()
         if classes.dtype == object and pd.api.types.infer_dtype(classes).startswith("mixed"):
@@ -146,5 +151,6 @@ def _check_classes(classes: NDArray[Any]) -> NDArray[Any]:
     return classes
 
 
-def one_hot(codes: NDArray[Any], n_classes: int) -> Floats:
+def one_hot(codes: np.ndarray, n_classes: int) -> Floats:
+    """A column for each class, with 1 in the rows of that class and 0 elsewhere."""
     return (codes[:, None] == np.arange(n_classes)).astype(np.float64)

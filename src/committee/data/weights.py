@@ -1,17 +1,18 @@
-"""Rows' weights, from `sample_weight` and `class_weight`."""
+"""The weights of rows, from `sample_weight` and `class_weight`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from committee.data.targets import Target
+from committee.data.types import ClassWeight
+from committee.engine.runtime.arrays import Floats
 
-Weights = NDArray[np.float64]
 
-
-def check_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Weights | None:
+def check_weights(
+    sample_weight: ArrayLike | None, n_rows: int, name: str = "sample_weight"
+) -> Floats | None:
     """A copy of the weights as float64, or None where none are given."""
     if sample_weight is None:
         return None
@@ -29,7 +30,9 @@ def check_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") 
     return weight
 
 
-def weigh_classes(class_weight: Any, target: Target, weight: Weights | None) -> Weights | None:
+def weigh_classes(
+    class_weight: ClassWeight, target: Target, weight: Floats | None
+) -> Floats | None:
     """`weight` times each row's class weight. "balanced" gives every class the same total."""
     if class_weight is None or target.task.is_regression:
         return weight
@@ -45,16 +48,17 @@ def weigh_classes(class_weight: Any, target: Target, weight: Weights | None) -> 
     return check_weights(by_row if weight is None else by_row * weight, len(by_row), "class_weight")
 
 
-def balancing_factors(codes: NDArray[np.int32], weight: Weights | None) -> Weights:
-    """A factor a class, under which each class that has any weight has the same total."""
+def balancing_factors(codes: NDArray[np.int32], weight: Floats | None) -> Floats:
+    """A factor for each class, which gives every class that has any weight the same total."""
     totals = np.bincount(codes, weight)
     return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
 
 
-def _given_factors(class_weight: Mapping[Any, float], labels: list[Any]) -> Weights:
+def _given_factors(class_weight: Mapping[object, float], labels: list[object]) -> Floats:
     unknown = [label for label in class_weight if label not in labels]
     unweighted = [label for label in labels if label not in class_weight]
-    # An unknown label alone may be a class that this fold lacks; with a gap it is a slip.
+    # An unknown label may be a class that this fold lacks. If a class is also left without a
+    # weight, the label is more likely to be misspelt.
     if unknown and unweighted:
         raise ValueError(
             f"The classes, {unweighted}, are not in class_weight, which names {unknown} instead."

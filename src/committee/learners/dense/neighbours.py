@@ -12,8 +12,9 @@ from committee.learners.dense.base import DenseBatch, DenseModel
 from committee.learners.dense.distances import squared_distances
 
 TIE = 1e-4  # Squared distances that differ by less, in proportion or outright, are the same.
-# A neighbour's weight is inversely proportional to its squared distance plus two offsets, which keep
-# an exact match from taking all the weight. The first is a share of the last neighbour's distance.
+# A neighbour's weight is inversely proportional to its squared distance plus two offsets, which
+# keep an exact match from taking all the weight. The first is a share of the last neighbour's
+# squared distance.
 RELATIVE_OFFSET = 0.05
 ABSOLUTE_OFFSET = 1e-3
 # This much probability is spread evenly over the classes, so that no class is impossible.
