@@ -23,11 +23,11 @@ ESTIMATED = {
 
 
 def by_definition(scale, model, row, background):
-    def worth(known):
-        cells = {row.columns[column]: row.iloc[0, column] for column in known}
-        return output_on(scale, model, background.assign(**cells)).mean(axis=0)
+    def coalition_value(present):
+        row_values = {row.columns[column]: row.iloc[0, column] for column in present}
+        return output_on(scale, model, background.assign(**row_values)).mean(axis=0)
 
-    return brute_force(worth, row.shape[1])
+    return brute_force(coalition_value, row.shape[1])
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -35,24 +35,24 @@ def test_values_against_a_background_match_brute_force(name):
     """Exactly for sums of trees; else to a tenth of the values' size."""
     model, X, _ = fitted(name)
     rows, background = X[:3], X[100:110]
-    found = feature_contributions(model, rows, background)
+    result = feature_contributions(model, rows, background)
     expected = np.array(
-        [by_definition(found.scale, model, X[i:][:1], background) for i in range(3)]
+        [by_definition(result.scale, model, X[i:][:1], background) for i in range(3)]
     )
-    assert found.is_exact == (name not in ESTIMATED)
-    assert found.names == list(X.columns)
-    tolerance = 1e-12 if found.is_exact else 0.1
-    assert np.linalg.norm(found.values - expected) <= tolerance * np.linalg.norm(expected)
-    np.testing.assert_allclose(found.outputs, output_on(found.scale, model, rows), atol=1e-11)
+    assert result.is_exact == (name not in ESTIMATED)
+    assert result.names == list(X.columns)
+    tolerance = 1e-12 if result.is_exact else 0.1
+    assert np.linalg.norm(result.values - expected) <= tolerance * np.linalg.norm(expected)
+    np.testing.assert_allclose(result.outputs, output_on(result.scale, model, rows), atol=1e-11)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_values_add_up_without_a_background_and_match_columns_by_name(name):
     model, X, _ = fitted(name)
-    found = feature_contributions(model, X.iloc[:12, ::-1], n_samples=5)
-    np.testing.assert_allclose(found.outputs, output_on(found.scale, model, X[:12]), atol=1e-11)
+    result = feature_contributions(model, X.iloc[:12, ::-1], n_samples=5)
+    np.testing.assert_allclose(result.outputs, output_on(result.scale, model, X[:12]), atol=1e-11)
     same = feature_contributions(model, X[:12], n_samples=5)
-    np.testing.assert_array_equal(found.values, same.values)
+    np.testing.assert_array_equal(result.values, same.values)
 
 
 @pytest.mark.parametrize("name", ["stack with a line", "median"])
@@ -60,22 +60,25 @@ def test_estimates_on_ten_columns_are_within_a_twentieth(name):
     X, y = load_diabetes(return_X_y=True)
     model = MODELS[name][0]().set_params(random_state=0).fit(X[:300], y[:300])
 
-    def worth(known):
-        return model.predict(np.where(np.isin(range(10), list(known)), X[300], X[:64])).mean()
+    def coalition_value(present):
+        return model.predict(np.where(np.isin(range(10), list(present)), X[300], X[:64])).mean()
 
-    expected, found = brute_force(worth, 10), feature_contributions(model, X[300:301], X[:64])
-    assert np.linalg.norm(found.values[0] - expected) < 0.05 * np.linalg.norm(expected)
+    expected, result = (
+        brute_force(coalition_value, 10),
+        feature_contributions(model, X[300:301], X[:64]),
+    )
+    assert np.linalg.norm(result.values[0] - expected) < 0.05 * np.linalg.norm(expected)
 
 
 def test_a_forest_follows_its_training_rows():
     forest, X, _ = fitted("forest")
     trees, row = forest.members_.trees, forest._table(X[:1]).numbers[0]
 
-    def worth(known):
-        return np.mean([expected_by_cover(trees[i], row, known) for i in range(5)], axis=0)
+    def coalition_value(present):
+        return np.mean([expected_by_cover(trees[i], row, present) for i in range(5)], axis=0)
 
-    found = feature_contributions(forest, X[:1])
-    np.testing.assert_allclose(found.values[0], brute_force(worth, 4), atol=1e-12)
+    result = feature_contributions(forest, X[:1])
+    np.testing.assert_allclose(result.values[0], brute_force(coalition_value, 4), atol=1e-12)
     tree, X, y = fitted("tree")
     assert feature_contributions(tree, X[:1]).base_values[0] == pytest.approx(y.mean(), abs=1e-6)
 
@@ -100,39 +103,41 @@ def awkward_models():
 @pytest.mark.parametrize("case", list(awkward_models()), ids=lambda case: case[0])
 def test_awkward_sums_of_trees_stay_exact(case):
     _, model, X, y = case
-    found = feature_contributions(model.fit(X, y), X[:1], X[5:9])
+    result = feature_contributions(model.fit(X, y), X[:1], X[5:9])
 
-    def worth(known):
+    def coalition_value(present):
         mixed = X[5:9].copy()
-        mixed.iloc[:, list(known)] = X.iloc[[0] * 4, list(known)].to_numpy()
-        return output_on(found.scale, model, mixed).mean(axis=0)
+        mixed.iloc[:, list(present)] = X.iloc[[0] * 4, list(present)].to_numpy()
+        return output_on(result.scale, model, mixed).mean(axis=0)
 
-    assert found.is_exact
-    np.testing.assert_allclose(found.values[0], brute_force(worth, 4), atol=1e-12)
+    assert result.is_exact
+    np.testing.assert_allclose(result.values[0], brute_force(coalition_value, 4), atol=1e-12)
     for each in (feature_contributions(model, X), member_contributions(model, X)):
         np.testing.assert_allclose(each.outputs, output_on(each.scale, model, X), atol=1e-11)
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csc_matrix, pd.DataFrame, pl.DataFrame])
-def test_estimates_of_a_line_are_its_terms_in_any_container_and_batch(container, monkeypatch):
+def test_estimates_of_a_linear_model_are_its_terms_in_any_container_and_batch(
+    container, monkeypatch
+):
     monkeypatch.setattr(shapley, "_MOST_CASES", 100)
     X, y = table(60, 0, messy=False)
     X = X.to_numpy()
     vote = committee.VotingRegressor([("line", Ridge())]).fit(container(X), y)
-    found = feature_contributions(vote, container(X[:5]), container(X[20:27]), n_samples=20)
+    result = feature_contributions(vote, container(X[:5]), container(X[20:27]), n_samples=20)
     expected = (X[:5] - X[20:27].mean(axis=0)) * vote.estimators_[0].coef_
-    np.testing.assert_allclose(found.values, expected, atol=1e-12)
+    np.testing.assert_allclose(result.values, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [object, "str", "category"])
-def test_text_reaches_foreign_members_as_it_is(dtype):
+def test_text_reaches_external_members_as_it_is(dtype):
     X, y = table(100, 0)
     encoder = make_column_transformer((OneHotEncoder(), ["kind"]))
     vote = committee.VotingRegressor([("line", make_pipeline(encoder, LinearRegression()))])
     rows, background = (part.astype({"kind": dtype}) for part in (X[:1], X))
-    found = feature_contributions(vote.fit(background, y), rows, background)
+    result = feature_contributions(vote.fit(background, y), rows, background)
     expected = vote.predict(rows)[0] - y.mean()
-    np.testing.assert_allclose(found.values[0], [0, 0, expected, 0], atol=1e-5)
+    np.testing.assert_allclose(result.values[0], [0, 0, expected, 0], atol=1e-5)
 
 
 def test_one_row_of_an_estimate_needs_a_background():
@@ -146,9 +151,9 @@ def test_one_row_of_an_estimate_needs_a_background():
 def test_conversion_to_shap(name, explain):
     pytest.importorskip("shap")
     model, X, _ = fitted(name)
-    found = explain(model, X[:4])
-    converted = found.to_shap()
-    assert converted.shape == found.values.shape
-    assert list(converted[2].feature_names) == found.names
-    np.testing.assert_array_equal(converted[2].values, found.values[2])
-    np.testing.assert_array_equal(converted[2].base_values, found.base_values[2])
+    result = explain(model, X[:4])
+    converted = result.to_shap()
+    assert converted.shape == result.values.shape
+    assert list(converted[2].feature_names) == result.names
+    np.testing.assert_array_equal(converted[2].values, result.values[2])
+    np.testing.assert_array_equal(converted[2].base_values, result.base_values[2])

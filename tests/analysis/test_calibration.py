@@ -23,9 +23,9 @@ def model():
 
 @pytest.mark.parametrize("explain", [analysis.feature_contributions, analysis.member_contributions])
 def test_contributions_add_up_before_the_calibration_and_say_so(model, explain):
-    found = explain(model, X)
-    np.testing.assert_allclose(model.calibration.apply(found.outputs), model.predict_proba(X))
-    assert found.before_calibration
+    result = explain(model, X)
+    np.testing.assert_allclose(model.calibration.apply(result.outputs), model.predict_proba(X))
+    assert result.before_calibration
     assert not explain(model.estimator, X).before_calibration
 
 
@@ -36,8 +36,8 @@ def test_diagnostics_are_those_of_the_model_inside(model, name):
 
 
 def test_refits_are_of_the_model_inside(model):
-    found = [analysis.bias_variance(each, X, y, n_rounds=2) for each in (model, model.estimator)]
-    assert found[0] == found[1]
+    result = [analysis.bias_variance(each, X, y, n_rounds=2) for each in (model, model.estimator)]
+    assert result[0] == result[1]
 
 
 def test_a_pruned_model_stays_calibrated(model):

@@ -29,14 +29,14 @@ def test_losses_match_scikit_learns_even_where_a_vote_reuses_its_members():
     estimators = members | {"vote": VotingRegressor(list(members.items()))}
     data = dataset()
     folds = make_folds(4, data, seed=0)
-    trials = cross_validate(estimators, data, folds, inspect="vote")
+    results = cross_validate(estimators, data, folds, inspect="vote")
     for name, estimator in estimators.items():
         losses = -cross_val_score(estimator, X, Y, cv=folds, scoring="neg_root_mean_squared_error")
-        np.testing.assert_allclose(trials[name].losses, losses)
-    np.testing.assert_allclose(trials["member near"].losses, trials["near"].losses)
+        np.testing.assert_allclose(results[name].losses, losses)
+    np.testing.assert_allclose(results["member near"].losses, results["near"].losses)
 
 
-def test_folds_are_shuffled_and_keep_groups_and_moments_apart():
+def test_folds_are_shuffled_and_keep_groups_and_times_apart():
     groups, times = np.arange(300) // 7, np.arange(300) // 4
     assert all(np.ptp(test) > 200 for _, test in make_folds(5, dataset(), 0))
     for data in (dataset(groups=groups), dataset(groups=groups, times=times)):
@@ -46,16 +46,17 @@ def test_folds_are_shuffled_and_keep_groups_and_moments_apart():
 
 
 def test_too_close_to_call_is_the_corrected_paired_test():
-    def trial(losses):
+    def with_losses(losses):
         return CrossValidation("", [{"rmse": loss} for loss in losses])
 
     folds, base = make_folds(5, dataset(), 0), np.array([1.0, 5, 9, 2, 7])
-    noise = np.array([-1.0, -1, 0, 1, 1])  # of variance 1: the margin is 2.776 * 0.45 ** 0.5
-    assert is_too_close(trial(base + noise + 1.85), trial(base), folds)
-    assert not is_too_close(trial(base + noise + 1.87), trial(base), folds)
+    # The noise has a variance of 1, so the critical difference is 2.776 * 0.45 ** 0.5.
+    noise = np.array([-1.0, -1, 0, 1, 1])
+    assert is_too_close(with_losses(base + noise + 1.85), with_losses(base), folds)
+    assert not is_too_close(with_losses(base + noise + 1.87), with_losses(base), folds)
 
 
-def test_only_columns_that_give_the_target_away_are_named():
+def test_only_columns_that_leak_the_target_are_named():
     table = X.assign(copy=np.exp(3 * Y), serial=pd.Categorical(range(300)))
     assert list(leaking_columns(dataset(table))) == ["copy"]
     table = X.assign(boat=np.where(Y > 0, RNG.random(300), np.nan))
@@ -63,13 +64,13 @@ def test_only_columns_that_give_the_target_away_are_named():
 
 
 def test_calibration_undoes_overconfidence():
-    truth = np.random.default_rng(1).dirichlet([1, 1, 1], 6000)
-    y = (np.random.default_rng(2).random((6000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
-    bold = truth**2 / (truth**2).sum(axis=1, keepdims=True)
-    data = dataset(pd.DataFrame(truth), Target.of_labels(y))
+    probabilities = np.random.default_rng(1).dirichlet([1, 1, 1], 6000)
+    y = (np.random.default_rng(2).random((6000, 1)) > probabilities.cumsum(axis=1)).sum(axis=1)
+    overconfident = probabilities**2 / (probabilities**2).sum(axis=1, keepdims=True)
+    data = dataset(pd.DataFrame(probabilities), Target.of_labels(y))
     folds = make_folds(3, data, 0)
     scaling, after = calibrate(
-        CrossValidation("", predicted=[bold[t] for _, t in folds]), data, folds
+        CrossValidation("", predicted=[overconfident[t] for _, t in folds]), data, folds
     )
     assert scaling.power == pytest.approx(0.5, abs=0.05)
-    assert after.losses.mean() == pytest.approx(log_loss(data.target, truth), abs=0.005)
+    assert after.losses.mean() == pytest.approx(log_loss(data.target, probabilities), abs=0.005)

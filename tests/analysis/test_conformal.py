@@ -40,7 +40,7 @@ def test_every_model_covers_new_rows(name):
         (committee.RandomForestClassifier(random_state=0), 3, "out of bag"),
         (committee.GradientBoostingClassifier(n_estimators=20), 2, "out of fold"),
         (committee.RandomForestRegressor(10, random_state=0), 0, "out of fold"),
-        # A combiner that learns its rows by heart must not be scored on them.
+        # A combiner that memorises its rows must not be scored on them.
         (
             MODELS["stack of trees"][0]().set_params(
                 final_estimator=committee.DecisionTreeRegressor()
@@ -55,7 +55,7 @@ def test_coverage_is_the_level(model, task, source):
     calibrated = conformal(model.fit(X, y), X, y)
     assert calibrated.source == source
     for level in (0.7, 0.9):
-        noise = 4 * np.sqrt(level * (1 - level) * (1 / 2000 + 1 / 4000))  # standard errors
+        noise = 4 * np.sqrt(level * (1 - level) * (1 / 2000 + 1 / 4000))  # Four standard errors.
         assert coverage(calibrated, *table(4000, task, seed=1), level) == pytest.approx(
             level, abs=noise
         )

@@ -18,11 +18,11 @@ def test_curves_end_at_the_model_itself(task, name):
             margins(model, X, y)
         return
     assert last["error"] == pytest.approx(1 - model.score(X, y, weight))
-    found, is_right = margins(model, X, y), model.predict(X) == y
-    assert is_right[found > 1e-9].all()
-    assert not is_right[found < -1e-9].any()
-    assert np.abs(found).max() <= 1
-    np.testing.assert_allclose(list(staged_margins(model, X, y))[-1], found, atol=1e-12)
+    result, is_right = margins(model, X, y), model.predict(X) == y
+    assert is_right[result > 1e-9].all()
+    assert not is_right[result < -1e-9].any()
+    assert np.abs(result).max() <= 1
+    np.testing.assert_allclose(list(staged_margins(model, X, y))[-1], result, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["forest", "adaboost", "boosting", "logitboost"])
@@ -31,16 +31,17 @@ def test_a_point_of_the_curve_is_a_smaller_ensemble(name):
     small = estimators("multiclass")[name].set_params(n_estimators=5).fit(*rows("multiclass", 0))
     point = error_curve(fitted("multiclass", name), X, y).loc[5]
     assert point["error"] == pytest.approx(1 - small.score(X, y))
-    if name != "forest":  # whose zeros scikit-learn bounds elsewhere
+    if name != "forest":  # scikit-learn clips a forest's zero probabilities at another floor.
         assert point["log_loss"] == pytest.approx(log_loss(y, small.predict_proba(X)))
 
 
 def test_adaboost_margins_are_shares_of_the_vote():
     model, (X, y) = fitted("multiclass", "adaboost"), rows("multiclass", 1, 30)
-    said, say = np.array([each.predict(X) for each in model]), model.estimator_weights_
-    for row, found in enumerate(margins(model, X, y)):
-        votes = {label: say[said[:, row] == label].sum() for label in model.classes_}
-        assert found == pytest.approx((votes.pop(y[row]) - max(votes.values())) / say.sum())
+    predicted = np.array([each.predict(X) for each in model])
+    weights = model.estimator_weights_
+    for row, result in enumerate(margins(model, X, y)):
+        votes = {label: weights[predicted[:, row] == label].sum() for label in model.classes_}
+        assert result == pytest.approx((votes.pop(y[row]) - max(votes.values())) / weights.sum())
 
 
 def test_a_new_label_is_an_error_and_a_wrong_y_is_refused():

@@ -41,17 +41,23 @@ def test_bad_arguments_are_refused(arguments):
 
 
 @pytest.mark.parametrize("columns", [range(6), [0] * 6])
-@pytest.mark.parametrize("classifies", [True, False])
-def test_independent_members_reach_the_bound_and_copies_gain_nothing(columns, classifies):
+@pytest.mark.parametrize("is_classification", [True, False])
+def test_independent_members_reach_the_bound_and_copies_gain_nothing(columns, is_classification):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=(40_000, 1))
-    X = y ^ (rng.random((len(y), 6)) < 0.3) if classifies else y + rng.normal(size=(len(y), 6))
-    vote, member = (VotingClassifier, LabelCopier) if classifies else (VotingRegressor, ValueCopier)
+    X = (
+        y ^ (rng.random((len(y), 6)) < 0.3)
+        if is_classification
+        else y + rng.normal(size=(len(y), 6))
+    )
+    vote, member = (
+        (VotingClassifier, LabelCopier) if is_classification else (VotingRegressor, ValueCopier)
+    )
     model = vote([(str(n), member(column)) for n, column in enumerate(columns)]).fit(X, y[:, 0])
     curve = majority_vote_curve(model, X, y[:, 0])
     expected = curve["independent" if any(columns) else "member"]
     np.testing.assert_allclose(curve["actual"], expected, atol=0.01)
-    np.testing.assert_allclose(curve["member"], 0.3 if classifies else 1, atol=0.01)
+    np.testing.assert_allclose(curve["member"], 0.3 if is_classification else 1, atol=0.01)
 
 
 @pytest.mark.parametrize(("task", "name"), EVERY)

@@ -1,4 +1,4 @@
-"""Against the predictions that a fit records as its members grow."""
+"""Out-of-bag predictions, against those that a fit records as its members grow."""
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ from committee.analysis.arguments import read_arguments
         BaggingRegressor(Ridge()),
     ],
 )
-@pytest.mark.parametrize("n_rows", [3, 80])  # of three rows, some bags hold all
+@pytest.mark.parametrize("n_rows", [3, 80])  # With three rows, some bags hold them all.
 def test_it_repeats_the_fits_own_record(model, n_columns, contain, n_rows):
     rng = np.random.default_rng(0)
     X, y = contain(rng.normal(size=(n_rows, n_columns))), np.arange(n_rows) % 3

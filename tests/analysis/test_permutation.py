@@ -20,8 +20,8 @@ from committee.core.parameters import draw_seeds
 @pytest.mark.parametrize(("task", "name"), EVERY)
 def test_the_strongest_column_comes_first(task, name):
     X, y = rows(task, 1)
-    found = permutation_importance(fitted(task, name), X, y, 1)
-    assert found["importance"].idxmax() == "area"
+    result = permutation_importance(fitted(task, name), X, y, 1)
+    assert result["importance"].idxmax() == "area"
     assert X.equals(rows(task, 1)[0])
 
 
@@ -30,8 +30,8 @@ def test_held_out_importance_agrees_with_scikit_learn():
     expected = inspection.permutation_importance(
         model, X, y, scoring="neg_root_mean_squared_error", n_repeats=10, random_state=0
     )
-    found = permutation_importance(model, X, y, 10)
-    np.testing.assert_allclose(found["importance"], expected.importances_mean, atol=0.03)
+    result = permutation_importance(model, X, y, 10)
+    np.testing.assert_allclose(result["importance"], expected.importances_mean, atol=0.03)
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(240) // 3])
@@ -55,12 +55,12 @@ def test_every_container_gives_the_same_result(container, member):
     X, y = rows("regression", 0)
     X = X.drop(columns="soil").to_numpy()
     model = BaggingRegressor(member, 3, random_state=0).fit(X, y)
-    found = permutation_importance(model, container(X), y, 2)
-    np.testing.assert_allclose(found, permutation_importance(model, X, y, 2), atol=1e-12)
+    result = permutation_importance(model, container(X), y, 2)
+    np.testing.assert_allclose(result, permutation_importance(model, X, y, 2), atol=1e-12)
 
 
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
-@pytest.mark.parametrize("depth", [1, 6])  # few trees read a column, or most do
+@pytest.mark.parametrize("depth", [1, 6])  # Either few trees split on a column, or most do.
 def test_shortcuts_give_the_rises_of_shuffling_the_frame(task, depth):
     kind = GradientBoostingRegressor if task == "regression" else GradientBoostingClassifier
     model, (X, y) = kind(n_estimators=40, max_depth=depth).fit(*rows(task, 0)), rows(task, 1)
@@ -72,5 +72,5 @@ def test_shortcuts_give_the_rises_of_shuffling_the_frame(task, depth):
 
     orders = [np.random.default_rng(seed).permutation(len(X)) for seed in draw_seeds(0, 2)]
     losses = [[loss(X.assign(**{c: X[c].to_numpy()[order]})) for order in orders] for c in X]
-    found = permutation_importance(model, X, y, 2)["importance"]
-    np.testing.assert_allclose(found, np.mean(losses, axis=1) - loss(X), atol=1e-12)
+    result = permutation_importance(model, X, y, 2)["importance"]
+    np.testing.assert_allclose(result, np.mean(losses, axis=1) - loss(X), atol=1e-12)

@@ -22,12 +22,12 @@ def loss_of(model, X, y):
 @pytest.mark.parametrize(("task", "name"), [each for each in EVERY if each[1] != "tree"])
 def test_importance_is_the_loss_of_the_model_without_the_member(task, name):
     model, (X, y) = fitted(task, name), rows(task, 1)
-    found = member_importance(model, X, y)
-    everyone = range(len(found))
+    result = member_importance(model, X, y)
+    everyone = range(len(result))
     others = ([each for each in everyone if each != index] for index in everyone)
     expected = [loss_of(EnsembleView.of(model).with_rounds(rest), X, y) for rest in others]
-    np.testing.assert_allclose(found["without"], expected)
-    np.testing.assert_allclose(found["without"] - found["importance"], loss_of(model, X, y))
+    np.testing.assert_allclose(result["without"], expected)
+    np.testing.assert_allclose(result["without"] - result["importance"], loss_of(model, X, y))
 
 
 @pytest.mark.parametrize("name", ["vote", "stack"])
@@ -35,9 +35,9 @@ def test_importance_is_the_loss_of_the_model_without_the_member(task, name):
 def test_leaving_out_equals_fitting_without(task, name):
     model, (X, y) = fitted(task, name), rows(task, 1)
     refitted = clone(model).set_params(forest="drop").fit(*rows(task, 0))
-    found = member_importance(model, X, y).loc["forest"]
-    assert found["without"] == pytest.approx(loss_of(refitted, X, y))
-    assert found["alone"] == pytest.approx(loss_of(model.named_estimators_["forest"], X, y))
+    result = member_importance(model, X, y).loc["forest"]
+    assert result["without"] == pytest.approx(loss_of(refitted, X, y))
+    assert result["alone"] == pytest.approx(loss_of(model.named_estimators_["forest"], X, y))
 
 
 def test_an_only_member_cannot_be_left_out():
@@ -51,9 +51,9 @@ def test_pruning_keeps_its_tolerance_and_the_original(task, name):
     pruned = pickle.loads(pickle.dumps(prune(model, X, y, 0.05)))
     assert loss_of(pruned, X, y) <= 1.05 * before + 1e-12
     assert loss_of(model, X, y) == before
-    least = prune(model, X, y, 1e6)
-    assert len(error_curve(least, X, y)) == 1
-    assert len(least.predict(X)) == len(y)
+    smallest = prune(model, X, y, 1e6)
+    assert len(error_curve(smallest, X, y)) == 1
+    assert len(smallest.predict(X)) == len(y)
 
 
 def test_a_pruned_forest_is_whole_and_good_on_new_rows(tmp_path):
@@ -71,12 +71,12 @@ def test_a_pruned_forest_is_whole_and_good_on_new_rows(tmp_path):
     assert np.corrcoef(pruned.predict_quantiles(X, [0.5])[:, 0], y)[0, 1] > 0.9
 
 
-def test_pruning_drops_harmful_and_silent_members_by_name():
+def test_pruning_drops_harmful_and_weightless_members_by_name():
     line = estimators("regression")["vote"].named_estimators["line"]
-    members = [("silent", DummyRegressor()), ("mean", DummyRegressor()), ("line", line)]
+    members = [("weightless", DummyRegressor()), ("mean", DummyRegressor()), ("line", line)]
     vote = VotingRegressor(members, weights=[0, 1, 1]).fit(*rows("regression", 0))
     pruned = prune(vote, *rows("regression", 1))
-    assert [pruned.named_estimators_[name] for name in ("silent", "mean")] == ["drop", "drop"]
+    assert [pruned.named_estimators_[name] for name in ("weightless", "mean")] == ["drop", "drop"]
     assert pruned.weights_.tolist() == [1]
 
 

@@ -36,7 +36,7 @@ WITHOUT_CHARTS = [
 
 
 @pytest.fixture
-def words(tmp_path, monkeypatch):
+def report_text(tmp_path, monkeypatch):
     """Writes a report and returns its text. Charts are plotted but not rendered, which is slow."""
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
@@ -48,10 +48,10 @@ def words(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("task", "name"), WITHOUT_CHARTS)
-def test_the_page_states_the_model_s_weighted_score(task, name, words):
+def test_the_page_states_the_model_s_weighted_score(task, name, report_text):
     model, (X, y) = fitted(task, name), rows(task, 1, 90)
     weight = np.arange(90) % 3
-    text = words(model, X, y, sample_weight=weight, max_rows=40)
+    text = report_text(model, X, y, sample_weight=weight, max_rows=40)
     if task == "regression":
         rmse = root_mean_squared_error(y, model.predict(X), sample_weight=weight)
         assert f"RMSE {number(rmse)} " in text
@@ -64,48 +64,48 @@ def test_the_page_states_the_model_s_weighted_score(task, name, words):
 
 
 @pytest.mark.parametrize("label", ["ash", "oak"])
-def test_explained_rows_add_up_towards_the_predicted_class(label, words):
+def test_explained_rows_add_up_towards_the_predicted_class(label, report_text):
     model, (X, y) = fitted("binary", "boosting"), rows("binary", 1)
     X, y = X[model.predict(X) == label], y[model.predict(X) == label]
-    text = words(model, X, y)
+    text = report_text(model, X, y)
     assert f"log loss {log_loss(y, model.predict_proba(X)):.3f} " in text
     cards = re.findall(r"row (\d+) It said (\w+) .*?add up to (\S+)\. .*?add up to (\S+)\. ", text)
-    assert {said for _, said, *_ in cards} == {label}
+    assert {predicted for _, predicted, *_ in cards} == {label}
     for row, _, by_columns, by_members in cards:
         expected = pytest.approx(abs(model.decision_function(X)[int(row)]), abs=0.01)
         assert float(by_columns) == float(by_members) == expected
     assert "soil = " in text
-    assert "soil = " not in words(model, X, y, show_rows=False)
+    assert "soil = " not in report_text(model, X, y, show_rows=False)
 
 
-def test_voters_are_counted_by_what_they_said(words):
+def test_voters_are_counted_by_the_label_that_they_predict(report_text):
     model, (X, y) = fitted("multiclass", "hard bagging"), rows("multiclass", 1, 60)
-    row, said, count = re.search(
-        r"closest call · row (\d+) It said (\w+) .*? (\d) members said \2", words(model, X, y)
+    row, predicted, count = re.search(
+        r"closest call · row (\d+) It said (\w+) .*? (\d) members said \2", report_text(model, X, y)
     ).groups()
-    assert sum(each.predict(X)[int(row)] == said for each in model) == int(count)
+    assert sum(each.predict(X)[int(row)] == predicted for each in model) == int(count)
 
 
-def test_training_rows_and_new_labels_are_pointed_out(words):
+def test_training_rows_and_new_labels_are_pointed_out(report_text):
     X, y = rows("binary", 0)
-    assert "rows that the model was fitted on" in words(fitted("binary", "forest"), X, y)
+    assert "rows that the model was fitted on" in report_text(fitted("binary", "forest"), X, y)
     y[:7] = "yew"
-    assert "7 row(s) have a label" in words(fitted("binary", "forest"), X, y)
+    assert "7 row(s) have a label" in report_text(fitted("binary", "forest"), X, y)
 
 
-def test_other_kinds_of_input(words):
+def test_other_kinds_of_input(report_text):
     X, y = rows("regression", 0, 60)
     numbers, both = sparse.csr_array(X.iloc[:, :3]), np.column_stack([y, -y])
     forest = c.RandomForestRegressor(3).fit(numbers, both)
-    assert "means over the 2 targets" in words(forest, numbers, both)
+    assert "means over the 2 targets" in report_text(forest, numbers, both)
     frame = pl.from_pandas(X)
     stack = estimators("regression")["stack"].set_params(passthrough=True).fit(X, y)
-    assert "soil = " in words(stack, frame, pl.Series("price", y))
-    assert "Scored on 1 row." in words(fitted("binary", "vote"), *rows("binary", 1, 1))
+    assert "soil = " in report_text(stack, frame, pl.Series("price", y))
+    assert "Scored on 1 row." in report_text(fitted("binary", "vote"), *rows("binary", 1, 1))
     reader = make_pipeline(CountVectorizer(), MultinomialNB())
     texts, labels = ["good day", "bad day"] * 8, [1, 0] * 8
     vote = c.VotingClassifier([("one", reader), ("two", reader)]).fit(texts, labels)
-    assert "accuracy 100.0%" in words(vote, texts, labels)
+    assert "accuracy 100.0%" in report_text(vote, texts, labels)
 
 
 def test_a_failure_keeps_the_earlier_page(tmp_path, monkeypatch):

@@ -38,10 +38,12 @@ def test_names_are_drawn_as_they_are_written(plot, found, ax):
 
 def test_calibration_matches_scikit_learn(ax):
     rng = np.random.default_rng(0)
-    said = rng.random(1000)
-    y = np.where(rng.random(1000) < said**2, "yes", "no")
-    plots.plot_calibration(y, np.column_stack([1 - said, said]), np.array(["no", "yes"]), ax=ax)
-    expected = calibration_curve(y == "yes", said, n_bins=10, strategy="quantile")
+    predicted = rng.random(1000)
+    y = np.where(rng.random(1000) < predicted**2, "yes", "no")
+    plots.plot_calibration(
+        y, np.column_stack([1 - predicted, predicted]), np.array(["no", "yes"]), ax=ax
+    )
+    expected = calibration_curve(y == "yes", predicted, n_bins=10, strategy="quantile")
     np.testing.assert_allclose(ax.lines[1].get_data(), expected[::-1])
 
 

@@ -13,7 +13,7 @@ from committee.data.weights import check_weights
 def read_arguments(
     model: BaseEstimator, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> tuple[EnsembleView, Dataset]:
-    """A label in y that the model does not know gets the class code -1."""
+    """The model's view, and the rows as it reads them. An unknown label gets the class code -1."""
     view = EnsembleView.of(model)
     table = view.read(X)
     target = Target.of_task(y, view.task)

@@ -15,21 +15,31 @@ from committee.data.dataset import Dataset
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Mask
 
+_INITIAL_POWER = 1
+_INITIAL_FLOOR = 1e-3
+_POWER_BOUNDS = (0.05, 20)
+_FLOOR_BOUNDS = (1e-6, 1)
+
 
 @dataclass(frozen=True)
 class TemperatureScaling:
-    """Probabilities in proportion to (p + floor) ** power. The likeliest class stays so."""
+    """Probabilities in proportion to (p + floor) ** power. The likeliest class stays the same."""
 
-    power: float = 1.0
-    floor: float = 1e-6  # gives some probability to a class that no member voted for
+    power: float = 1.0  # This is the inverse of the temperature.
+    floor: float = 1e-6  # It gives some probability to a class that no member voted for.
 
     @classmethod
     def fit(cls, target: Target, predicted: Floats, weight: Floats | None) -> Self:
-        def loss(logs: Floats) -> float:
-            return log_loss(target, cls(*np.exp(logs)).apply(predicted), weight)
+        """Minimise the log loss. Both parameters are searched on a logarithmic scale."""
 
-        found = minimize(loss, np.log([1, 1e-3]), bounds=np.log([(0.05, 20), (1e-6, 1)]))
-        return cls(*np.exp(found.x).tolist())
+        def loss(log_parameters: Floats) -> float:
+            power, floor = np.exp(log_parameters)
+            return log_loss(target, cls(power, floor).apply(predicted), weight)
+
+        start = np.log([_INITIAL_POWER, _INITIAL_FLOOR])
+        result = minimize(loss, start, bounds=np.log([_POWER_BOUNDS, _FLOOR_BOUNDS]))
+        power, floor = np.exp(result.x).tolist()
+        return cls(power, floor)
 
     def apply(self, predicted: Floats) -> Floats:
         return softmax(self.power * np.log(predicted + self.floor))
@@ -38,14 +48,17 @@ class TemperatureScaling:
 def calibrate(
     result: CrossValidation, data: Dataset, folds: Sequence[Fold]
 ) -> tuple[TemperatureScaling, CrossValidation]:
-    """The scaling that suits all held-out rows, and scores of rows that their scaling never saw."""
+    """The scaling that fits all held-out rows, and the scores after calibration.
+
+    For the scores, each half of the rows is calibrated by a scaling fitted to the other half.
+    """
     rows = tested_rows(folds)
     held_out = data.take(rows)
     predicted = np.vstack(result.predicted)
 
-    def fit_on(chosen: Mask) -> TemperatureScaling:
-        part = held_out.take(chosen)
-        return TemperatureScaling.fit(part.target, predicted[chosen], part.weight)
+    def fit_on(is_in_half: Mask) -> TemperatureScaling:
+        half = held_out.take(is_in_half)
+        return TemperatureScaling.fit(half.target, predicted[is_in_half], half.weight)
 
     is_odd = odd_half(rows if held_out.groups is None else held_out.groups)
     if not is_odd.any():
@@ -56,8 +69,8 @@ def calibrate(
     by_fold = np.split(calibrated, np.cumsum([len(fold.test) for fold in folds])[:-1])
     tests = (data.take(fold.test) for fold in folds)
     scores = [
-        usual_scores(test.target, own, test.weight)
-        for test, own in zip(tests, by_fold, strict=True)
+        usual_scores(test.target, probabilities, test.weight)
+        for test, probabilities in zip(tests, by_fold, strict=True)
     ]
     scaling = TemperatureScaling.fit(held_out.target, predicted, held_out.weight)
     return scaling, CrossValidation(f"{result.name}, calibrated", scores)

@@ -1,4 +1,4 @@
-"""Try estimators on the same folds, and say which differences are more than noise."""
+"""Cross-validate estimators on the same folds, and tell which differences are more than noise."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -23,21 +23,25 @@ from committee.learners.external.estimators import member_output
 # Given an estimator's name and the estimator, it returns the context in which that is fitted.
 FitMonitor = Callable[[str, BaseEstimator], AbstractContextManager[object]]
 
+_T_QUANTILE = 0.975  # The t-test is two-sided, at the 5% level.
+
 
 @dataclass
 class CrossValidation:
-    """One estimator's held-out results, an entry a fold."""
+    """One estimator's held-out results, with an entry for each fold."""
 
     name: str
     scores: list[dict[str, float]] = field(default_factory=list)
-    predicted: list[Floats] = field(default_factory=list)  # kept only on request
-    seconds: float | None = None  # None for a member, which was fitted inside its ensemble
+    predicted: list[Floats] = field(default_factory=list)  # They are kept only on request.
+    seconds: float | None = None  # It is None for a member that was fitted inside its ensemble.
 
     @property
     def losses(self) -> Floats:
+        """The first score of each fold, which is the loss that ranks models."""
         return np.array([next(iter(scores.values())) for scores in self.scores])
 
     def means(self) -> dict[str, float]:
+        """Each score's mean over the folds."""
         return pd.DataFrame(self.scores).mean().to_dict()
 
     def spread(self) -> float:
@@ -57,28 +61,29 @@ def cross_validate(
     The one named by `inspect` keeps its predictions, and its named members are scored too.
     """
     results = {name: CrossValidation(name, seconds=0.0) for name in estimators}
-    voters = {name for estimator in estimators.values() for name, _ in _voters(estimator)}
+    reusable = {name for each in estimators.values() for name, _ in _reusable_members(each)}
     predict = partial(member_output, task=data.task)
     for fold in folds:
-        train, test = data.take(fold.train), data.take(fold.test)
-        done: dict[str, FoldFit] = {}
+        train = data.take(fold.train)
+        test = data.take(fold.test)
+        fits: dict[str, FoldFit] = {}
         for name, template in estimators.items():
-            estimator, seconds_before = _reusing_members(template, estimators, done)
+            estimator, reused_seconds = _clone_with_fitted_members(template, estimators, fits)
             with monitor(name, estimator):
                 fit = fit_fold(estimator, train, test.table, predict)
             result = results[name]
-            result.seconds = (result.seconds or 0) + seconds_before + fit.seconds
+            result.seconds = (result.seconds or 0) + reused_seconds + fit.seconds
             result.scores.append(usual_scores(test.target, fit.predicted, test.weight))
-            if name in voters:
-                done[name] = fit
+            if name in reusable:
+                fits[name] = fit
             if name == inspect:
                 result.predicted.append(fit.predicted)
                 _score_members(fit.model, test, results)
     return results
 
 
-def _voters(estimator: BaseEstimator) -> list[tuple[str, BaseEstimator]]:
-    """The members that an unfitted vote could take ready fitted.
+def _reusable_members(estimator: BaseEstimator) -> list[tuple[str, BaseEstimator]]:
+    """The members of an unfitted voting ensemble that it could take already fitted.
 
     One that learns its weights can take none, since its members must not have seen its own folds.
     """
@@ -86,23 +91,27 @@ def _voters(estimator: BaseEstimator) -> list[tuple[str, BaseEstimator]]:
     return estimator.estimators if is_vote and not isinstance(estimator.weights, str) else []
 
 
-def _reusing_members(
-    template: BaseEstimator, estimators: Mapping[str, BaseEstimator], done: Mapping[str, FoldFit]
+def _clone_with_fitted_members(
+    template: BaseEstimator, estimators: Mapping[str, BaseEstimator], fits: Mapping[str, FoldFit]
 ) -> tuple[BaseEstimator, float]:
-    """A clone, and the seconds already spent: a vote takes members that this fold has fitted."""
+    """A clone that reuses members already fitted on this fold, and the seconds that those took."""
     estimator = clone(template)
     seconds = 0.0
-    for name, member in _voters(template):
-        if name in done and member is estimators[name]:
-            estimator.set_params(**{name: FrozenEstimator(done[name].model)})
-            seconds += done[name].seconds
+    for name, member in _reusable_members(template):
+        if name in fits and member is estimators[name]:
+            estimator.set_params(**{name: FrozenEstimator(fits[name].model)})
+            seconds += fits[name].seconds
     return estimator, seconds
 
 
 def _score_members(
     model: BaseEstimator, test: Dataset, results: dict[str, CrossValidation]
 ) -> None:
-    if not isinstance(model, HasMembers) or not (view := EnsembleView.of(model)).has_named_members:
+    """Add this fold's scores of each named member, if the model has such members."""
+    if not isinstance(model, HasMembers):
+        return
+    view = EnsembleView.of(model)
+    if not view.has_named_members:
         return
     for name, member in zip(view.member_names(), view.members, strict=True):
         predicted = member_output(member, test.table, test.task)
@@ -110,15 +119,16 @@ def _score_members(
         result.scores.append(usual_scores(test.target, predicted, test.weight))
 
 
-def is_too_close(trial: CrossValidation, best: CrossValidation, folds: Sequence[Fold]) -> bool:
+def is_too_close(other: CrossValidation, best: CrossValidation, folds: Sequence[Fold]) -> bool:
     """Whether a paired t-test at the 5% level cannot tell their losses apart.
 
     Folds share training rows, so their losses vary too little; Nadeau and Bengio's correction
     widens the variance by the ratio of test rows to training rows.
     """
-    gaps, n_folds = trial.losses - best.losses, len(folds)
+    n_folds = len(folds)
     if n_folds < 2:
         return True
-    overlap = np.mean([len(test) / len(train) for train, test in folds])
-    error = np.sqrt((1 / n_folds + overlap) * gaps.var(ddof=1))
-    return bool(abs(gaps.mean()) <= stdtrit(n_folds - 1, 0.975) * error)
+    differences = other.losses - best.losses
+    test_ratio = np.mean([len(fold.test) / len(fold.train) for fold in folds])
+    standard_error = np.sqrt((1 / n_folds + test_ratio) * differences.var(ddof=1))
+    return bool(abs(differences.mean()) <= stdtrit(n_folds - 1, _T_QUANTILE) * standard_error)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from committee.analysis.arguments import read_arguments
@@ -14,23 +14,31 @@ from committee.analysis.held_out import held_out_predictions
 from committee.core.base import flatten
 from committee.core.metrics import predicted_classes, true_class_probability
 from committee.core.parameters import check_number, draw_seeds
-from committee.core.splitters import Fold, odd_half, tested_rows
+from committee.core.splitters import CVLike, Fold, odd_half, tested_rows
 from committee.core.view import EnsembleView
 from committee.data.dataset import Dataset
 from committee.data.groups import group_codes
 from committee.data.targets import one_hot
-from committee.data.types import Labels
-from committee.engine.runtime.arrays import Floats
+from committee.data.types import Labels, RandomStateLike, TableLike
+from committee.engine.runtime.arrays import Floats, Mask
+
+# Rounding error must not make a level need one more row, or move a quantile to the next one.
+_ROW_COUNT_TOLERANCE = 1e-9
+_QUANTILE_TOLERANCE = 1e-10
+_TIE_TOLERANCE = 1e-14  # Equal shares of a vote may be rounded differently.
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOutErrors:
-    """Absolute residuals, or minus the probabilities of the true classes. They serve any level."""
+    """The nonconformity scores of held-out rows, from which the limit for any level is read.
 
-    errors: Floats = field(repr=False)  # rows by targets
+    A score is an absolute residual, or minus the probability of the true class.
+    """
+
+    errors: Floats = field(repr=False)  # The shape is rows by targets.
     weight: Floats = field(repr=False)
-    is_odd: NDArray[np.bool_] = field(repr=False)  # two halves, which share no row or group
-    is_never_negative: NDArray[np.bool_] = field(repr=False)  # one a target
+    is_odd: Mask = field(repr=False)  # It marks one of two halves that share no row or group.
+    is_never_negative: Mask = field(repr=False)  # It has an entry for each target.
 
     @classmethod
     def of(cls, tested: Dataset, predicted: Floats, units: Labels) -> Self:
@@ -38,17 +46,26 @@ class HeldOutErrors:
         target = tested.target
         if target.task.is_regression:
             errors = np.abs(predicted - target.values)
-        else:  # No set holds a label that the model lacks.
-            own = true_class_probability(target, predicted)
-            errors = np.where(target.values < 0, np.inf, -own)[:, None]
+        else:
+            # No set can hold a label that the model lacks, so its score is infinite.
+            probability = true_class_probability(target, predicted)
+            errors = np.where(target.values < 0, np.inf, -probability)[:, None]
         weight = tested.weight_shares
-        kept = weight > 0
-        lowest = target.values[kept].reshape(-1, errors.shape[1]).min(axis=0)
-        return cls(errors[kept], weight[kept] / weight.max(), odd_half(units[kept]), lowest >= 0)
+        has_weight = weight > 0
+        lowest = target.values[has_weight].reshape(-1, errors.shape[1]).min(axis=0)
+        return cls(
+            errors=errors[has_weight],
+            weight=weight[has_weight] / weight.max(),
+            is_odd=odd_half(units[has_weight]),
+            is_never_negative=lowest >= 0,
+        )
 
     @classmethod
     def of_folds(cls, result: CrossValidation, data: Dataset, folds: Sequence[Fold]) -> Self:
-        """From the predictions behind a held-out score. Sets are then asked with `sure_first`."""
+        """From the predictions of a cross-validation.
+
+        Probabilities go through `sure_first`, so those of new rows must go through it too.
+        """
         rows = tested_rows(folds)
         tested = data.take(rows)
         units = rows if tested.groups is None else tested.groups
@@ -60,20 +77,25 @@ class HeldOutErrors:
         return cls.of(tested, predicted, units)
 
     def limit(self, level: float) -> Floats:
-        """For each target, the error that a new row stays within, with a chance of `level`."""
+        """For each target, the error that a new row stays within, with probability `level`."""
         check_number("level", level, 0, 1, closed="neither")
+        # This is Kish's effective sample size, which is the number of rows if weights are equal.
         n_rows = self.weight.sum() ** 2 / (self.weight @ self.weight or 1)
-        if n_rows < (n_needed := level / (1 - level) * (1 - 1e-9)):
+        n_needed = level / (1 - level) * (1 - _ROW_COUNT_TOLERANCE)
+        if n_rows < n_needed:
             raise ValueError(
                 f"A level of {level} needs {np.ceil(n_needed):,.0f} held-out rows, and these count "
                 f"as {n_rows:,.0f}. Lower the level, or use more rows."
             )
-        share = min(1, level * (1 + 1 / n_rows) * (1 - 1e-10))  # the new row may be the worst
-        return np.quantile(self.errors, share, 0, weights=self.weight, method="inverted_cdf")
+        # The finite-sample correction allows for the new row having the largest error of all.
+        quantile = min(1, level * (1 + 1 / n_rows) * (1 - _QUANTILE_TOLERANCE))
+        return np.quantile(
+            self.errors, quantile, axis=0, weights=self.weight, method="inverted_cdf"
+        )
 
     def coverage(self, level: float) -> float:
-        """Each half's share within the other's limit; NaN where a half is too few for the level."""
-        self.limit(level)
+        """The share of rows within the other half's limit, or NaN if a half is too small."""
+        self.limit(level)  # It raises if the level is invalid, or too high even for all the rows.
         is_within = np.empty(self.errors.shape, bool)
         for half in (self.is_odd, ~self.is_odd):
             other = replace(self, errors=self.errors[~half], weight=self.weight[~half])
@@ -83,36 +105,48 @@ class HeldOutErrors:
                 return np.nan
         return float(np.average(is_within.mean(axis=1), weights=self.weight))
 
-    def intervals(self, values: Floats, limit: Floats, lowest: Any, highest: Any) -> Floats:
-        highest = np.inf if highest is None else highest
+    def intervals(
+        self, values: Floats, limit: Floats, lowest: ArrayLike | None, highest: ArrayLike | None
+    ) -> Floats:
+        """The predicted values minus and plus the limit, clipped to the target's bounds."""
         if lowest is None:
             lowest = np.where(self.is_never_negative, 0, -np.inf)
-        if not np.all(np.less_equal(lowest, highest)):
+        lowest = np.asarray(lowest)
+        highest = np.asarray(np.inf if highest is None else highest)
+        if not np.all(lowest <= highest):
             raise ValueError(f"The lowest value, {lowest}, must not exceed the highest, {highest}.")
         values = np.reshape(values, (len(values), -1))
-        ends = [flatten((values + side * limit).clip(lowest, highest)) for side in (-1, 1)]
-        return np.stack(ends, axis=-1)
+        lower = (values - limit).clip(lowest, highest)
+        upper = (values + limit).clip(lowest, highest)
+        return np.stack([flatten(lower), flatten(upper)], axis=-1)
 
 
-def classes_within(chances: Floats, limit: Floats) -> NDArray[np.bool_]:
-    return -chances <= limit + 1e-14 * np.abs(limit)  # equal votes may round differently
+def classes_within(probabilities: Floats, limit: Floats) -> Mask:
+    """Rows by classes: whether the class's nonconformity score is within the limit."""
+    return -probabilities <= limit + _TIE_TOLERANCE * np.abs(limit)
 
 
-def sure_first(chances: Floats) -> Floats:
-    """With 1 for the likeliest class, so that every set holds it."""
-    return np.maximum(chances, one_hot(predicted_classes(chances), chances.shape[1]))
+def sure_first(probabilities: Floats) -> Floats:
+    """The probabilities with 1 for each row's likeliest class, so that every set holds it."""
+    is_likeliest = one_hot(predicted_classes(probabilities), probabilities.shape[1])
+    return np.maximum(probabilities, is_likeliest)
 
 
 class Conformal(BaseEstimator):
     """A fitted `model` with its held-out `errors`, which came from `source`. It can be saved."""
 
-    def __init__(self, model: Any, errors: HeldOutErrors, source: str) -> None:
+    def __init__(self, model: BaseEstimator, errors: HeldOutErrors, source: str) -> None:
         self.model = model
         self.errors = errors
         self.source = source
 
     def intervals(
-        self, X: Any, level: float = 0.9, *, lowest: Any = None, highest: Any = None
+        self,
+        X: TableLike,
+        level: float = 0.9,
+        *,
+        lowest: ArrayLike | None = None,
+        highest: ArrayLike | None = None,
     ) -> Floats:
         """Rows by (lower, upper), or rows by targets by those.
 
@@ -125,7 +159,7 @@ class Conformal(BaseEstimator):
         limit = self.errors.limit(level)
         return self.errors.intervals(view.predict(view.read(X)), limit, lowest, highest)
 
-    def sets(self, X: Any, level: float = 0.9, *, allow_empty: bool = True) -> NDArray[np.bool_]:
+    def sets(self, X: TableLike, level: float = 0.9, *, allow_empty: bool = True) -> Mask:
         """Rows by `classes_`: whether the class is in the row's set.
 
         A model that is right more often than `level` gives its least sure rows no class. Without
@@ -134,19 +168,20 @@ class Conformal(BaseEstimator):
         view = EnsembleView.of(self.model)
         if view.task.is_regression:
             raise ValueError("Sets are for classes. A regressor has intervals(X, level).")
-        limit, chances = self.errors.limit(level), view.predict(view.read(X))
-        return classes_within(chances if allow_empty else sure_first(chances), limit)
+        limit = self.errors.limit(level)
+        probabilities = view.predict(view.read(X))
+        return classes_within(probabilities if allow_empty else sure_first(probabilities), limit)
 
 
 def conformal(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ArrayLike,
     *,
-    cv: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    random_state: Any = 0,
+    cv: CVLike = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    random_state: RandomStateLike = 0,
 ) -> Conformal:
     """Calibrate prediction intervals or sets, with no rows set aside for it.
 
@@ -178,7 +213,8 @@ def conformal(
     view, data = read_arguments(model, X, y, sample_weight)
     codes = group_codes(groups, data.n_rows)
     data = replace(data, groups=codes)
-    found = held_out_predictions(view, data, cv, int(draw_seeds(random_state, 1)[0]))
-    units = found.rows if codes is None else codes[found.rows]
-    errors = HeldOutErrors.of(data.take(found.rows), found.predicted, units)
-    return Conformal(view.model, errors, found.source)
+    seed = int(draw_seeds(random_state, 1)[0])
+    held_out = held_out_predictions(view, data, cv, seed)
+    units = held_out.rows if codes is None else codes[held_out.rows]
+    errors = HeldOutErrors.of(data.take(held_out.rows), held_out.predicted, units)
+    return Conformal(view.model, errors, held_out.source)

@@ -10,10 +10,7 @@ from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats
 from committee.learners.cross_validation import predict_folds
-from committee.learners.external.estimators import (
-    align_classes,
-    member_output,
-)
+from committee.learners.external.estimators import align_classes, member_output
 
 # With fewer folds, the fold models predict worse than the model and widen its intervals.
 _DEFAULT_FOLDS = 10
@@ -22,18 +19,19 @@ _DEFAULT_FOLDS = 10
 def held_out_predictions(
     view: EnsembleView, data: Dataset, cv: CVLike, seed: int
 ) -> HeldOutPredictions:
-    """With no `cv`, those of the model's own bags or folds serve, if it has any of these rows."""
+    """Without a `cv`, the model's own out-of-bag or out-of-fold predictions are used if it can."""
     if isinstance(cv, str) and cv == "prefit":
         if view.was_fitted_on(data.target):
             raise ValueError("cv='prefit' needs new rows, and the model was fitted on these.")
         return HeldOutPredictions(np.arange(data.n_rows), view.predict(data.table), "new rows")
-    if cv is None and (own := view.held_out_predictions(data)) is not None:
-        return own
+    if cv is None and (existing := view.held_out_predictions(data)) is not None:
+        return existing
     if data.task.is_classification and (data.target.values < 0).any():
         raise ValueError("y has labels that the model lacks. For new rows, pass cv='prefit'.")
     folds = make_folds(_DEFAULT_FOLDS if cv is None else cv, data, seed)
 
     def predict(model: BaseEstimator, test: Table) -> Floats:
+        # A fold that holds a single class is fitted by a DummyClassifier, which has no members.
         if data.task.is_regression or not isinstance(model, HasMembers):
             return member_output(model, test, data.task)
         # A hard vote has no predict_proba, but its rule gives the classes' shares.

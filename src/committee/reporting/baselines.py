@@ -1,4 +1,4 @@
-"""What simple models reach on the same rows."""
+"""The predictions of simple models, which the report compares the model with."""
 
 from functools import partial
 
@@ -22,29 +22,30 @@ N_FOLDS = 5
 def baseline_predictions(data: Dataset) -> dict[str, Floats]:
     """The best constant and, given enough rows and some columns, two cross-validated models.
 
-    They learn from these same rows. The model's training rows are not at hand.
+    They learn from these same rows, because the model's training rows are not available.
     """
     mean = data.weight_shares @ data.target.as_outputs()
     constant = {"A constant guess": np.tile(mean, (data.n_rows, 1))}
     if data.n_rows < 2 * N_FOLDS or not data.table.schema.n_columns:
         return constant
-    classifies = data.task.is_classification
-    tree = DecisionTreeClassifier if classifies else DecisionTreeRegressor
+    is_classification = data.task.is_classification
+    tree_class = DecisionTreeClassifier if is_classification else DecisionTreeRegressor
     estimators = {
-        "A linear model": linear_model(classifies),
-        "One tree": tree(min_samples_leaf=int(np.sqrt(data.n_rows) / 2), random_state=0),
+        "A linear model": linear_model(is_classification),
+        "One tree": tree_class(min_samples_leaf=int(np.sqrt(data.n_rows) / 2), random_state=0),
     }
     return {name: _out_of_fold(each, data) for name, each in estimators.items()} | constant
 
 
 def _out_of_fold(estimator: BaseEstimator, data: Dataset) -> Floats:
     target = data.target
-    if data.task.is_classification:  # Labels that the model lacks become one more class, the last.
+    if data.task.is_classification:
+        # The code -1, of labels that the model lacks, becomes one more class at the end.
         n_codes = data.task.n_classes + 1
         target = Target(target.values % n_codes, Task.classification(np.arange(n_codes)))
-    rows = Dataset(Table.unshared(data.table.source), target, data.weight_shares * data.n_rows)
-    folds = make_folds(N_FOLDS, rows, seed=0)
+    weighted = Dataset(Table.unshared(data.table.source), target, data.weight_shares * data.n_rows)
+    folds = make_folds(N_FOLDS, weighted, seed=0)
     predicted = np.empty((data.n_rows, target.n_outputs))
     predict = partial(member_output, task=target.task)
-    predicted[tested_rows(folds)] = predict_folds(estimator, rows, folds, predict)
+    predicted[tested_rows(folds)] = predict_folds(estimator, weighted, folds, predict)
     return predicted[:, : data.target.n_outputs]

@@ -1,25 +1,31 @@
-"""Plots as pictures that a page can hold."""
+"""Render plots as images to embed in a page."""
 
 import base64
 import io
 from collections.abc import Callable
-from typing import Any
 
 from matplotlib import style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # text stays text, in the reader's fonts
-    "svg.hashsalt": "committee",  # or the same chart would be other bytes each time
+_SIZE_IN_INCHES = (4.6, 3.1)
+_TEXT_COLOUR = "#4a5362"
+_STYLE = {
+    "svg.fonttype": "none",  # Text stays text, and is drawn in the reader's fonts.
+    "svg.hashsalt": "committee",  # With a fixed salt, the same chart is always the same bytes.
     "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
-    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], "#4a5362"),
+    "text.color": _TEXT_COLOUR,
+    "axes.labelcolor": _TEXT_COLOUR,
+    "xtick.color": _TEXT_COLOUR,
+    "ytick.color": _TEXT_COLOUR,
 }
 
 
-def chart(plot: Callable[..., Any], *arguments: Any) -> str:
-    """The plot as the address of an image, in which no script can run."""
+def chart(plot: Callable[..., Axes], *arguments: object) -> str:
+    """The plot as the data URL of an image, in which no script can run."""
+    svg = io.BytesIO()
     with style.context(["default", _STYLE]):
-        figure, svg = Figure((4.6, 3.1), layout="constrained"), io.BytesIO()
+        figure = Figure(_SIZE_IN_INCHES, layout="constrained")
         plot(*arguments, ax=figure.subplots())
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -1,8 +1,9 @@
-"""What a report says, section by section."""
+"""The numbers and charts of a report, section by section."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,6 @@ from committee.core.metrics import (
     confusion_matrix,
     loss_names,
     mae,
-    predicted_classes,
     usual_scores,
 )
 from committee.core.view import EnsembleView
@@ -28,9 +28,25 @@ from committee.reporting import plots
 from committee.reporting.baselines import baseline_predictions
 from committee.reporting.charts import chart
 
-_MOST_MEMBERS, _MOST_COLUMNS, _MOST_CLASSES = 10, 12, 10
-_MOST_SHUFFLES = 150  # wide tables get fewer than three a column,
-_SHUFFLED_ROWS, _FEWEST_ROWS = 750_000, 500  # and very wide ones fewer rows in each
+# The page's tables list at most this many of each.
+_MAX_MEMBERS = 10
+_MAX_COLUMNS = 12
+_MAX_CLASSES = 10
+_MAX_PAIRED_MEMBERS = 55
+_MIN_MEMBERS_FOR_MAJORITY = 3
+_ERROR_PERCENTILES = (25, 50, 75, 90, 95, 99)
+# Permutation importance shuffles each column of a wide table less often, and on fewer rows.
+_MAX_REPEATS = 3
+_MAX_SHUFFLES = 150
+_MAX_SHUFFLED_VALUES = 750_000
+_MIN_SHUFFLED_ROWS = 500
+
+
+class ChartSection(NamedTuple):
+    """A chart, and the numbers that its caption quotes."""
+
+    chart: str
+    statistics: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +57,7 @@ class Findings:
     data: Dataset
     y: Labels
     predicted: Floats
-    row_names: NDArray[Any]
+    row_names: NDArray[np.generic]
 
     def take(self, rows: Indices) -> Self:
         # A table of its own encodes these rows alone, and not all the others with them.
@@ -59,7 +75,7 @@ class Findings:
 
     @property
     def member_loss(self) -> str:
-        """The loss of a member alone. A single tree's log loss would say little."""
+        """The loss of a member alone. The log loss of a single tree would not be informative."""
         return loss_names(self.view.task)[0]
 
     @property
@@ -68,6 +84,7 @@ class Findings:
 
     @property
     def unit(self) -> str:
+        """The word for what the ensemble is counted in."""
         return "member" if self.view.rule.members_per_round == 1 else "round"
 
     @cached_property
@@ -80,91 +97,103 @@ class Findings:
 
     @cached_property
     def baselines(self) -> dict[str, dict[str, float]]:
-        found = baseline_predictions(self.data)
-        return {name: self._score(predicted) for name, predicted in found.items()}
+        predictions = baseline_predictions(self.data)
+        return {name: self._score(predicted) for name, predicted in predictions.items()}
 
     @cached_property
     def member_scores(self) -> dict[str, dict[str, float]]:
         if not self.view.rule.members_predict or self.view.n_members == 1:
             return {}
-        every = pd.DataFrame(map(self._score, self.view.round_predictions(self.table)))
-        if self.view.rule.votes:  # they are asked for labels alone
-            every = every[["accuracy"]]
-        best = every["rmse"].idxmin() if "rmse" in every else every["accuracy"].idxmax()
-        return {"Its best member": dict(every.loc[best]), "Its average member": dict(every.mean())}
+        scores = pd.DataFrame(map(self._score, self.view.round_predictions(self.table)))
+        if self.view.rule.votes:  # Members that vote give labels, and no probabilities.
+            scores = scores[["accuracy"]]
+        is_regression = self.view.task.is_regression
+        best = scores["rmse"].idxmin() if is_regression else scores["accuracy"].idxmax()
+        return {
+            "Its best member": dict(scores.loc[best]),
+            "Its average member": dict(scores.mean()),
+        }
 
     @cached_property
     def classes(self) -> pd.DataFrame | None:
-        """The classes that are missed most often."""
+        """The classes with the lowest recall."""
         if self.view.task.is_regression:
             return None
         matrix = confusion_matrix(self.data.target, self.predicted, self.data.weight_shares)
         known = slice(self.view.task.n_classes)  # Labels that the model lacks come after these.
         mistakes = (matrix * (1 - np.eye(len(matrix))))[known, known]
-        found = pd.DataFrame(class_scores(matrix))[known].assign(
+        scores = pd.DataFrame(class_scores(matrix))[known].assign(
             name=self.labels,
             share=matrix.sum(axis=1)[known],
-            taken_for=[self.labels[row.argmax()] if row.any() else "" for row in mistakes],
+            confused_with=[self.labels[row.argmax()] if row.any() else "" for row in mistakes],
         )
-        return found.sort_values("recall", kind="stable")[:_MOST_CLASSES]
+        return scores.sort_values("recall", kind="stable")[:_MAX_CLASSES]
 
     @cached_property
     def members(self) -> pd.DataFrame | None:
+        """The most important members, with their share of the weight and their loss alone."""
         if self.view.n_rounds == 1:
             return None
-        loss = LOSSES[self.member_loss]
-        own = [
-            loss(self.data.target, each, self.data.weight)
-            for each in self.view.round_predictions(self.table)
+        loss_function = LOSSES[self.member_loss]
+        losses = [
+            loss_function(self.data.target, predicted, self.data.weight)
+            for predicted in self.view.round_predictions(self.table)
         ]
         weights = self.view.round_weights()
-        found = pd.DataFrame({"own": own, "say": weights / weights.sum()}, self.view.round_names())
-        if not self._has_subsets:
-            return found
-        importance = self._ask(analysis.member_importance)["importance"]
-        return found.join(importance).nlargest(_MOST_MEMBERS, "importance")
+        members = pd.DataFrame(
+            {"loss": losses, "weight": weights / weights.sum()}, index=self.view.round_names()
+        )
+        if not self._can_drop_members:
+            return members
+        importance = self._analyse(analysis.member_importance)["importance"]
+        return members.join(importance).nlargest(_MAX_MEMBERS, "importance")
 
     @cached_property
     def curve(self) -> str | None:
-        if self.view.n_rounds == 1 or not self._has_subsets:
+        if self.view.n_rounds == 1 or not self._can_drop_members:
             return None
-        return chart(plots.plot_error_curve, self._ask(analysis.error_curve), self.curve_loss)
+        return chart(plots.plot_error_curve, self._analyse(analysis.error_curve), self.curve_loss)
 
     @property
     def curve_loss(self) -> str:
-        """A few trees give many a class nothing, which would swamp a log loss."""
-        is_smooth = self.view.has_named_members or not self.view.rule.members_predict
-        return self.loss if is_smooth else self.member_loss
+        """The first few trees often give the true class 0, which would dominate a log loss."""
+        has_smooth_probabilities = self.view.has_named_members or not self.view.rule.members_predict
+        return self.loss if has_smooth_probabilities else self.member_loss
 
     @cached_property
-    def majority(self) -> dict[str, Any] | None:
-        if self.view.n_members < 3 or not self.view.rule.members_predict:
+    def majority(self) -> ChartSection | None:
+        if self.view.n_members < _MIN_MEMBERS_FOR_MAJORITY or not self.view.rule.members_predict:
             return None
-        curve = self._ask(analysis.majority_vote_curve)
-        return {"chart": chart(plots.plot_majority_vote, curve), **curve.iloc[-1]}
+        curve = self._analyse(analysis.majority_vote_curve)
+        return ChartSection(chart(plots.plot_majority_vote, curve), dict(curve.iloc[-1]))
 
     @cached_property
-    def diversity(self) -> dict[str, Any] | None:
+    def diversity(self) -> ChartSection | None:
         if self.view.n_rounds == 1:
             return None
-        pairs = self._ask(analysis.diversity, max_members=55)
-        return {"chart": chart(plots.plot_diversity, pairs), **pairs.mean()}
+        pairs = self._analyse(analysis.diversity, max_members=_MAX_PAIRED_MEMBERS)
+        return ChartSection(chart(plots.plot_diversity, pairs), dict(pairs.mean()))
 
     @cached_property
-    def margins(self) -> dict[str, Any] | None:
+    def margins(self) -> ChartSection | None:
         if self.view.task.is_regression:
             return None
-        given = self.view.model, self.table, self.y
-        last = analysis.margins(*given)
-        stages = analysis.staged_margins(*given) if self._has_subsets else last
-        return {"chart": chart(plots.plot_margins, stages), "median": np.median(last)}
+        final = analysis.margins(self.view.model, self.table, self.y)
+        stages: Iterable[Floats] = [final]
+        if self._can_drop_members:
+            stages = analysis.staged_margins(self.view.model, self.table, self.y)
+        return ChartSection(chart(plots.plot_margins, stages), {"median": float(np.median(final))})
 
     @cached_property
     def calibration(self) -> str | None:
         if not self.view.has_probabilities:
             return None
-        given = self.y, self.predicted, self.view.task.classes, self.data.weight_shares
-        return chart(plots.plot_calibration, *given)
+        plot = partial(
+            plots.plot_calibration,
+            classes=self.view.task.classes,
+            sample_weight=self.data.weight_shares,
+        )
+        return chart(plot, self.y, self.predicted)
 
     @cached_property
     def residuals(self) -> str | None:
@@ -173,48 +202,44 @@ class Findings:
         return chart(plots.plot_residuals, self.data.target.values, self.predicted)
 
     @cached_property
-    def misses(self) -> dict[int, float]:
+    def error_percentiles(self) -> dict[int, float]:
         """Percentiles of a regressor's absolute error."""
-        levels, misses = [25, 50, 75, 90, 95, 99], mae.of_rows(self.data.target, self.predicted)
-        found = np.percentile(
-            misses, levels, method="inverted_cdf", weights=self.data.weight_shares
+        errors = mae.of_rows(self.data.target, self.predicted)
+        values = np.percentile(
+            errors, _ERROR_PERCENTILES, method="inverted_cdf", weights=self.data.weight_shares
         )
-        return dict(zip(levels, found, strict=True))
+        return dict(zip(_ERROR_PERCENTILES, values, strict=True))
 
     @cached_property
     def columns(self) -> pd.DataFrame | None:
-        if not (n_columns := self.table.schema.n_columns):
+        """The columns with the largest permutation importance."""
+        n_columns = self.table.schema.n_columns
+        if not n_columns:
             return None
-        n_repeats = int(np.clip(_MOST_SHUFFLES // n_columns, 1, 3))
-        n_rows = max(_FEWEST_ROWS, _SHUFFLED_ROWS // n_columns)
+        n_repeats = int(np.clip(_MAX_SHUFFLES // n_columns, 1, _MAX_REPEATS))
+        n_rows = max(_MIN_SHUFFLED_ROWS, _MAX_SHUFFLED_VALUES // n_columns)
         rows = np.sort(np.random.default_rng(0).permutation(self.table.n_rows)[:n_rows])
-        found = self.take(rows)._ask(analysis.permutation_importance, n_repeats=n_repeats)
-        return found.nlargest(_MOST_COLUMNS, "importance")
+        importance = self.take(rows)._analyse(analysis.permutation_importance, n_repeats=n_repeats)
+        return importance.nlargest(_MAX_COLUMNS, "importance")
 
     def member_name(self, name: str) -> str:
-        """A position gets a sign, or "5 said oak" would read as a count."""
+        """A position gets a number sign, or "5 said oak" would read as a count."""
         return name if self.view.has_named_members else f"#{name}"
 
-    def answer(self, row: int) -> dict[str, Any]:
-        """What the model said of a row, and what was true."""
-        said = {"name": self.row_names[row], "truth": self.y[row]}
-        if self.view.task.is_regression:
-            return said | {"truth": self.data.target.values[row, 0], "said": self.predicted[row, 0]}
-        best = predicted_classes(self.predicted[[row]])[0]
-        said |= {"truth": self.labels[code]} if (code := self.data.target.values[row]) >= 0 else {}
-        return said | {"said": self.labels[best], "share": self.predicted[row, best]}
-
     @property
-    def _has_subsets(self) -> bool:
+    def _can_drop_members(self) -> bool:
         """A combiner that reads the columns can be fitted again only to its training table."""
         return not self.view.rule.needs_training_table
 
-    def _ask(self, function: Any, **options: Any) -> pd.DataFrame:
-        given = self.view.model, self.table, self.y
-        return function(*given, sample_weight=self.data.weight_shares, **options)
+    def _analyse(self, function: Callable[..., pd.DataFrame], **options: int) -> pd.DataFrame:
+        """Call a function of `committee.analysis` on these rows."""
+        weight = self.data.weight_shares
+        return function(self.view.model, self.table, self.y, sample_weight=weight, **options)
 
     def _score(self, predicted: Floats) -> dict[str, float]:
         scores = usual_scores(self.data.target, predicted, self.data.weight)
         if self.view.task.is_regression:
             return scores
-        return {"accuracy": scores["accuracy"]} | (scores if self.view.has_probabilities else {})
+        # The page shows accuracy first, and the other scores need probabilities.
+        accuracy = {"accuracy": scores["accuracy"]}
+        return accuracy | scores if self.view.has_probabilities else accuracy

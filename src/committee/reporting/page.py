@@ -4,30 +4,37 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from committee import __version__
 from committee.analysis.arguments import read_arguments
 from committee.core.parameters import check_number
+from committee.data.types import TableLike
 from committee.io.atomic import replacing
 from committee.reporting.baselines import N_FOLDS
 from committee.reporting.explained import explained_rows
 from committee.reporting.findings import Findings
 from committee.reporting.text import inert, number, percent, title_of
 
+_MAX_PARAMETER_LENGTH = 400
+# This finds the capital that starts each later word of a class name, but for AdaBoost's and
+# LogitBoost's, which are one word.
+_WORD_START = re.compile("(?<=[a-z])(?!Boost[CR])[A-Z]")
+
 
 def report(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ArrayLike,
     path: str | os.PathLike[str],
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     title: str | None = None,
     notes: Sequence[str] = (),
     show_rows: bool = True,
@@ -38,7 +45,7 @@ def report(
     Parameters
     ----------
     model : fitted ensemble
-    X, y : rows that the model has not seen, and their answers
+    X, y : rows that the model has not seen, and their targets
     path : where to write the page
     sample_weight : array of shape (n_rows,), optional
     title : str, optional
@@ -46,7 +53,7 @@ def report(
     notes : sequence of str
         Cautions to show at the top.
     show_rows : bool, default=True
-        Whether to explain a few rows, which puts some of their cells on the page.
+        Whether to explain a few rows, which puts some of their values on the page.
     max_rows : int, default=5000
         The headline scores use every row, and the rest a random sample of at most this many.
 
@@ -55,32 +62,38 @@ def report(
     The path.
     """
     check_number("max_rows", max_rows, 1, integer=True)
-    with replacing(Path(path)) as file:  # first, so that a bad path wastes no work
+    # The file is opened first, so that a bad path wastes no work.
+    with replacing(Path(path)) as file:
         whole = _findings(model, X, y, sample_weight)
-        counted = np.random.default_rng(0).permutation(np.flatnonzero(whole.data.weight_shares))
-        sample = whole.take(np.sort(counted[:max_rows]))
-        inner = whole.view.model
+        view = whole.view
+        target = whole.data.target
+        weighted_rows = np.flatnonzero(whole.data.weight_shares)
+        sampled_rows = np.random.default_rng(0).permutation(weighted_rows)[:max_rows]
+        sample = whole.take(np.sort(sampled_rows))
+        kind = _class_name_in_words(view.model)
+        parameters = view.model.get_params(deep=False)
         page = _template().render(
-            title=title or _kind_of(inner),
-            kind=_kind_of(inner),
+            title=title or kind,
+            kind=kind,
             target=getattr(y, "name", None),
             notes=[notes] if isinstance(notes, str) else notes,
-            is_training=whole.view.was_fitted_on(whole.data.target),
-            is_calibrated=whole.view.is_calibrated,
-            n_rows=len(counted),
-            n_unknown=0 if whole.view.task.is_regression else (whole.data.target.values < 0).sum(),
+            is_training=view.was_fitted_on(target),
+            n_rows=len(weighted_rows),
+            n_unknown=0 if view.task.is_regression else (target.values < 0).sum(),
             whole=whole,
             sample=sample,
             explained=explained_rows(sample) if show_rows else [],
             n_folds=N_FOLDS,
-            settings={name: _setting(value) for name, value in inner.get_params(False).items()},
+            parameters={name: _short_repr(value) for name, value in parameters.items()},
             version=__version__,
         )
         file.write(page.lstrip().encode("utf-8", "backslashreplace"))
     return Path(path)
 
 
-def _findings(model: Any, X: Any, y: Any, sample_weight: Any) -> Findings:
+def _findings(
+    model: BaseEstimator, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+) -> Findings:
     view, data = read_arguments(model, X, y, sample_weight)
     predicted = view.predict(data.table)
     if view.calibration is not None:
@@ -90,18 +103,16 @@ def _findings(model: Any, X: Any, y: Any, sample_weight: Any) -> Findings:
     return Findings(view, data, y_true, predicted, row_names)
 
 
-def _kind_of(model: Any) -> str:
+def _class_name_in_words(model: BaseEstimator) -> str:
     """Such as "Random forest classifier"."""
-    return re.sub(
-        "(?<=[a-z])(?!Boost[CR])[A-Z]", lambda m: f" {m[0].lower()}", type(model).__name__
-    )
+    return _WORD_START.sub(lambda match: f" {match[0].lower()}", type(model).__name__)
 
 
-def _setting(value: Any) -> str:
-    return " ".join(repr(value).split())[:400]
+def _short_repr(value: object) -> str:
+    return " ".join(repr(value).split())[:_MAX_PARAMETER_LENGTH]
 
 
-def _template() -> Any:
+def _template() -> Template:
     environment = Environment(
         loader=PackageLoader("committee.reporting"),
         autoescape=True,

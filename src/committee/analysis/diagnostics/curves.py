@@ -1,10 +1,11 @@
 """How error and margins change as members are added."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from committee.analysis.arguments import read_arguments
 from committee.core.metrics import LOSSES, loss_names, true_class_probability
@@ -12,18 +13,24 @@ from committee.core.rules.weighted_sum import WeightedSum
 from committee.core.view import EnsembleView
 from committee.data.dataset import Dataset
 from committee.data.targets import Target
+from committee.data.types import TableLike
 from committee.engine.runtime.arrays import Floats
 
 
 def error_curve(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, X_train: Any = None
+    model: BaseEstimator,
+    X: TableLike,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    X_train: TableLike | None = None,
 ) -> pd.DataFrame:
     """The loss of the first member, of the first two, and so on.
 
     Parameters
     ----------
     model : fitted ensemble
-    X, y : rows and their answers
+    X, y : rows and their targets
     sample_weight : array of shape (n_rows,), optional
     X_train : the table given to `fit`, which only a stack with `passthrough` needs
 
@@ -46,28 +53,31 @@ def error_curve(
         [LOSSES[name](data.target, predicted, data.weight) for name in names]
         for predicted in view.staged(data.table, view.read_training_table(X_train))
     ]
-    return pd.DataFrame(losses, round_counts(view), list(names))
+    return pd.DataFrame(losses, index=round_counts(view), columns=list(names))
 
 
 def round_counts(view: EnsembleView) -> pd.Index:
+    """The index of a curve: the size of the ensemble after each round."""
     name = "members" if view.rule.members_per_round == 1 else "rounds"
     return pd.RangeIndex(1, view.n_rounds + 1, name=name)
 
 
-def margins(model: Any, X: Any, y: Any) -> Floats:
+def margins(model: BaseEstimator, X: TableLike, y: ArrayLike) -> Floats:
     """For each row, the true class's share less the largest share of another class.
 
     A margin lies between -1 and 1, and is negative where the model is wrong. The shares are those
     of the weighted vote for AdaBoost and hard votes, and otherwise the probabilities.
     """
-    view, data = _read_classes(model, X, y)
+    view, data = _read_classifier_arguments(model, X, y)
     shares = view.raw(data.table) if _weighted_vote(view) else view.predict(data.table)
     return _margins(shares, data.target)
 
 
-def staged_margins(model: Any, X: Any, y: Any, *, X_train: Any = None) -> Iterator[Floats]:
+def staged_margins(
+    model: BaseEstimator, X: TableLike, y: ArrayLike, *, X_train: TableLike | None = None
+) -> Iterator[Floats]:
     """`margins` after each round. Only a stack with `passthrough` needs `X_train`."""
-    view, data = _read_classes(model, X, y)
+    view, data = _read_classifier_arguments(model, X, y)
     if vote := _weighted_vote(view):
         stages = vote.staged_raw(view.members, data.table)
     else:
@@ -75,7 +85,9 @@ def staged_margins(model: Any, X: Any, y: Any, *, X_train: Any = None) -> Iterat
     return (_margins(shares, data.target) for shares in stages)
 
 
-def _read_classes(model: Any, X: Any, y: Any) -> tuple[EnsembleView, Dataset]:
+def _read_classifier_arguments(
+    model: BaseEstimator, X: TableLike, y: ArrayLike
+) -> tuple[EnsembleView, Dataset]:
     if EnsembleView.of(model).task.is_regression:
         raise ValueError("Margins compare classes. For a regressor, see error_curve.")
     return read_arguments(model, X, y)
@@ -88,5 +100,5 @@ def _weighted_vote(view: EnsembleView) -> WeightedSum | None:
 
 def _margins(shares: Floats, target: Target) -> Floats:
     is_other = target.values[:, None] != np.arange(shares.shape[1])
-    lead = true_class_probability(target, shares) - (shares * is_other).max(axis=1)
-    return lead / shares.sum(axis=1)
+    difference = true_class_probability(target, shares) - (shares * is_other).max(axis=1)
+    return difference / shares.sum(axis=1)

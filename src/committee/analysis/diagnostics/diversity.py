@@ -1,29 +1,39 @@
 """How members differ from each other, pair by pair."""
 
-from collections.abc import Iterator
-from typing import Any
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import pdist
+from sklearn.base import BaseEstimator
 
 from committee.analysis.arguments import read_arguments
 from committee.core.metrics import rmse
 from committee.core.parameters import check_number
 from committee.data.dataset import Dataset
+from committee.data.types import TableLike
 from committee.engine.runtime.arrays import Floats
+
+# Shares are rounded to this many decimals. Otherwise a share of no rows might not be exactly 0,
+# and 0 / 0 might get a value.
+_SHARE_DECIMALS = 12
 
 
 def diversity(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, max_members: int = 200
+    model: BaseEstimator,
+    X: TableLike,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    max_members: int = 200,
 ) -> pd.DataFrame:
     """Measures of each pair of members. The frame's `mean()` gives the ensemble's.
 
     Parameters
     ----------
     model : fitted ensemble
-    X, y : rows and their answers
+    X, y : rows and their targets
     sample_weight : array of shape (n_rows,), optional
     max_members : int, default=200
         Of a larger ensemble, this many evenly spaced members are paired.
@@ -52,57 +62,69 @@ def diversity(
     """
     check_number("max_members", max_members, 2, integer=True)
     view, data = read_arguments(model, X, y, sample_weight)
-    chosen = np.zeros(view.n_rounds, bool)
-    chosen[np.linspace(0, len(chosen) - 1, min(len(chosen), max_members)).round().astype(int)] = 1
-
-    def of_chosen(said: Iterator[Any], dtype: Any) -> NDArray[Any]:
-        pairs = zip(said, chosen, strict=True)
-        return np.array([each.astype(dtype) for each, is_chosen in pairs if is_chosen])
-
+    positions = np.linspace(0, view.n_rounds - 1, min(view.n_rounds, max_members)).round()
+    is_paired = np.isin(np.arange(view.n_rounds), positions)
     with np.errstate(invalid="ignore", divide="ignore"):
         if view.task.is_regression:
-            said = of_chosen(view.round_predictions(data.table), np.float64)
-            measures = _of_values(said, data, view.rule.members_predict)
+            values = compress(view.round_predictions(data.table), is_paired)
+            predictions = np.array(list(values), np.float64)
+            measures = _regression_measures(predictions, data, view.rule.members_predict)
         else:
-            said = of_chosen(
-                view.round_classes(data.table), np.min_scalar_type(view.task.n_classes)
-            )
-            measures = _of_labels(said, data)
-    names = np.array(view.round_names(), object)[chosen]
+            # The smallest type keeps the classes of many members on many rows small.
+            code_type = np.min_scalar_type(view.task.n_classes)
+            classes = compress(view.round_classes(data.table), is_paired)
+            codes = np.array([each.astype(code_type) for each in classes])
+            measures = _classification_measures(codes, data)
+    names = np.array(view.round_names(), object)[is_paired]
     first, second = np.triu_indices(len(names), 1)
     index = pd.MultiIndex.from_arrays([names[first], names[second]], names=["first", "second"])
-    return pd.DataFrame(measures, index)
+    return pd.DataFrame(measures, index=index)
 
 
-def _of_labels(said: NDArray[Any], data: Dataset) -> dict[str, Floats]:
-    pair = first, second = np.triu_indices(len(said), 1)
-    is_wrong = said != data.target.values
-    faults = (is_wrong * data.weight_shares) @ is_wrong.T
-    errors, neither = faults.diagonal(), faults[pair]
-    only_first, only_second = errors[second] - neither, errors[first] - neither
-    both = 1 - only_first - only_second - neither
-    # Rounded, or a cell that holds no row might not be quite 0, and 0 / 0 might get a value.
-    alike, unlike = both.round(12) * neither, only_first.round(12) * only_second.round(12)
-    shares = np.array([np.bincount(each, data.weight_shares, said.max() + 1) for each in said])
-    differ_by_chance = (1 - shares @ shares.T)[pair].round(12)
-    later = (said[index + 1 :] != said[index] for index in range(len(said)))
-    differ = np.concatenate([np.einsum("mr,r->m", each, data.weight_shares) for each in later])
+def _classification_measures(codes: NDArray[np.integer], data: Dataset) -> dict[str, Floats]:
+    """`codes` holds the predicted classes, as members by rows."""
+    first, second = np.triu_indices(len(codes), 1)
+    is_wrong = codes != data.target.values
+    joint_errors = (is_wrong * data.weight_shares) @ is_wrong.T
+    errors = joint_errors.diagonal()
+    both_wrong = joint_errors[first, second]
+    only_first_right = errors[second] - both_wrong
+    only_second_right = errors[first] - both_wrong
+    both_right = 1 - only_first_right - only_second_right - both_wrong
+    concordant = both_right.round(_SHARE_DECIMALS) * both_wrong
+    discordant = only_first_right.round(_SHARE_DECIMALS) * only_second_right.round(_SHARE_DECIMALS)
     return {
         "error": (errors[first] + errors[second]) / 2,
-        "disagreement": only_first + only_second,
-        "double_fault": neither,
-        "q": (alike - unlike) / (alike + unlike),
-        "kappa": 1 - differ / np.where(differ_by_chance > 0, differ_by_chance, np.nan),
+        "disagreement": only_first_right + only_second_right,
+        "double_fault": both_wrong,
+        "q": (concordant - discordant) / (concordant + discordant),
+        "kappa": _pairwise_kappa(codes, data.weight_shares),
     }
 
 
-def _of_values(said: Floats, data: Dataset, members_predict: bool) -> dict[str, Floats]:
-    first, second = np.triu_indices(len(said), 1)
-    errors = np.array([rmse(data.target, each, data.weight) for each in said])
-    weight = data.weight_shares.repeat(said.shape[2]) / said.shape[2]
-    cells = (said - data.target.values if members_predict else said).reshape(len(said), -1)
+def _pairwise_kappa(codes: NDArray[np.integer], weight: Floats) -> Floats:
+    """Cohen's kappa of each pair: 1 less their observed disagreement over the expected one."""
+    n_classes = int(codes.max()) + 1
+    class_shares = np.array([np.bincount(each, weight, minlength=n_classes) for each in codes])
+    pairs = np.triu_indices(len(codes), 1)
+    expected = (1 - class_shares @ class_shares.T)[pairs].round(_SHARE_DECIMALS)
+    differs_from_later = (codes[index + 1 :] != codes[index] for index in range(len(codes)))
+    observed = np.concatenate([np.einsum("mr,r->m", each, weight) for each in differs_from_later])
+    return 1 - observed / np.where(expected > 0, expected, np.nan)
+
+
+def _regression_measures(
+    predictions: Floats, data: Dataset, members_predict: bool
+) -> dict[str, Floats]:
+    """`predictions` is members by rows by targets."""
+    n_members, _, n_targets = predictions.shape
+    first, second = np.triu_indices(n_members, 1)
+    errors = np.array([rmse(data.target, each, data.weight) for each in predictions])
+    weight = data.weight_shares.repeat(n_targets) / n_targets
+    compared = predictions - data.target.values if members_predict else predictions
+    vectors = compared.reshape(n_members, -1)
     return {
         "error": (errors[first] + errors[second]) / 2,
-        "disagreement": pdist(cells, "euclidean", w=weight),
-        "correlation": 1 - pdist(cells, "correlation", w=weight),
+        "disagreement": pdist(vectors, "euclidean", w=weight),
+        "correlation": 1 - pdist(vectors, "correlation", w=weight),
     }

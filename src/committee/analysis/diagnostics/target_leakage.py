@@ -1,16 +1,20 @@
-"""Find columns that alone all but give the target away."""
-
-from typing import Any
+"""Find target leakage: columns that alone predict the target almost perfectly."""
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from committee.data.dataset import Dataset
+from committee.engine.runtime.arrays import Floats, Indices
 
-_SAMPLED_ROWS = 4000
+_MIN_ROWS = 40
+_MAX_ROWS = 4000
+_MAX_CLASSES = 32
 _MAX_BINS = 32
-_SUSPECT_FOR_CLASSES, _SUSPECT_FOR_VALUES = 0.8, 0.97
+_MIN_ROWS_PER_BIN = 8
+_EDGE_TOLERANCE = 1e-9  # It keeps a rank that lies on an edge in the lower bin.
+# A column is suspect if it explains at least this share of the target's variance.
+_CLASSIFICATION_THRESHOLD = 0.8
+_REGRESSION_THRESHOLD = 0.97
 
 
 def leaking_columns(data: Dataset, seed: int = 0) -> dict[str, float]:
@@ -18,41 +22,46 @@ def leaking_columns(data: Dataset, seed: int = 0) -> dict[str, float]:
 
     Half of the rows give the target's mean in each bin or category; the other half test it.
     """
-    rows = np.random.default_rng(seed).permutation(data.n_rows)[:_SAMPLED_ROWS]
-    if len(rows) < 40:
+    rows = np.random.default_rng(seed).permutation(data.n_rows)[:_MAX_ROWS]
+    if len(rows) < _MIN_ROWS:
         return {}
     sample = data.take(rows)
-    if data.task.is_regression:  # ranks, so that neither skew nor outliers hide a copy
-        target, limit = (
-            pd.Series(sample.target.as_y()).rank().to_numpy()[:, None],
-            _SUSPECT_FOR_VALUES,
-        )
-        cuts = np.empty(0)
+    if data.task.is_regression:
+        # Ranks are used so that neither skew nor outliers hide a copy of the target.
+        y = pd.Series(sample.target.as_y()).rank().to_numpy()[:, None]
+        threshold = _REGRESSION_THRESHOLD
+        class_edges = np.empty(0)
     else:
-        commonest = np.argsort(-np.bincount(sample.target.values))[:_MAX_BINS]
-        target, limit = 1.0 * (sample.target.values[:, None] == commonest), _SUSPECT_FOR_CLASSES
-        cuts = np.bincount(sample.target.values).cumsum() / len(
-            rows
-        )  # a rare class would not fill a bin
-    target = target - target.mean(axis=0)
-    n_bins = min(_MAX_BINS, len(rows) // 8)
-    edges = np.unique(np.r_[np.arange(1, n_bins) / n_bins, cuts, 1 - cuts]) + 1e-9
+        class_counts = np.bincount(sample.target.values)
+        commonest = np.argsort(-class_counts)[:_MAX_CLASSES]
+        y = (sample.target.values[:, None] == commonest).astype(np.float64)
+        threshold = _CLASSIFICATION_THRESHOLD
+        # A rare class would not fill a bin, so the classes' shares are edges too.
+        class_edges = class_counts.cumsum() / len(rows)
+    y = y - y.mean(axis=0)
+    n_bins = min(_MAX_BINS, len(rows) // _MIN_ROWS_PER_BIN)
+    even_edges = np.arange(1, n_bins) / n_bins
+    edges = np.unique(np.concatenate([even_edges, class_edges, 1 - class_edges])) + _EDGE_TOLERANCE
     shares = {
-        str(name): _explained(_bins(x, edges), target) for name, x in sample.table.source.items()
+        str(name): _explained_variance(_bin_codes(column, edges), y)
+        for name, column in sample.table.source.items()
     }
-    return {name: share for name, share in shares.items() if share >= limit}
+    return {name: share for name, share in shares.items() if share >= threshold}
 
 
-def _bins(values: pd.Series, edges: NDArray[Any]) -> NDArray[np.intp]:
-    """`edges` are shares of the rows."""
-    if values.dtype.kind in "iuf" and values.nunique() > len(edges) + 1:
-        values = np.where(values.isna(), -1, np.searchsorted(edges, values.rank(pct=True)))
-    return pd.factorize(values, use_na_sentinel=False)[0]
+def _bin_codes(column: pd.Series, edges: Floats) -> Indices:
+    """Each row's bin or category. `edges` are quantiles, and missing values share one bin."""
+    if column.dtype.kind in "iuf" and column.nunique() > len(edges) + 1:
+        column = np.where(column.isna(), -1, np.searchsorted(edges, column.rank(pct=True)))
+    return pd.factorize(column, use_na_sentinel=False)[0]
 
 
-def _explained(bins: NDArray[np.intp], target: NDArray[Any]) -> float:
-    half, size = len(bins) // 2, bins.max() + 1
-    sums = np.column_stack([np.bincount(bins[:half], each, size) for each in target[:half].T])
-    means = sums / np.maximum(1, np.bincount(bins[:half], minlength=size))[:, None]
-    total = (target[half:] ** 2).sum()
-    return float(1 - ((target[half:] - means[bins[half:]]) ** 2).sum() / total) if total else 0.0
+def _explained_variance(bins: Indices, y: Floats) -> float:
+    """The R2, on the second half of the rows, of the bins' means in the first. `y` is centred."""
+    train_bins, test_bins = np.split(bins, [len(bins) // 2])
+    y_train, y_test = np.split(y, [len(bins) // 2])
+    n_bins = bins.max() + 1
+    sums = np.column_stack([np.bincount(train_bins, each, minlength=n_bins) for each in y_train.T])
+    means = sums / np.maximum(1, np.bincount(train_bins, minlength=n_bins))[:, None]
+    total = (y_test**2).sum()
+    return float(1 - ((y_test - means[test_bins]) ** 2).sum() / total) if total else 0.0

@@ -1,29 +1,31 @@
 """Which columns decided a prediction."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from committee.analysis.explain.contributions import Contributions, scaled_output
-from committee.analysis.explain.masking import MixedRows, Pool
+from committee.analysis.explain.contributions import Contributions, column_labels, raw_output
+from committee.analysis.explain.masking import Masker
 from committee.analysis.explain.tree_sums import is_sum_of_trees, tree_shap
 from committee.core.parameters import check_number, draw_seeds
 from committee.core.shapley import Orders, shapley_values
 from committee.core.view import EnsembleView
 from committee.data.table import Table
-from committee.engine.runtime.arrays import Floats, Indices
+from committee.data.types import RandomStateLike, TableLike
+from committee.engine.runtime.arrays import Floats, Indices, ceil_div
 from committee.parallel.budget import thread_budget
 
-_STEPS = 128 * 128  # columns times orders, in an estimate by default
+_MIN_DEFAULT_SAMPLES = 8
+_MAX_DEFAULT_SAMPLES = 128
+_DEFAULT_STEPS = 128 * _MAX_DEFAULT_SAMPLES  # The steps of an estimate are columns times orders.
 
 
 def feature_contributions(
-    model: Any,
-    X: Any,
-    background: Any = None,
+    model: BaseEstimator,
+    X: TableLike,
+    background: TableLike | None = None,
     *,
     n_samples: int | None = None,
-    random_state: Any = 0,
+    random_state: RandomStateLike = 0,
 ) -> Contributions:
     """The SHAP value of each column for each row.
 
@@ -38,8 +40,8 @@ def feature_contributions(
         What X is compared with: an unknown column takes its values from these. Without them,
         exact values follow the training rows' shares at each split, and estimates use X itself.
     n_samples : int, optional
-        For an estimate: the random orders of the columns, each also run backwards, and the most
-        background rows to use. It is rounded up so that each of those is used equally often.
+        For an estimate: the random orders of the columns, each also run backwards, and the limit
+        on background rows. It is rounded up so that each of those is used equally often.
         By default 128; above 128 columns fewer, down to 8, since each order costs their square.
     random_state : int or None, default=0
 
@@ -57,49 +59,62 @@ def feature_contributions(
     """
     check_number("n_samples", n_samples, 1, integer=True, optional=True)
     view = EnsembleView.of(model)
-    table, n_columns = view.read(X), view.schema.n_columns
+    table = view.read(X)
+    n_columns = view.schema.n_columns
     if not n_columns:
         raise ValueError("This model reads documents or images, which have no columns to credit.")
-    against = None if background is None else view.read(background)
-    if is_exact := is_sum_of_trees(view):
+    reference = None if background is None else view.read(background)
+    is_exact = is_sum_of_trees(view)
+    if is_exact:
         with thread_budget(view.n_threads):
-            values, base = tree_shap(view, table, against, np.arange(n_columns), n_columns)
-        base = base if against is None else scaled_output(view, against).mean(axis=0)
-    elif against is None and table.n_rows == 1:
+            values, base = tree_shap(view, table, reference, np.arange(n_columns), n_columns)
+        if reference is not None:
+            base = raw_output(view, reference).mean(axis=0)
+    elif reference is None and table.n_rows == 1:
         raise ValueError(
             f"This {type(view.model).__name__} is not a sum of trees, so one row needs others to "
             "be compared with. Pass some training rows as background."
         )
     else:
         n_samples = n_samples or usual_samples(n_columns)
-        values, base = _estimate(view, table, against or table, n_samples, random_state)
-    names = list(table.schema.names or (f"x{column}" for column in range(n_columns)))
+        values, base = _permutation_shap(view, table, reference or table, n_samples, random_state)
+    names = column_labels(table.schema)
     return Contributions.of(view, values, base, names, is_exact=is_exact, data=table.source)
 
 
 def usual_samples(n_columns: int) -> int:
-    """An estimate's orders, and its most background rows.
+    """The default `n_samples` of `feature_contributions`.
 
-    >>> [*map(usual_samples, (10, 128, 512, 100_000))]
+    >>> [usual_samples(n_columns) for n_columns in (10, 128, 512, 100_000)]
     [128, 128, 32, 8]
     """
-    return min(max(_STEPS // n_columns, 8), 128)
+    return min(max(_DEFAULT_STEPS // n_columns, _MIN_DEFAULT_SAMPLES), _MAX_DEFAULT_SAMPLES)
 
 
-def _estimate(
-    view: EnsembleView, table: Table, background: Table, n_samples: int, random_state: Any
+def _permutation_shap(
+    view: EnsembleView,
+    table: Table,
+    background: Table,
+    n_samples: int,
+    random_state: RandomStateLike,
 ) -> tuple[Floats, Floats]:
-    """Turn a background row into the row, a column at a time, and credit each with its step."""
+    """Estimate the SHAP values and the base values from random orders of the columns.
+
+    A background row is turned into the explained row one column at a time, and each column is
+    credited with the change in the output at its step.
+    """
     order_seed, row_seed = draw_seeds(random_state, 2)
     if background.n_rows > n_samples:
-        chosen = np.random.default_rng(row_seed).choice(background.n_rows, n_samples, False)
-        background = background.take(chosen)
-    n_columns, n_partners = table.schema.n_columns, background.n_rows
-    orders = Orders.drawn(n_columns, -(-n_samples // n_partners) * n_partners, order_seed)
-    pool = Pool(table, background)
+        rng = np.random.default_rng(row_seed)
+        background = background.take(rng.choice(background.n_rows, n_samples, replace=False))
+    n_columns = table.schema.n_columns
+    n_background = background.n_rows
+    n_orders = ceil_div(n_samples, n_background) * n_background
+    orders = Orders.drawn(n_columns, n_orders, order_seed)
+    masker = Masker(table, background)
 
-    def worth(rows: Indices, coalitions: Indices) -> Floats:
-        partners = table.n_rows + orders.pair_of(coalitions) % n_partners
-        return scaled_output(view, MixedRows(pool, rows, partners, orders.present(coalitions)))
+    def coalition_values(rows: Indices, coalitions: Indices) -> Floats:
+        background_rows = orders.pair_of(coalitions) % n_background
+        return raw_output(view, masker.mask(rows, background_rows, orders.present(coalitions)))
 
-    return shapley_values(worth, orders, table.n_rows, n_columns)
+    return shapley_values(coalition_values, orders, table.n_rows, n_columns)

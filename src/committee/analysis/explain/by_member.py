@@ -1,27 +1,28 @@
 """Which members decided a prediction, and how far they disagree."""
 
 from itertools import islice
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from committee.analysis.explain.contributions import Contributions
 from committee.core.base import flatten
 from committee.core.metrics import predicted_classes
 from committee.core.parameters import check_number
 from committee.core.view import EnsembleView
+from committee.data.types import RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats
 from committee.parallel.budget import thread_budget
 
 
 def member_contributions(
-    model: Any, X: Any, *, n_samples: int = 256, random_state: Any = 0
+    model: BaseEstimator, X: TableLike, *, n_samples: int = 256, random_state: RandomStateLike = 0
 ) -> Contributions:
-    """What each member said of each row, its weight, and its share of the result.
+    """Each member's output for each row, its weight, and its share of the result.
 
     In a weighted sum the share is the member's own term. Under a median it is the Shapley value,
-    where absent members have no say and nobody says 0. Under a fitted combiner it is the Shapley
-    value, where an absent member gives its usual out-of-fold answer.
+    where an absent member has no weight and the empty coalition has the value 0. Under a fitted
+    combiner it is the Shapley value, where an absent member gives its usual out-of-fold prediction.
 
     Parameters
     ----------
@@ -34,7 +35,7 @@ def member_contributions(
 
     Returns
     -------
-    Contributions, whose `data` is what the members said: rows by members, and by classes.
+    Contributions, whose `data` holds the members' outputs: rows by members, and by classes.
 
     Examples
     --------
@@ -71,7 +72,7 @@ def member_contributions(
     )
 
 
-def member_disagreement(model: Any, X: Any) -> Floats:
+def member_disagreement(model: BaseEstimator, X: TableLike) -> Floats:
     """How far the members differ on each row.
 
     For classes, it is the share of their weight that predicts another label than the ensemble. For
@@ -90,20 +91,24 @@ def member_disagreement(model: Any, X: Any) -> Floats:
     view = EnsembleView.of(model)
     table = view.read(X)
     if view.rule.members_predict:
-        outputs, weights = view.outputs(table), view.rule.member_weights()
+        outputs = view.outputs(table)
+        weights = view.rule.member_weights()
     else:
         n_early = (view.n_rounds - 1) // 2
         outputs = islice(view.staged(table), n_early, None)
         weights = np.ones(view.n_rounds - n_early)
-    whole = view.predict(table)
+    predicted = view.predict(table)
     with thread_budget(view.n_threads):
         pairs = zip(outputs, weights / weights.sum(), strict=True)
         if view.task.is_classification:
-            chosen = predicted_classes(whole)
-            dissent = (weight * (predicted_classes(output) != chosen) for output, weight in pairs)
+            codes = predicted_classes(predicted)
+            dissent = (weight * (predicted_classes(output) != codes) for output, weight in pairs)
             return sum(dissent, np.zeros(table.n_rows)).clip(max=1)
-        mean, square = np.zeros((2, *whole.shape))
-        for output, weight in pairs:  # about the ensemble's value, or a large offset drowns them
-            mean += weight * (output - whole)
-            square += weight * (output - whole) ** 2
-    return flatten(np.sqrt((square - mean**2).clip(0)))
+        # The moments are taken about the ensemble's prediction, since a large offset in the
+        # target would leave only rounding error.
+        mean = np.zeros(predicted.shape)
+        mean_square = np.zeros(predicted.shape)
+        for output, weight in pairs:
+            mean += weight * (output - predicted)
+            mean_square += weight * (output - predicted) ** 2
+    return flatten(np.sqrt((mean_square - mean**2).clip(0)))

@@ -1,17 +1,23 @@
-"""A prediction split into parts, and the scale on which the parts add up."""
+"""A prediction split into contributions, and the scale on which they add up."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from committee.core.view import EnsembleView
+from committee.data.schema import Schema
 from committee.data.table import Table
+from committee.data.types import Container, SparseMatrix
 from committee.engine.runtime.arrays import Floats
 from committee.parallel.budget import thread_budget
 
-_BEFORE_LINK = {"logistic": "log odds", "softmax": "log odds", "exp": "log value"}
+if TYPE_CHECKING:
+    import shap
+
+_SCALE_BEFORE_LINK = {"logistic": "log odds", "softmax": "log odds", "exp": "log value"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +37,7 @@ class Contributions:
     is_exact : bool
         False for a seeded estimate, which adds up all the same.
     data : array or table
-        What each member said, or the rows that were explained.
+        The members' outputs, or the rows that were explained.
     weights : array of shape (n_members,) or None
     before_calibration : bool
         True for a model from `committee fit --calibrate`: the output is that of the one inside.
@@ -43,38 +49,63 @@ class Contributions:
     output_names: list[str] | None
     scale: str
     is_exact: bool
-    data: Any = field(repr=False)
+    data: np.ndarray | pd.DataFrame | SparseMatrix = field(repr=False)
     weights: Floats | None = field(default=None, repr=False)
     before_calibration: bool = False
 
     @classmethod
     def of(
-        cls, view: EnsembleView, values: Floats, base: Floats, names: list[str], **rest: Any
-    ) -> "Contributions":
-        """From rows by names by the columns of `scaled_output`."""
-        scale, rest["before_calibration"] = scale_of(view), view.is_calibrated
+        cls,
+        view: EnsembleView,
+        values: Floats,
+        base: Floats,
+        names: list[str],
+        *,
+        is_exact: bool,
+        data: Container,
+        weights: Floats | None = None,
+    ) -> Self:
+        """From `values` as rows by names by the columns of `raw_output`."""
+        scale = _scale_of(view)
         base = np.broadcast_to(base, (len(values), values.shape[2])).copy()
         if scale == "log odds" and values.shape[2] == 2:
-            values, base = np.diff(values), np.diff(base)
-        labels = range(values.shape[2]) if view.task.is_regression else view.task.classes
-        outputs = [str(label) for label in labels][-values.shape[2] :]
-        if values.shape[2] > 1:
-            return cls(values, base, names, outputs, scale, **rest)
-        named = None if view.task.is_regression else outputs
-        return cls(values[..., 0], base[:, 0], names, named, scale, **rest)
+            values = np.diff(values)
+            base = np.diff(base)
+        n_outputs = values.shape[2]
+        output_names = None
+        if view.task.is_classification:
+            # The one output of a binary model belongs to the second class.
+            output_names = [str(label) for label in view.task.classes[-n_outputs:]]
+        elif n_outputs > 1:
+            output_names = [str(index) for index in range(n_outputs)]
+        return cls(
+            values=values if n_outputs > 1 else values[..., 0],
+            base_values=base if n_outputs > 1 else base[:, 0],
+            names=names,
+            output_names=output_names,
+            scale=scale,
+            is_exact=is_exact,
+            data=data,
+            weights=weights,
+            before_calibration=view.is_calibrated,
+        )
 
     @property
     def outputs(self) -> Floats:
-        """What the parts add up to."""
+        """What the contributions and the base values add up to."""
         return self.base_values + self.values.sum(axis=1)
 
-    def of_output(self, index: int) -> "Contributions":
+    def of_output(self, index: int) -> Self:
         """Those of one class or target, by its position in `classes_` or y."""
         if self.values.ndim == 3:
-            values, base = self.values[..., index], self.base_values[:, index]
-            names = self.output_names and [self.output_names[index]]
-            return replace(self, values=values, base_values=base, output_names=names)
-        if self.scale == "log odds" and index == 0:  # the first class's are minus the second's
+            return replace(
+                self,
+                values=self.values[..., index],
+                base_values=self.base_values[:, index],
+                output_names=self.output_names and [self.output_names[index]],
+            )
+        if self.scale == "log odds" and index == 0:
+            # The log odds of the first class are minus those of the second.
             return replace(
                 self, values=-self.values, base_values=-self.base_values, output_names=None
             )
@@ -82,13 +113,14 @@ class Contributions:
 
     def to_frame(self, row: int = 0) -> pd.DataFrame:
         """One row's values: names by outputs."""
-        return pd.DataFrame(self.values[row], self.names, self.output_names or ["value"])
+        columns = self.output_names or ["value"]
+        return pd.DataFrame(self.values[row], index=self.names, columns=columns)
 
-    def to_shap(self) -> Any:
+    def to_shap(self) -> "shap.Explanation":
         """A `shap.Explanation`, for that package's plots. It must be installed."""
         import shap
 
-        data = self.data.toarray() if hasattr(self.data, "toarray") else np.asarray(self.data)
+        data = as_dense_array(self.data)
         return shap.Explanation(
             self.values,
             self.base_values,
@@ -98,16 +130,26 @@ class Contributions:
         )
 
 
-def scale_of(view: EnsembleView) -> str:
+def _scale_of(view: EnsembleView) -> str:
     link = view.rule.link
-    if link in _BEFORE_LINK:
-        return _BEFORE_LINK[link]
+    if link in _SCALE_BEFORE_LINK:
+        return _SCALE_BEFORE_LINK[link]
     if view.task.is_regression:
         return "value"
     return "probability" if view.has_probabilities else "vote share"
 
 
-def scaled_output(view: EnsembleView, table: Table) -> Floats:
-    """A weighted sum before its link, or another rule's result."""
+def raw_output(view: EnsembleView, table: Table) -> Floats:
+    """What contributions add up to: a weighted sum before its link, or another rule's result."""
     with thread_budget(view.n_threads):
         return view.raw(table)
+
+
+def column_labels(schema: Schema) -> list[str]:
+    """The columns' names or, where they have none, x0, x1 and so on."""
+    return list(schema.names or (f"x{position}" for position in range(schema.n_columns)))
+
+
+def as_dense_array(X: Container) -> NDArray[np.generic]:
+    """Any container of rows as a NumPy array."""
+    return X.toarray() if isinstance(X, SparseMatrix) else np.asarray(X)

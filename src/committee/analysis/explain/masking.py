@@ -1,79 +1,118 @@
-"""Rows whose cells come partly from a row to explain and partly from a background row."""
+"""Rows whose values come partly from a row to explain, and partly from a background row."""
 
 import sys
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from committee.data.containers import is_polars
 from committee.data.table import Table
+from committee.data.types import Container, NumericMatrix, SparseMatrix
+from committee.engine.runtime.arrays import Indices, Mask
 
 
-class Pool:
-    """A table and then its background. Each form is joined once, if a member reads it."""
+class _Masking(NamedTuple):
+    """How each masked row is made from two rows of a `Masker`'s joined table."""
 
-    def __init__(self, table: Table, background: Table) -> None:
-        self.schema, self._tables = table.schema, (table, background)
+    rows: Indices
+    background_rows: Indices
+    is_present: Mask  # For each masked row and column: whether the value comes from `rows`.
 
-    @cached_property
-    def source(self) -> Any:
-        joined = _joined(*(table.source for table in self._tables))
-        return _Frame(joined) if isinstance(joined, pd.DataFrame) else joined
+    def of_array(
+        self, values: NumericMatrix, columns: list[int] | slice = slice(None)
+    ) -> NumericMatrix:
+        """Mask an array that holds these columns of the joined table."""
+        return np.where(
+            self.is_present[:, columns], values[self.rows], values[self.background_rows]
+        )
 
-    @cached_property
-    def numbers(self) -> Any:
-        return _joined(*(table.numbers for table in self._tables))
+    def source_rows(self, column: int) -> Indices:
+        """The row of the joined table that gives each masked row its value in this column."""
+        return np.where(self.is_present[:, column], self.rows, self.background_rows)
 
 
-class _Frame:
-    """A pandas frame whose columns of one numeric type are mixed together, as one array."""
+class _GroupedFrame:
+    """A pandas frame whose columns of one numeric type are masked together, as one array."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._names, groups = frame.columns, dict[Any, list[int]]()
+        self._names = frame.columns
+        self._other_columns: dict[int, pd.Series] = {}
+        positions_by_type: dict[str, list[int]] = {}
         for position, dtype in enumerate(frame.dtypes):
-            is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-            groups.setdefault(dtype.name if is_plain else None, []).append(position)
-        self._others = {at: frame.iloc[:, at] for at in groups.pop(None, ())}
-        self._blocks = [(at, frame.iloc[:, at].to_numpy()) for at in groups.values()]
-
-    def mixed(self, rows: Any, partners: Any, known: NDArray[np.bool_]) -> pd.DataFrame:
-        parts = [
-            pd.DataFrame(_mixed(block, rows, partners, known[:, at]), columns=at, copy=False)
-            for at, block in self._blocks
+            if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+                positions_by_type.setdefault(dtype.name, []).append(position)
+            else:
+                self._other_columns[position] = frame.iloc[:, position]
+        self._arrays = [
+            (positions, frame.iloc[:, positions].to_numpy())
+            for positions in positions_by_type.values()
         ]
-        parts += [
-            cells.take(np.where(known[:, at], rows, partners)).reset_index(drop=True).rename(at)
-            for at, cells in self._others.items()
+
+    def mask(self, masking: _Masking) -> pd.DataFrame:
+        # The pieces are labelled by position, so that sorting restores the columns' order.
+        pieces = [
+            pd.DataFrame(masking.of_array(values, positions), columns=positions, copy=False)
+            for positions, values in self._arrays
         ]
-        return pd.concat(parts, axis=1).sort_index(axis=1).set_axis(self._names, axis=1)
+        for position, column in self._other_columns.items():
+            masked = column.take(masking.source_rows(position))
+            pieces.append(masked.reset_index(drop=True).rename(position))
+        return pd.concat(pieces, axis=1).sort_index(axis=1).set_axis(self._names, axis=1)
 
 
-class MixedRows(Table):
-    """Cells from `rows` of the pool where `known`, and from `partners` elsewhere."""
+class Masker:
+    """Replaces the absent columns of rows to explain by the values of background rows.
 
-    def __init__(self, pool: Pool, rows: Any, partners: Any, known: NDArray[np.bool_]) -> None:
-        self.schema, self.n_rows = pool.schema, len(rows)
-        self._pool, self._choice = pool, (rows, partners, known)
-        self._source = self._numbers = None
+    The two tables are joined once as numbers and once as the user's container, each only if a
+    member reads that form.
+    """
+
+    def __init__(self, table: Table, background: Table) -> None:
+        self.schema = table.schema
+        self._table = table
+        self._background = background
+
+    def mask(self, rows: Indices, background_rows: Indices, is_present: Mask) -> Table:
+        """A table with values from `rows` where `is_present`, and otherwise from the background."""
+        return _MaskedTable(self, _Masking(rows, self._table.n_rows + background_rows, is_present))
+
+    @cached_property
+    def joined_source(self) -> Container | _GroupedFrame:
+        joined = _join(self._table.source, self._background.source)
+        return _GroupedFrame(joined) if isinstance(joined, pd.DataFrame) else joined
+
+    @cached_property
+    def joined_numbers(self) -> NumericMatrix:
+        return _join(self._table.numbers, self._background.numbers)
+
+
+class _MaskedTable(Table):
+    def __init__(self, masker: Masker, masking: _Masking) -> None:
+        self.schema = masker.schema
+        self.n_rows = len(masking.rows)
+        self._masker = masker
+        self._masking = masking
+        self._source = None
+        self._numbers = None
 
     @property
-    def source(self) -> Any:
+    def source(self) -> Container:
         if self._source is None:
-            self._source = _mixed(self._pool.source, *self._choice)
+            self._source = _mask(self._masker.joined_source, self._masking)
         return self._source
 
-    def _encode(self) -> Any:
-        return _mixed(self._pool.numbers, *self._choice)
+    def _encode(self) -> NumericMatrix:
+        return _mask(self._masker.joined_numbers, self._masking)
 
 
-def _joined(X: Any, background: Any) -> Any:
-    if sparse.issparse(X):
+def _join(X: Container, background: Container) -> Container:
+    """The rows of X and then those of the background, in X's kind of container."""
+    if isinstance(X, SparseMatrix):
         return sparse.vstack([X, type(X)(background)], "csr")
-    if sparse.issparse(background):
+    if isinstance(background, SparseMatrix):
         background = background.toarray()
     if isinstance(X, np.ndarray):
         return np.vstack([X, np.asarray(background)])
@@ -81,17 +120,22 @@ def _joined(X: Any, background: Any) -> Any:
         return sys.modules["polars"].concat([X, background], how="vertical_relaxed")
     if not (isinstance(X, pd.DataFrame) and isinstance(background, pd.DataFrame)):
         raise TypeError("Pass the background in the same kind of data frame as X.")
-    both = pd.concat([X, background.set_axis(X.columns, axis=1)], ignore_index=True)
-    # Categories with different levels are joined as plain text.
-    return both.astype(dict.fromkeys(X.select_dtypes("category"), "category"))
+    joined = pd.concat([X, background.set_axis(X.columns, axis=1)], ignore_index=True)
+    # pandas joins categorical columns that have different levels as plain text.
+    return joined.astype(dict.fromkeys(X.select_dtypes("category"), "category"))
 
 
-def _mixed(pool: Any, rows: Any, partners: Any, known: NDArray[np.bool_]) -> Any:
-    if isinstance(pool, np.ndarray):
-        return np.where(known, pool[rows], pool[partners])
-    if sparse.issparse(pool):
-        return type(pool)(np.where(known, pool[rows].toarray(), pool[partners].toarray()))
-    if isinstance(pool, _Frame):
-        return pool.mixed(rows, partners, known)
-    picks = zip(pool.columns, np.where(known.T, rows, partners), strict=True)
-    return type(pool)([pool[name].gather(chosen) for name, chosen in picks])
+def _mask(joined: Container | _GroupedFrame, masking: _Masking) -> Container:
+    if isinstance(joined, np.ndarray):
+        return masking.of_array(joined)
+    if isinstance(joined, _GroupedFrame):
+        return joined.mask(masking)
+    if isinstance(joined, SparseMatrix):
+        present = joined[masking.rows].toarray()
+        absent = joined[masking.background_rows].toarray()
+        return type(joined)(np.where(masking.is_present, present, absent))
+    # What remains is a polars frame.
+    names = enumerate(joined.columns)
+    return type(joined)(
+        [joined[name].gather(masking.source_rows(column)) for column, name in names]
+    )

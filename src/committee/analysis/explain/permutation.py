@@ -2,51 +2,53 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from committee.analysis.arguments import read_arguments
+from committee.analysis.explain.contributions import column_labels
+from committee.core.contracts import OutOfBagPredictor
 from committee.core.metrics import LOSSES, choose_loss
 from committee.core.parameters import check_choice, check_number, draw_seeds
 from committee.core.rules.links import LINKS
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.core.view import EnsembleView
-from committee.data.containers import is_polars
+from committee.data.dataset import Dataset
 from committee.data.table import Table
+from committee.data.types import Container, NumericMatrix, RandomStateLike, SparseMatrix, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.engine.tree.trees import FLAG_BITS
 
 TablePredictor = Callable[[Table], Floats]
 
 
 def permutation_importance(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: TableLike,
+    y: ArrayLike,
     n_repeats: int = 5,
     *,
     loss: str | None = None,
     out_of_bag: bool | str = "auto",
-    sample_weight: Any = None,
-    random_state: Any = 0,
+    sample_weight: ArrayLike | None = None,
+    random_state: RandomStateLike = 0,
 ) -> pd.DataFrame:
     """How much the loss rises when each column in turn is shuffled.
 
     Parameters
     ----------
     model : fitted ensemble
-    X, y : rows and their answers
+    X, y : rows and their targets
         Rows that the model has not seen or, for bagging and forests, its training rows in order.
     n_repeats : int, default=5
         The shuffles of each column.
     loss, sample_weight : as in `member_importance`
     out_of_bag : bool or "auto", default="auto"
         Predict each row only by the members that did not draw it. "auto" does so when it
-        recognises the training rows by their answers.
+        recognises the training rows by their targets.
     random_state : int or None, default=0
 
     Returns
@@ -66,115 +68,137 @@ def permutation_importance(
     check_number("n_repeats", n_repeats, 1, integer=True)
     check_choice("out_of_bag", out_of_bag, ("auto", True, False))
     view, data = read_arguments(model, X, y, sample_weight)
-    measure = LOSSES[choose_loss(loss, view.task, view.has_probabilities)]
+    loss_function = LOSSES[choose_loss(loss, view.task, view.has_probabilities)]
     table = data.table
-    names = table.schema.names or [f"x{column}" for column in range(table.schema.n_columns)]
+    names = column_labels(table.schema)
     if not names:
         raise ValueError("This model reads documents or images, which have no columns to shuffle.")
     predict: TablePredictor = view.predict
-    bagged = view.out_of_bag_predictor(data.target) if out_of_bag else None
-    if bagged is not None and data.weight_shares[bagged.is_predicted].any():
-        predict, data = bagged.predict, data.take(bagged.is_predicted)
-    elif out_of_bag != "auto" and out_of_bag:
-        raise ValueError(
-            "out_of_bag=True needs bagging or a forest whose members left rows out, and its "
-            "training rows in their order. Otherwise pass held-out rows."
-        )
-    else:
-        bagged = None
-    unshuffled = measure(data.target, predict(table), data.weight)
-    rises = np.zeros((len(names), n_repeats))
-    seeds, shuffled = draw_seeds(random_state, n_repeats), _Shuffled(table)
+    bags = _out_of_bag_predictor(view, data, out_of_bag)
+    if bags is not None:
+        predict = bags.predict
+        data = data.take(bags.is_predicted)
+    unshuffled_loss = loss_function(data.target, predict(table), data.weight)
+    seeds = draw_seeds(random_state, n_repeats)
     orders = [np.random.default_rng(seed).permutation(table.n_rows) for seed in seeds]
-    for column, own_predict in _predictors(view, table, predict, are_sums=bagged is None):
+    shuffled = _ShuffledTable(table)
+    rises = np.zeros((len(names), n_repeats))
+    for column, predictor in _column_predictors(
+        view, table, predict, is_out_of_bag=bags is not None
+    ):
         for repeat, order in enumerate(orders):
-            predicted = own_predict(shuffled.at(column, order))
-            rises[column, repeat] = measure(data.target, predicted, data.weight) - unshuffled
-    found = pd.DataFrame(
+            shuffled.shuffle(column, order)
+            shuffled_loss = loss_function(data.target, predictor(shuffled), data.weight)
+            rises[column, repeat] = shuffled_loss - unshuffled_loss
+    result = pd.DataFrame(
         {"importance": rises.mean(axis=1), "spread": rises.std(axis=1)},
-        pd.Index(names, name="column"),
+        index=pd.Index(names, name="column"),
     )
-    found.attrs["out_of_bag"] = bagged is not None
-    return found
+    result.attrs["out_of_bag"] = bags is not None
+    return result
 
 
-def _predictors(
-    view: EnsembleView, table: Table, predict: TablePredictor, are_sums: bool
+def _out_of_bag_predictor(
+    view: EnsembleView, data: Dataset, out_of_bag: bool | str
+) -> OutOfBagPredictor | None:
+    """The out-of-bag predictor, if one is wanted and it predicts any row that has weight."""
+    if not out_of_bag:
+        return None
+    predictor = view.out_of_bag_predictor(data.target)
+    if predictor is not None and data.weight_shares[predictor.is_predicted].any():
+        return predictor
+    if out_of_bag == "auto":
+        return None
+    raise ValueError(
+        "out_of_bag=True needs bagging or a forest whose members left rows out, and its "
+        "training rows in their order. Otherwise pass held-out rows."
+    )
+
+
+def _column_predictors(
+    view: EnsembleView, table: Table, predict: TablePredictor, *, is_out_of_bag: bool
 ) -> Iterator[tuple[int, TablePredictor]]:
     """Each column that the model reads, with a way to predict when only that one has changed.
 
-    Where a sum has few trees that read the column, the others are not asked again.
+    In a weighted sum where under half of the trees split on the column, only those are run again.
     """
     trees = view.members.as_trees()
     if trees is None:
         yield from ((column, predict) for column in range(table.schema.n_columns))
         return
-    owners = np.arange(len(trees)).repeat(np.diff(trees.starts[:, 0]))
-    reads = np.zeros((trees.n_columns, len(trees)), bool)
-    reads[trees.splits["test"] >> FLAG_BITS, owners] = True
-    rule = view.rule.as_weighted_sum() if are_sums else None
-    whole = np.empty(0) if rule is None else view.raw(table)
-    for column in np.flatnonzero(reads.any(axis=1)).tolist():
-        readers = np.flatnonzero(reads[column])
-        if rule is not None and 2 * len(readers) < len(trees):
-            yield column, _by_change(view, rule, table, whole, readers)
+    is_used = np.zeros((trees.n_columns, len(trees)), bool)
+    is_used[trees.feature, trees.tree_of_split] = True
+    rule = None if is_out_of_bag else view.rule.as_weighted_sum()
+    raw = np.empty(0) if rule is None else view.raw(table)
+    for column in np.flatnonzero(is_used.any(axis=1)).tolist():
+        affected = np.flatnonzero(is_used[column])
+        if rule is not None and 2 * len(affected) < len(trees):
+            yield column, _incremental_predictor(view, rule, table, raw, affected)
         else:
             yield column, predict
 
 
-def _by_change(
-    view: EnsembleView, rule: WeightedSum, table: Table, whole: Floats, readers: Indices
+def _incremental_predictor(
+    view: EnsembleView, rule: WeightedSum, table: Table, raw: Floats, affected: Indices
 ) -> TablePredictor:
-    """Predict by the raw score `whole`, plus the change in the terms of the trees in `readers`."""
-    members = view.members.take(readers)
-    rule = replace(rule, weights=rule.weights[readers], first_columns=rule.starts[readers])
+    """Predict by the table's `raw` score, plus the change in the terms of the `affected` trees."""
+    members = view.members.take(affected)
+    rule = replace(rule, weights=rule.weights[affected], first_columns=rule.starts[affected])
     before = rule.raw(members, table, view.n_threads)
-    return lambda now: LINKS[rule.link](whole + (rule.raw(members, now, view.n_threads) - before))
+
+    def predict(shuffled: Table) -> Floats:
+        after = rule.raw(members, shuffled, view.n_threads)
+        return LINKS[rule.link](raw + (after - before))
+
+    return predict
 
 
-class _Shuffled(Table):
-    """A table with one column in another order. Its numbers are copied once, not for each."""
+class _ShuffledTable(Table):
+    """A table with one column in another order. Its numbers are copied once for all shuffles."""
 
-    def __init__(self, whole: Table) -> None:
-        self.schema, self.n_rows, self._whole = whole.schema, whole.n_rows, whole
-        self._copy: Any = None
-        self._changed = 0  # the column in which the copy may differ
+    def __init__(self, original: Table) -> None:
+        self.schema = original.schema
+        self.n_rows = original.n_rows
+        self._original = original
+        self._buffer: NumericMatrix | None = None
+        self._changed_column = 0  # The buffer may differ from the original only in this column.
 
-    def at(self, column: int, order: NDArray[np.intp]) -> Self:
-        self._column, self._order = column, order
-        self._source = self._numbers = None
-        return self
+    def shuffle(self, column: int, order: Indices) -> None:
+        """Put this column in this order, and restore the column that was shuffled before."""
+        self._column = column
+        self._order = order
+        self._source = None
+        self._numbers = None
 
     @property
-    def source(self) -> Any:
+    def source(self) -> Container:
         if self._source is None:
-            self._source = _shuffled(self._whole.source, self._column, self._order)
+            self._source = _reorder_column(self._original.source, self._column, self._order)
         return self._source
 
-    def _encode(self) -> Any:
-        numbers = self._whole.numbers
+    def _encode(self) -> NumericMatrix:
+        numbers = self._original.numbers
         if sparse.issparse(numbers):
             return Table(self.schema, self.source).numbers
-        if self._copy is None:
-            self._copy = numbers.copy(order="K")
-        self._copy[:, self._changed] = numbers[:, self._changed]
-        self._copy[:, self._column], self._changed = (
-            numbers[self._order, self._column],
-            self._column,
-        )
-        return self._copy
+        if self._buffer is None:
+            self._buffer = numbers.copy(order="K")
+        self._buffer[:, self._changed_column] = numbers[:, self._changed_column]
+        self._buffer[:, self._column] = numbers[self._order, self._column]
+        self._changed_column = self._column
+        return self._buffer
 
 
-def _shuffled(X: Any, column: int, order: NDArray[np.intp]) -> Any:
-    """X with one column's cells in another order, in the same kind of container."""
-    if is_polars(X):
-        return X.with_columns(X.to_series(column).gather(order))
+def _reorder_column(X: Container, column: int, order: Indices) -> Container:
+    """X with one column's values in another order, in the same kind of container."""
+    if isinstance(X, np.ndarray):
+        X = X.copy(order="K")
+        X[:, column] = X[order, column]
+        return X
     if isinstance(X, pd.DataFrame):
         X = X.copy(deep=False)
         X.isetitem(column, X.iloc[:, column].array.take(order))
         return X
-    if sparse.issparse(X):
+    if isinstance(X, SparseMatrix):
         return sparse.hstack([X[:, :column], X[:, [column]][order], X[:, column + 1 :]], X.format)
-    X = X.copy(order="K")
-    X[:, column] = X[order, column]
-    return X
+    # What remains is a polars frame.
+    return X.with_columns(X.to_series(column).gather(order))

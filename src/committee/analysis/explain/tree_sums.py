@@ -7,6 +7,7 @@ from sklearn.dummy import DummyClassifier
 from committee.core.base import is_ours
 from committee.core.rules.links import LINEAR_LINKS
 from committee.core.view import EnsembleView, HasMembers, unfrozen
+from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.shap.values import add_shap_values, tree_statistics
@@ -20,11 +21,11 @@ def is_sum_of_trees(view: EnsembleView) -> bool:
         return False
     if view.members.as_trees() is not None:
         return True
-    return all(_stays_a_sum(unfrozen(member), rule.votes) for member in view.members)
+    return all(_outputs_sum_of_trees(unfrozen(member), rule.votes) for member in view.members)
 
 
-def _stays_a_sum(member: BaseEstimator, votes: bool) -> bool:
-    """Whether what a member hands to its ensemble has passed through no link and no vote."""
+def _outputs_sum_of_trees(member: BaseEstimator, votes: bool) -> bool:
+    """Whether a member's output is a sum of trees, which has passed through no link or vote."""
     if isinstance(member, DummyClassifier):  # It stands in where a draw held one class.
         return member.strategy == "prior"
     if not (is_ours(member) and isinstance(member, HasMembers)):
@@ -38,9 +39,10 @@ def _stays_a_sum(member: BaseEstimator, votes: bool) -> bool:
 def tree_shap(
     view: EnsembleView, table: Table, background: Table | None, players: Indices, n_players: int
 ) -> tuple[Floats, Floats]:
-    """Of a sum of trees: rows by players by outputs, and the mean output over the training rows.
+    """SHAP values as rows by players by outputs, and the mean output over the training rows.
 
-    `players` gives the outermost model's column for each of this one's.
+    The players are the columns of the outermost model. `players` gives the one that each of this
+    model's columns comes from.
     """
     rule = view.rule.as_weighted_sum()
     assert rule is not None
@@ -70,27 +72,28 @@ def tree_shap(
         if isinstance(member, DummyClassifier):
             base += weight * member_output(member, np.zeros((1, 1)), view.task, rule.votes)[0]
             continue
-        inner = EnsembleView.of(member)
+        member_view = EnsembleView.of(member)
         columns = view.members.columns_of(index)
-        given = table.take(columns=columns)
-        own_values, own_base = tree_shap(
-            inner,
-            inner.read(given),
-            None if background is None else inner.read(background.take(columns=columns)),
-            _players_of(inner, given, players if columns is None else players[columns]),
+        member_table = table.take(columns=columns)
+        member_players = players if columns is None else players[columns]
+        member_values, member_base = tree_shap(
+            member_view,
+            member_view.read(member_table),
+            None if background is None else member_view.read(background.take(columns=columns)),
+            _match_by_name(member_players, member_table.schema, member_view.schema),
             n_players,
         )
-        outputs = rule.starts[index] + np.arange(len(own_base))
-        if view.task.is_classification and inner.task.is_classification:
-            outputs = class_codes(member, inner.task.classes, view.task)
-        values[..., outputs] += weight * own_values
-        base[outputs] += weight * own_base
+        outputs = rule.starts[index] + np.arange(len(member_base))
+        if view.task.is_classification and member_view.task.is_classification:
+            outputs = class_codes(member, member_view.task.classes, view.task)
+        values[..., outputs] += weight * member_values
+        base[outputs] += weight * member_base
     return values, base
 
 
-def _players_of(inner: EnsembleView, given: Table, players: Indices) -> Indices:
-    """A member that was fitted beforehand picks its columns by name."""
-    if not (inner.schema.names and given.schema.names):
+def _match_by_name(players: Indices, given: Schema, fitted: Schema) -> Indices:
+    """The players in a member's order: one that was fitted beforehand picks its columns by name."""
+    if not (fitted.names and given.names):
         return players
-    by_name = dict(zip(given.schema.names, players.tolist(), strict=True))
-    return np.array([by_name[name] for name in inner.schema.names])
+    by_name = dict(zip(given.names, players.tolist(), strict=True))
+    return np.array([by_name[name] for name in fitted.names])
