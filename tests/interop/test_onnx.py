@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
@@ -24,8 +25,9 @@ from sklearn.svm import LinearSVC
 import committee as c
 from committee.analysis.linear import linear_model
 from committee.auto.portfolio import TableShape, portfolio
-from committee.engine.tree.trees import FLAG_BITS, IS_SET
+from committee.core.rules.weighted_sum import WeightedSum
 from committee.interop.onnx import graph, trees
+from committee.learners.dense.neighbours import NeighboursRegressor
 
 
 def assert_same(model, X, tolerance=1e-11, fed=None):
@@ -93,6 +95,11 @@ CLASSIFIERS = {
     ),
     "stack under trees": c.StackingClassifier(mixed(2), SMALL_BOOSTER, cv=2, passthrough=True),
     "stack under a margin": c.StackingClassifier(BOOSTERS, LinearSVC(), cv=2),
+    "stack of a bag's scores": c.StackingClassifier(
+        [("bag", c.BaggingClassifier(linear_model(True), 3)), BOOSTERS[0]],
+        cv=2,
+        stack_method="decision_function",
+    ),
     "stack of stacks": c.StackingClassifier(
         [
             ("stack", c.StackingClassifier(BOOSTERS, LinearSVC(), cv=2)),
@@ -141,11 +148,11 @@ def test_every_member_of_the_automatic_committee_matches(task):
         assert_same(member.fit(X, y), new_rows(task)[30:], tolerance=2e-3)
 
 
-def test_a_committee_matches_over_several_cells_of_a_kernel():
+def test_a_committee_matches_over_several_clusters_of_a_kernel_ridge():
     stages = dict.fromkeys(["boosting", "kernel", "network"], 1)
     model = c.CommitteeRegressor(cv=0.1, recipe={"stages": stages}).fit(*table(2000, 0))
     assert len(model.stack_.named_estimators_["kernel"].predictor_.function.rows) > 1
-    for rows in (new_rows(0), new_rows(0)[:1]):  # one row leaves cells empty
+    for rows in (new_rows(0), new_rows(0)[:1]):  # With one row, some clusters are empty.
         assert_same(model, rows, tolerance=1e-3)
 
 
@@ -166,20 +173,20 @@ def test_a_wide_table_is_projected_as_in_python():
         c.AdaBoostRegressor(c.DecisionStumpRegressor(), n_estimators=9),
     ],
 )
-def test_values_on_a_threshold_and_beside_it_go_our_way(model):
+def test_values_on_a_threshold_and_beside_it_go_to_the_same_side(model):
     rng = np.random.default_rng(0)
     steps = rng.integers(40, size=(120, 5))
     X = steps * [0.1, 1, 1e-3, 1e-310, 1e306] + [0, 2**53 - 50, 1.7e9, 0, 0]
     X[rng.random(X.shape) < 0.03] = np.nan
     X[:3, 0], X[3:6, 0] = np.inf, -np.inf
     model = seeded(model).fit(X, steps.sum(axis=1) + rng.normal(size=120))
-    splits, probes = model.members_.trees.splits, []
-    for column, cut in zip(splits["test"] >> FLAG_BITS, splits["threshold"], strict=True):
+    fitted_trees, probes = model.members_.trees, []
+    for column, threshold in zip(fitted_trees.feature, fitted_trees.threshold, strict=True):
         with np.errstate(over="ignore"):
-            beside = np.nextafter(cut, [-np.inf, np.inf])
-        for value in (cut, *beside, np.inf, -np.inf, np.nan):
+            beside = np.nextafter(threshold, [-np.inf, np.inf])
+        for value in (threshold, *beside, np.inf, -np.inf, np.nan):
             probes.append(np.where(np.arange(5) == column, value, X))
-    predicted = model.predict(np.vstack(probes)).reshape(len(splits), 6, -1)
+    predicted = model.predict(np.vstack(probes)).reshape(len(fitted_trees.feature), 6, -1)
     assert (predicted[:, 0] != predicted[:, 2]).any()
     assert_same(model, np.vstack(probes))
 
@@ -193,14 +200,14 @@ def test_sets_of_any_size(n_levels):
     for model in c.RandomForestRegressor(3), c.GradientBoostingRegressor(min_samples_leaf=2):
         model = seeded(model).set_params(n_estimators=3)
         assert_same(model.fit(X, y), pd.concat([X, X[:50] + "?"]))
-        assert (model.members_.trees.splits["test"] & IS_SET).any()
+        assert model.members_.trees.is_categorical.any()
 
 
-def test_sets_are_unpacked_from_bits_lists_and_nothing():
-    sets = np.array([4, 0b101, 1 << 31, 0, 5, 7, 9000, 2, 0], np.uint32)
+def test_sets_end_in_nan_and_none_is_empty():
+    offsets, codes = np.array([0, 2, 2, 5, 5]), np.array([7, 9000, 0, 2, 63], np.uint32)
     nothing, end = 2.0**30, np.nan
     expected = [7, 9000, end, nothing, end, 0, 2, 63, end, nothing, end]
-    np.testing.assert_array_equal(trees._members(sets, np.array([4, 3, 0, 7])), expected)
+    np.testing.assert_array_equal(trees._membership_values(offsets, codes), expected)
 
 
 @pytest.mark.parametrize(
@@ -216,8 +223,8 @@ def test_sets_are_unpacked_from_bits_lists_and_nothing():
     ],
 )
 def test_categories_match_by_value(levels, unseen, tensor_type):
-    def frame(cells):
-        return pd.DataFrame({"kind": pd.Series(cells, dtype=object)})
+    def frame(values):
+        return pd.DataFrame({"kind": pd.Series(values, dtype=object)})
 
     X = frame([*levels, None] * 30)
     tree = c.DecisionTreeRegressor(categorical_features=["kind"])
@@ -260,12 +267,12 @@ def test_an_array_is_one_matrix_with_categories_or_sparse():
     stack = c.StackingClassifier(members, cv=2, passthrough=True).fit(X, y)
     assert [each.name for each in c.to_onnx(stack).graph.input] == ["X"]
     assert_same(stack, X + np.array([0, 0, 1, 0]))
-    thin = sparse.csr_array(X.clip(0))
-    stack = c.StackingClassifier(BOOSTERS, cv=2, passthrough=True).fit(thin, y)
-    assert_same(stack, thin, fed=thin.toarray())
+    X_sparse = sparse.csr_array(X.clip(0))
+    stack = c.StackingClassifier(BOOSTERS, cv=2, passthrough=True).fit(X_sparse, y)
+    assert_same(stack, X_sparse, fed=X_sparse.toarray())
 
 
-def test_an_array_with_text_has_an_input_a_column():
+def test_an_array_with_text_has_an_input_for_each_column():
     X, y = table(100, 0)
     tree = c.DecisionTreeRegressor().fit(X.to_numpy(), y)
     assert_same(tree, X.to_numpy(), fed=X.set_axis(["x0", "x1", "x2", "x3"], axis=1))
@@ -282,11 +289,11 @@ def test_columns_keep_names_that_the_graph_also_wants():
 
 
 def test_the_metadata_tells_the_classes_and_levels():
-    facts = {p.key: json.loads(p.value) for p in c.to_onnx(fitted("forest")[0]).metadata_props}
-    assert facts["classes"] == ["ash", "elm", "oak"]
-    assert facts["inputs"]["a"] == {"column": "a", "kind": "number", "missing": None}
+    metadata = {p.key: json.loads(p.value) for p in c.to_onnx(fitted("forest")[0]).metadata_props}
+    assert metadata["classes"] == ["ash", "elm", "oak"]
+    assert metadata["inputs"]["a"] == {"column": "a", "kind": "number", "missing": None}
     kind = {"column": "kind", "kind": "category", "missing": "", "levels": list("vwxyz")}
-    assert facts["inputs"]["kind"] == kind
+    assert metadata["inputs"]["kind"] == kind
 
 
 def test_members_fitted_beforehand_keep_their_columns_levels_and_classes():
@@ -353,11 +360,40 @@ class Line(LinearRegression):
         (c.VotingClassifier([("coin", DummyClassifier(strategy="uniform"))]), "member 'coin'"),
     ],
 )
-def test_a_foreign_member_is_refused_by_name_before_trees_are_written(model, message, monkeypatch):
+def test_an_external_member_is_refused_by_name_before_trees_are_written(
+    model, message, monkeypatch
+):
     X, y = table(100, 0, messy=False)
-    monkeypatch.delattr(trees, "_splits")
+    monkeypatch.delattr(trees, "_split_nodes")
     with pytest.raises(TypeError, match=message):
         c.to_onnx(clone(model).fit(X, y > 0 if is_classifier(model) else y))
+
+
+class UnknownRule(WeightedSum):
+    pass
+
+
+class Unknown:
+    pass
+
+
+def test_a_rule_or_link_without_a_converter_is_refused():
+    forest = c.RandomForestRegressor(2, random_state=0).fit(*table(50, 0))
+    rule = forest.rule_
+    forest.rule_ = UnknownRule(rule.weights, rule.base)
+    with pytest.raises(TypeError, match="the model: UnknownRule has no ONNX form"):
+        c.to_onnx(forest)
+    forest.rule_ = replace(rule, link="probit")
+    with pytest.raises(TypeError, match="the link 'probit' has no ONNX form"):
+        c.to_onnx(forest)
+
+
+def test_a_predictor_or_dense_function_without_a_converter_is_refused():
+    model = NeighboursRegressor(random_state=0).fit(*table(50, 0))
+    for predictor in (replace(model.predictor_, function=Unknown()), Unknown()):
+        model.predictor_ = predictor
+        with pytest.raises(TypeError, match="the model: Unknown has no ONNX form"):
+            c.to_onnx(model)
 
 
 def test_what_is_not_a_fitted_model_is_refused():
@@ -375,7 +411,7 @@ def test_the_size_limit_holds_and_is_not_far_off(task, monkeypatch):
     monkeypatch.setattr(graph, "MAX_BYTES", int(1.3 * size))
     c.to_onnx(forest)
     monkeypatch.setattr(graph, "MAX_BYTES", size)
-    monkeypatch.delattr(trees, "_splits")
+    monkeypatch.delattr(trees, "_split_nodes")
     with pytest.raises(ValueError, match="the format holds 2"):
         c.to_onnx(forest)
 

@@ -1,7 +1,7 @@
 """Export to ONNX, so that a server needs neither this library nor Python."""
 
 try:
-    from committee.interop.onnx.model import to_onnx
+    from committee.interop.onnx.export import to_onnx
 except ModuleNotFoundError as error:
     if error.name != "onnx":
         raise

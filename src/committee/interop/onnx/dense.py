@@ -1,119 +1,163 @@
-"""The automatic committee's networks, kernel machines, neighbours and oblique boosters.
+"""The dense learners: networks, kernel ridge, nearest neighbours and oblique boosting.
 
-They work in single precision, here as in Python.
+They work in single precision, here as in Python. Each function mirrors the `scores` of its class.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from committee.interop.onnx.columns import Columns
-from committee.interop.onnx.graph import Value, apply, as_value, beside, look_up, smallest, softmax
-from committee.interop.onnx.predictions import GraphPredictions
-from committee.learners.dense.base import DensePredictor
-from committee.learners.dense.inputs import FARTHEST, DenseEncoder
-from committee.learners.dense.kernel_ridge import LocalRidges
-from committee.learners.dense.neighbours import TIE, Neighbourhood
+from committee.engine.runtime.arrays import Indices
+from committee.interop.onnx.graph import Tensor, TensorLike, apply, as_tensor, gather, hstack
+from committee.interop.onnx.predictions import Converter, GraphPredictions
+from committee.interop.onnx.refusal import cannot_export
+from committee.interop.onnx.table import GraphTable
+from committee.learners.dense.base import DenseModel
+from committee.learners.dense.inputs import HARD_CLIP, SOFT_CLIP, DenseEncoder
+from committee.learners.dense.kernel_ridge import LAPLACE_EPSILON, MAX_EXPONENT, LocalRidges
+from committee.learners.dense.neighbours import (
+    ABSOLUTE_OFFSET,
+    LABEL_SMOOTHING,
+    RELATIVE_OFFSET,
+    TIE,
+    Neighbourhood,
+)
 from committee.learners.dense.network import Layers
-from committee.learners.dense.oblique import ObliqueBooster
+from committee.learners.dense.oblique import LOG_EPSILON, ObliqueBooster
 
-Convert = Callable[[Any, Columns], GraphPredictions]
-single = np.float32
-
-
-def output(rule: DensePredictor, numbers: Value, convert: Convert) -> Value:
-    """Probabilities or values. `convert` is for the booster inside an oblique member."""
-    block, function = _block(rule.encoder, numbers), rule.function
-    if isinstance(function, ObliqueBooster):
-        scores = _diagonals(function, block, convert)
-    else:
-        scores = _SCORES[type(function)](function, block).cast(np.float64)
-    return softmax(scores) if rule.scale is None else scores * rule.scale + rule.centre
+_ZERO = np.float32(0)
+_HALF = np.float32(0.5)
+_ONE = np.float32(1)
 
 
-def _block(inputs: DenseEncoder, table: Value) -> Value:
-    """The same bits as Python's, up to any projection, since an oblique booster cuts them."""
-
-    def cells(positions: Any) -> Value:
-        return table.take(inputs.columns[positions])
-
-    scaled = ((cells(inputs.numeric) - inputs.centres) / inputs.scales).filled(0.0)
-    scaled = scaled.clip(-1e6, 1e6).cast(single)
-    stretch = _squared(scaled / single(FARTHEST)) + single(1)
-    # ONNX Runtime's root of a single may be a bit off.
-    numbers = scaled / apply("Sqrt", stretch.cast(np.float64)).cast(single)
-    ramps = (numbers.take(inputs.piece_columns) - inputs.knots) * inputs.slopes
-    parts = [
-        (inputs.numeric, numbers),
-        (inputs.with_missing, apply("IsNaN", cells(inputs.with_missing)).cast(single)),
-        (inputs.codes, apply("Equal", cells(inputs.categories), inputs.codes).cast(single)),
-        (inputs.piece_columns, ramps.clip(single(0), single(1)) - single(0.5)),
-    ]
-    if not (present := [part for positions, part in parts if len(positions)]):
-        return apply("IsNaN", table.take([0])).cast(single) * single(0)
-    block = beside(*present)
-    return block if inputs.components is None else (block - inputs.means) @ inputs.components
+def convert_dense(
+    model: DenseModel, X: GraphTable, where: str, convert: Converter
+) -> GraphPredictions:
+    """`convert` is for the booster inside an oblique model."""
+    predictor = model.predictor_
+    scorers: dict[type, Callable[..., Tensor]] = {
+        Layers: _network_scores,
+        LocalRidges: _kernel_ridge_scores,
+        Neighbourhood: _neighbour_scores,
+        ObliqueBooster: partial(_oblique_scores, where=where, convert=convert),
+    }
+    if type(predictor.function) not in scorers:
+        raise cannot_export(predictor.function, where)
+    features = _encode(predictor.encoder, X.numbers(model.schema_))
+    scores = scorers[type(predictor.function)](predictor.function, features)
+    if predictor.scale is None:
+        return GraphPredictions.of(model, scores.softmax())
+    return GraphPredictions.of(model, scores * predictor.scale + predictor.centre)
 
 
-def _squared(values: Value) -> Value:
+def _encode(encoder: DenseEncoder, table: Tensor) -> Tensor:
+    """The encoded features. Up to any projection they have the same bits as in Python.
+
+    That matters to an oblique booster, which compares them with thresholds.
+    """
+
+    def columns(positions: Indices) -> Tensor:
+        return table.take(encoder.columns[positions])
+
+    scaled = ((columns(encoder.numeric) - encoder.centres) / encoder.scales).fill_nan(0.0)
+    scaled = scaled.clip(-HARD_CLIP, HARD_CLIP).cast(np.float32)
+    radicand = _square(scaled / np.float32(SOFT_CLIP)) + _ONE
+    # The root is taken in float64, since ONNX Runtime's in float32 may be off in the last bit.
+    numbers = scaled / apply("Sqrt", radicand.cast(np.float64)).cast(np.float32)
+    groups = []
+    if len(encoder.numeric):
+        groups.append(numbers)
+    if len(encoder.with_missing):
+        groups.append(apply("IsNaN", columns(encoder.with_missing)).cast(np.float32))
+    if len(encoder.codes):
+        groups.append(apply("Equal", columns(encoder.categories), encoder.codes).cast(np.float32))
+    if len(encoder.piece_columns):
+        pieces = (numbers.take(encoder.piece_columns) - encoder.knots) * encoder.slopes
+        groups.append(pieces.clip(_ZERO, _ONE) - _HALF)
+    if not groups:  # No column varies, so the one feature is always 0.
+        return apply("IsNaN", table.take([0])).cast(np.float32) * _ZERO
+    features = hstack(*groups)
+    if encoder.means is None or encoder.components is None:
+        return features
+    return (features - encoder.means) @ encoder.components
+
+
+def _square(values: Tensor) -> Tensor:
     return values * values
 
 
-def _layers(layers: Layers, block: Value) -> Value:
-    rest = layers.parameters
-    for layer, (n_in, n_out) in enumerate(pairwise(layers.widths)):
-        own, rest = rest[: (n_in + 1) * n_out].reshape(-1, n_out), rest[(n_in + 1) * n_out :]
+def _squared_distances(queries: Tensor, points: TensorLike) -> Tensor:
+    """Queries by points. The runtime computes what depends on `points` alone once, at its start."""
+    points = as_tensor(points)
+    distances = apply("Gemm", queries, points, alpha=-2.0, transB=1)
+    distances += _square(points).reduce("Sum", keepdims=False)
+    return apply("Max", distances + _square(queries).reduce("Sum"), _ZERO)
+
+
+def _network_scores(network: Layers, features: Tensor) -> Tensor:
+    activations = features
+    start = 0
+    for layer, (n_in, n_out) in enumerate(pairwise(network.widths)):
+        stop = start + (n_in + 1) * n_out
+        parameters = network.parameters[start:stop].reshape(-1, n_out)
         if layer:
-            bend = block / apply("Sqrt", _squared(block) + single(1))
-            block = block * (bend * single(0.5) + single(0.5))
-        block = block @ own[:-1] + own[-1]
-    return block
+            activations = _activate(activations)
+        activations = activations @ parameters[:-1] + parameters[-1]  # The last row is the biases.
+        start = stop
+    return activations.cast(np.float64)
 
 
-def _squared_distances(these: Value, those: Any) -> Value:
-    """Whatever depends on `those` alone is worked out once, when a session starts."""
-    those = as_value(those)
-    distances = apply("Gemm", these, those, alpha=-2.0, transB=1)
-    distances += _squared(those).reduce("Sum", keep=False)
-    return apply("Max", distances + _squared(these).reduce("Sum"), single(0))
+def _activate(values: Tensor) -> Tensor:
+    sigmoid = values / apply("Sqrt", _square(values) + _ONE)
+    return values * (sigmoid * _HALF + _HALF)
 
 
-def _ridges(ridges: LocalRidges, block: Value) -> Value:
-    """Each cell answers for its own rows, and the answers are put back in the rows' order."""
-    points, known = block @ ridges.metric, as_value(ridges.points)
-    cells = apply("ArgMin", _squared_distances(points, ridges.centres), axis=1, keepdims=0)
-    places, answers = [], []
-    for cell, rows in enumerate(ridges.rows):
-        places.append(apply("Transpose", apply("NonZero", apply("Equal", cells, cell))))
-        inside = look_up(points, places[-1].take(0))
-        far = _squared_distances(inside, look_up(known, as_value(rows)))
-        far = apply("Sqrt", far + single(1e-4)) if ridges.kernel == "laplace" else far
-        near = apply("Exp", apply("Neg", apply("Min", far, single(15))))
-        answers.append(near @ ridges.coefficients[cell] + ridges.means[cell])
-    scores = apply("Concat", *answers, axis=0)
-    return apply("ScatterND", scores, apply("Concat", *places, axis=0), scores)
+def _kernel_ridge_scores(ridges: LocalRidges, features: Tensor) -> Tensor:
+    """Each cluster's model scores its own rows, and the scores are put back in the rows' order."""
+    queries = features @ ridges.metric
+    points = as_tensor(ridges.points)
+    nearest = apply("ArgMin", _squared_distances(queries, ridges.centres), axis=1, keepdims=0)
+    rows_by_cluster = []
+    scores_by_cluster = []
+    for cluster, training_rows in enumerate(ridges.rows):
+        rows = apply("Transpose", apply("NonZero", apply("Equal", nearest, cluster)))
+        distances = _squared_distances(gather(queries, rows.take(0)), gather(points, training_rows))
+        if ridges.kernel == "laplace":
+            distances = apply("Sqrt", distances + np.float32(LAPLACE_EPSILON))
+        similarities = apply("Exp", apply("Neg", apply("Min", distances, np.float32(MAX_EXPONENT))))
+        rows_by_cluster.append(rows)
+        scores_by_cluster.append(
+            similarities @ ridges.coefficients[cluster] + ridges.means[cluster]
+        )
+    scores = apply("Concat", *scores_by_cluster, axis=0)
+    order = apply("Concat", *rows_by_cluster, axis=0)
+    return apply("ScatterND", scores, order, scores).cast(np.float64)
 
 
-def _neighbours(near: Neighbourhood, block: Value) -> Value:
-    distances = _squared_distances(block, near.points)
-    reach = smallest(distances, near.size)[0].reduce("Max")
-    is_near = apply("LessOrEqual", distances, reach * single(1 + TIE) + single(TIE)).cast(single)
-    say = is_near * near.weight / (distances + reach * single(0.05) + single(1e-3))
-    means = say @ near.targets / say.reduce("Sum")
-    return apply("Log", means + single(0.02 / near.targets.shape[1])) if near.classifies else means
+def _neighbour_scores(neighbours: Neighbourhood, features: Tensor) -> Tensor:
+    distances = _squared_distances(features, neighbours.points)
+    nearest_distances, _ = distances.smallest(neighbours.size)
+    radius = nearest_distances.reduce("Max")
+    is_near = apply("LessOrEqual", distances, radius * np.float32(1 + TIE) + np.float32(TIE))
+    offset_distances = (
+        distances + radius * np.float32(RELATIVE_OFFSET) + np.float32(ABSOLUTE_OFFSET)
+    )
+    weights = is_near.cast(np.float32) * neighbours.weight / offset_distances
+    scores = weights @ neighbours.targets / weights.reduce("Sum")
+    if neighbours.classifies:
+        scores = apply("Log", scores + np.float32(LABEL_SMOOTHING / neighbours.targets.shape[1]))
+    return scores.cast(np.float64)
 
 
-def _diagonals(diagonals: ObliqueBooster, block: Value, convert: Convert) -> Value:
-    booster, (first, second) = diagonals.booster, map(block.take, diagonals.pairs)
-    widened = beside(block, first + second, first - second) if diagonals.pairs.size else block
-    said = convert(booster, Columns.of(widened.cast(np.float64), booster.n_features_in_)).output
-    return apply("Log", said + 1e-12) if booster.task_.is_classification else said
-
-
-_SCORES: dict[type, Callable[[Any, Value], Value]] = {
-    Layers: _layers,
-    LocalRidges: _ridges,
-    Neighbourhood: _neighbours,
-}
+def _oblique_scores(
+    oblique: ObliqueBooster, features: Tensor, where: str, convert: Converter
+) -> Tensor:
+    booster = oblique.booster
+    if oblique.pairs.size:
+        first, second = (features.take(columns) for columns in oblique.pairs)
+        features = hstack(features, first + second, first - second)
+    X = GraphTable.of(features.cast(np.float64), booster.n_features_in_)
+    output = convert(booster, X, where).output
+    return apply("Log", output + LOG_EPSILON) if booster.task_.is_classification else output

@@ -1,189 +1,216 @@
 """Expressions over tensors, which become the nodes of an ONNX graph.
 
-Only what an output depends on is written, and bulky attributes are made last of all. So a model is
-described in moments, and can be refused before any slow work.
+Only what an output depends on is written, and large attributes are computed last of all. So a model
+is described quickly, and can be refused before any slow work.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partialmethod
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import AttributeProto, GraphProto, NodeProto, helper, numpy_helper
 
-MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the metadata
+MAX_BYTES = 2**31 - 2**24  # This is protobuf's limit, less room for the metadata.
 OPSETS = {"": 21, "ai.onnx.ml": 5}
+_MAX_EXPONENT = 709.0  # Beyond this, exp overflows in float64.
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
-_NODE_BYTES = 200
+_MAX_NODE_BYTES = 200  # A node takes no more than this, apart from its arrays.
+
+NodeAttribute: TypeAlias = int | float | list[int] | tuple[bytes, ...] | NDArray[np.generic]
+TensorLike: TypeAlias = "Tensor | ArrayLike"
 
 
-class Bulk(NamedTuple):
-    """Attributes that are made only when they are written."""
+class LazyAttributes(NamedTuple):
+    """Large attributes of a node, which are computed only when the node is written."""
 
-    make: Callable[[], Iterable[tuple[str, Any]]]
-    most_bytes: int
+    compute: Callable[[], Iterable[tuple[str, NodeAttribute]]]
+    max_bytes: int
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
-    """A tensor. Most are float64, rows by columns; arithmetic broadcasts as NumPy's does."""
+class Tensor:
+    """The output of an operator. Most are float64, rows by columns, and broadcast as in NumPy.
+
+    Three operators are not written as nodes: "Input", "Constant", and "SecondOutput", which stands
+    for the second output of its input's node.
+    """
 
     operator: str
-    inputs: tuple["Value", ...] = ()
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    bulk: Bulk | None = None
-    serial: int = field(default_factory=count().__next__)  # above those of its inputs
+    inputs: tuple["Tensor", ...] = ()
+    attributes: Mapping[str, NodeAttribute] = field(default_factory=dict)
+    lazy_attributes: LazyAttributes | None = None
+    # A tensor is made after its inputs, so this counter gives a topological order.
+    serial: int = field(default_factory=count().__next__)
 
-    __array_ufunc__ = None  # so that `array * value` comes here
+    __array_ufunc__ = None  # This makes NumPy leave `array * tensor` to `__rmul__`.
 
-    def _then(self, operator: str, other: Any) -> "Value":
-        return apply(operator, self, other)
+    def __add__(self, other: TensorLike) -> "Tensor":
+        return apply("Add", self, other)
 
-    def _after(self, operator: str, other: Any) -> "Value":
-        return apply(operator, other, self)
+    def __radd__(self, other: TensorLike) -> "Tensor":
+        return apply("Add", other, self)
 
-    __add__, __radd__ = partialmethod(_then, "Add"), partialmethod(_after, "Add")
-    __sub__, __rsub__ = partialmethod(_then, "Sub"), partialmethod(_after, "Sub")
-    __mul__, __rmul__ = partialmethod(_then, "Mul"), partialmethod(_after, "Mul")
-    __truediv__, __rtruediv__ = partialmethod(_then, "Div"), partialmethod(_after, "Div")
+    def __sub__(self, other: TensorLike) -> "Tensor":
+        return apply("Sub", self, other)
 
-    def __matmul__(self, matrix: Any) -> "Value":
-        # ONNX Runtime folds a factor beside a MatMul into it, in single precision.
+    def __rsub__(self, other: TensorLike) -> "Tensor":
+        return apply("Sub", other, self)
+
+    def __mul__(self, other: TensorLike) -> "Tensor":
+        return apply("Mul", self, other)
+
+    def __rmul__(self, other: TensorLike) -> "Tensor":
+        return apply("Mul", other, self)
+
+    def __truediv__(self, other: TensorLike) -> "Tensor":
+        return apply("Div", self, other)
+
+    def __matmul__(self, matrix: TensorLike) -> "Tensor":
+        # This is no MatMul, since ONNX Runtime folds a factor beside one into it in float32.
         return apply("Gemm", self, matrix)
 
-    def cast(self, dtype: Any) -> "Value":
+    def cast(self, dtype: DTypeLike) -> "Tensor":
         return apply("Cast", self, to=tensor_type(dtype))
 
-    def clip(self, low: Any, high: Any) -> "Value":
+    def clip(self, low: TensorLike, high: TensorLike) -> "Tensor":
         return apply("Clip", self, low, high)
 
-    def take(self, positions: Any) -> "Value":
+    def take(self, positions: ArrayLike) -> "Tensor":
         """Some columns or, for a single position, that column as a vector."""
         return apply("Gather", self, np.asarray(positions, np.int64), axis=1)
 
-    def reduce(self, how: str, axis: int = 1, keep: bool = True) -> "Value":
-        return apply(f"Reduce{how}", self, [axis], keepdims=int(keep))
+    def reduce(self, operation: str, axis: int = 1, keepdims: bool = True) -> "Tensor":
+        """`operation` is "Sum", "Min" or "Max"."""
+        return apply(f"Reduce{operation}", self, [axis], keepdims=int(keepdims))
 
-    def argmax(self) -> "Value":
-        """A column with the position of each row's largest; the first wins a tie."""
+    def argmax(self) -> "Tensor":
+        """A column with the position of each row's largest value. The first wins a tie."""
         return apply("ArgMax", self, axis=1)
 
-    def with_axis(self, axis: int = 1) -> "Value":
-        return apply("Unsqueeze", self, [axis])
+    def smallest(self, k: int) -> tuple["Tensor", "Tensor"]:
+        """Each row's `k` smallest values in ascending order, and their positions."""
+        values = apply("TopK", self, [k], largest=0)
+        return values, apply("SecondOutput", values)
 
-    def filled(self, filler: Any) -> "Value":
-        """With `filler` for NaN."""
-        return apply("Where", apply("IsNaN", self), filler, self)
+    def as_column(self) -> "Tensor":
+        """A vector as a matrix of one column."""
+        return apply("Unsqueeze", self, [1])
+
+    def fill_nan(self, value: float) -> "Tensor":
+        return apply("Where", apply("IsNaN", self), value, self)
+
+    def softmax(self) -> "Tensor":
+        return apply("Softmax", self, axis=1)
+
+    def logistic(self) -> "Tensor":
+        """One column of log odds as two probabilities, each exact however small."""
+        exponents = apply("Min", hstack(self, 0.0 - self), _MAX_EXPONENT)
+        return apply("Reciprocal", apply("Exp", exponents) + 1.0)
+
+    def one_hot(self, n_classes: int) -> "Tensor":
+        """One column of integer class codes, one-hot encoded."""
+        return apply("Equal", self, np.arange(n_classes)).cast(np.float64)
 
 
-def as_value(value: Any) -> Value:
+def as_tensor(value: TensorLike) -> Tensor:
     """Numbers and arrays become constants of their own type."""
-    if isinstance(value, Value):
+    if isinstance(value, Tensor):
         return value
-    return Value("Constant", (), {"value": np.asarray(value)})
+    return Tensor("Constant", attributes={"value": np.asarray(value)})
 
 
-def apply(operator: str, *inputs: Any, **attributes: Any) -> Value:
-    return Value(operator, tuple(map(as_value, inputs)), attributes)
+def apply(operator: str, *inputs: TensorLike, **attributes: NodeAttribute) -> Tensor:
+    """The output of the ONNX operator with this name."""
+    return Tensor(operator, tuple(map(as_tensor, inputs)), attributes)
 
 
-def beside(*blocks: Value) -> Value:
-    return blocks[0] if len(blocks) == 1 else apply("Concat", *blocks, axis=1)
+def hstack(*matrices: Tensor) -> Tensor:
+    return matrices[0] if len(matrices) == 1 else apply("Concat", *matrices, axis=1)
 
 
-def total(terms: Iterable[Value]) -> Value:
-    """Their sum, in order."""
+def add_all(terms: Iterable[Tensor]) -> Tensor:
+    """The sum of the terms, added in order."""
     first, *others = terms
     return sum(others, start=first)
 
 
-def look_up(table: Any, positions: Value) -> Value:
+def gather(table: TensorLike, positions: TensorLike) -> Tensor:
+    """`table[positions]`."""
     return apply("Gather", table, positions)
 
 
-def softmax(scores: Value) -> Value:
-    return apply("Softmax", scores, axis=1)
-
-
-def logistic(log_odds: Value) -> Value:
-    """One column as two probabilities, each exact however small."""
-    exponents = apply("Min", beside(log_odds, 0.0 - log_odds), 709.0)
-    return apply("Reciprocal", apply("Exp", exponents) + 1.0)
-
-
-def one_hot(codes: Value, n_classes: int) -> Value:
-    """From a column of integers."""
-    return apply("Equal", codes, np.arange(n_classes)).cast(np.float64)
-
-
-def smallest(values: Value, how_many: int) -> tuple[Value, Value]:
-    """Each row's smallest values in ascending order, and their positions."""
-    found = apply("TopK", values, [how_many], largest=0)
-    return found, apply("SecondOutput", found)
-
-
-def tensor_type(dtype: Any) -> int:
+def tensor_type(dtype: DTypeLike) -> int:
+    """ONNX's code for a NumPy type."""
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def write(graph: GraphProto, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> None:
+def write(graph: GraphProto, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
     """Add the nodes that lead from the inputs to the outputs."""
-    needed = _needed(outputs.values())
-    if (size := sum(map(_most_bytes, needed))) > MAX_BYTES:
+    tensors = _dependencies(outputs.values())
+    size = sum(map(_max_bytes, tensors))
+    if size > MAX_BYTES:
         raise ValueError(
             f"As ONNX this model would take up to {size / 2**30:.1f} GiB, and the format holds 2. "
             "Use fewer or smaller trees (n_estimators, min_samples_leaf, max_depth)."
         )
-    names = {value: name for name, value in [*inputs.items(), *outputs.items()]}
+    names = {tensor: name for name, tensor in [*inputs.items(), *outputs.items()]}
     taken = set(names.values())
-    free_names = (name for name in map("_{}".format, count()) if name not in taken)
-    nodes: dict[Value, NodeProto] = {}
-    for value in needed:
-        name = names[value] = names.get(value) or next(free_names)
-        if value.operator == "Constant":
-            graph.initializer.append(numpy_helper.from_array(value.attributes["value"], name))
-        elif value.operator == "SecondOutput":
-            nodes[value.inputs[0]].output[1] = name
-        elif value.operator != "Input":
-            nodes[value] = _add_node(graph, value, names)
-            if value.operator == "TopK":  # It must have a second output, even if none reads it.
-                nodes[value].output.append(next(free_names))
+    free_names = (f"_{number}" for number in count() if f"_{number}" not in taken)
+    nodes: dict[Tensor, NodeProto] = {}
+    for tensor in tensors:
+        if tensor not in names:
+            names[tensor] = next(free_names)
+        if tensor.operator == "Constant":
+            constant = np.asarray(tensor.attributes["value"])
+            graph.initializer.append(numpy_helper.from_array(constant, names[tensor]))
+        elif tensor.operator == "SecondOutput":
+            nodes[tensor.inputs[0]].output[1] = names[tensor]
+        elif tensor.operator != "Input":
+            nodes[tensor] = _add_node(graph, tensor, names)
+            if tensor.operator == "TopK":  # It must have a second output, even if none reads it.
+                nodes[tensor].output.append(next(free_names))
 
 
-def _needed(outputs: Iterable[Value]) -> Sequence[Value]:
-    found, waiting = set(), list(outputs)
-    while waiting:
-        if (value := waiting.pop()) not in found:
-            found.add(value)
-            waiting += value.inputs
-    return sorted(found, key=lambda value: value.serial)
+def _dependencies(outputs: Iterable[Tensor]) -> Sequence[Tensor]:
+    """The outputs and all that they depend on, in topological order."""
+    seen = set()
+    pending = list(outputs)
+    while pending:
+        tensor = pending.pop()
+        if tensor not in seen:
+            seen.add(tensor)
+            pending += tensor.inputs
+    return sorted(seen, key=lambda tensor: tensor.serial)
 
 
-def _most_bytes(value: Value) -> int:
-    arrays = sum(getattr(each, "nbytes", 0) for each in value.attributes.values())
-    return _NODE_BYTES + arrays + (value.bulk.most_bytes if value.bulk else 0)
+def _max_bytes(tensor: Tensor) -> int:
+    arrays = [each for each in tensor.attributes.values() if isinstance(each, np.ndarray)]
+    lazy_bytes = tensor.lazy_attributes.max_bytes if tensor.lazy_attributes else 0
+    return _MAX_NODE_BYTES + sum(array.nbytes for array in arrays) + lazy_bytes
 
 
-def _add_node(graph: GraphProto, value: Value, names: Mapping[Value, str]) -> NodeProto:
+def _add_node(graph: GraphProto, tensor: Tensor, names: Mapping[Tensor, str]) -> NodeProto:
     node = graph.node.add(
-        op_type=value.operator,
-        domain="ai.onnx.ml" if value.operator in _ML_OPERATORS else "",
-        input=[names[each] for each in value.inputs],
-        output=[names[value]],
+        op_type=tensor.operator,
+        domain="ai.onnx.ml" if tensor.operator in _ML_OPERATORS else "",
+        input=[names[each] for each in tensor.inputs],
+        output=[names[tensor]],
     )
-    for name, attribute in value.attributes.items():
+    for name, attribute in tensor.attributes.items():
         _add_attribute(node, name, attribute)
-    for name, attribute in value.bulk.make() if value.bulk else ():
-        _add_attribute(node, name, attribute)
+    if tensor.lazy_attributes:
+        for name, attribute in tensor.lazy_attributes.compute():
+            _add_attribute(node, name, attribute)
     return node
 
 
-def _add_attribute(node: NodeProto, name: str, value: Any) -> None:
-    """A list holds integers. `make_attribute` would look at each one's type, in Python."""
+def _add_attribute(node: NodeProto, name: str, value: NodeAttribute) -> None:
     if isinstance(value, list):
+        # `make_attribute` is slow on a long list, since it checks each item's type in Python.
         node.attribute.add(name=name, type=AttributeProto.INTS).ints.extend(value)
     else:
-        tensor = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-        node.attribute.append(helper.make_attribute(name, tensor))
+        converted = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+        node.attribute.append(helper.make_attribute(name, converted))

@@ -1,98 +1,115 @@
 """What a server feeds to the graph: one matrix, or a vector for each column."""
 
-from collections.abc import Iterator
-from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from committee.analysis.explain.contributions import column_labels
+from committee.data.columns import Level
 from committee.data.schema import Schema
-from committee.interop.onnx.columns import Block, Column, Columns, input_type
-from committee.interop.onnx.graph import Value, apply, look_up
+from committee.interop.onnx.graph import Tensor, apply, gather
+from committee.interop.onnx.table import GraphColumn, GraphMatrix, GraphTable, input_type
 from committee.io.file_schema import FileSchema
 from committee.io.roles import PARTS
 
-_DAYS_A_CYCLE = 146_097  # the calendar repeats after 400 years, weekdays too
-_MINUTE, _HOUR, _DAY = 60e6, 3600e6, 86_400e6  # in microseconds
+_DAYS_PER_CYCLE = 146_097  # The calendar repeats after 400 years, and so do the weekdays.
+# These durations are in microseconds.
+_SECOND = 1e6
+_MINUTE = 60 * _SECOND
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
 
 
-class Input(NamedTuple):
-    column: str | None  # None: the matrix of all columns
-    value: Value
-    block: Block
-    kind: str = "number"  # or "date" or "time", in seconds
+class GraphInput(NamedTuple):
+    column: str | None  # None stands for the matrix of all columns.
+    tensor: Tensor
+    matrix: GraphMatrix
+    kind: str = "number"  # The other kinds are "date" and "time", which are fed as seconds.
 
     @classmethod
-    def of_column(cls, name: str, kind: str = "number") -> "Input":
-        value = apply("Input")
-        return cls(name, value, Block(value.with_axis(), dtype=None), kind)
+    def of_column(cls, name: str, kind: str = "number") -> Self:
+        tensor = apply("Input")
+        return cls(name, tensor, GraphMatrix(tensor.as_column(), dtype=None), kind)
 
     @property
-    def dtype(self) -> Any:
-        return self.block.dtype or np.float64
+    def dtype(self) -> type:
+        return self.matrix.dtype or np.float64
 
-    def describe(self) -> dict[str, Any]:
-        """For the metadata: what to feed it, and what to put in a gap."""
-        if self.column is None or not (self.block.levels or self.dtype is object):
+    def describe(self) -> dict[str, object]:
+        """Its entry in the metadata: what to feed it, and what stands for a missing value."""
+        is_text = self.dtype is object
+        if self.column is None or not (self.matrix.levels or is_text):
             return {"column": self.column, "kind": self.kind, "missing": None}
-        levels = [str(level) if self.dtype is object else level for level in self.block.levels]
-        missing = None
-        if self.dtype is not np.float64:
-            known = set(levels)
-            spare: Iterator[Any] = (
-                map("?".__mul__, count()) if self.dtype is object else count(0, -1)
-            )
-            missing = next(each for each in spare if each not in known)
+        levels = [str(level) if is_text else level for level in self.matrix.levels]
+        missing = None if self.dtype is np.float64 else _missing_marker(set(levels), is_text)
         return {"column": self.column, "kind": "category", "missing": missing, "levels": levels}
 
 
-def inputs_for(schema: Schema, recipe: FileSchema | None) -> tuple[list[Input], Columns]:
+def _missing_marker(levels: set[Level], is_text: bool) -> str | int:
+    """A value that is no level. Strings and integers have no NaN, so it stands in for one."""
+    if is_text:
+        text = ""
+        while text in levels:
+            text += "?"
+        return text
+    number = 0
+    while number in levels:
+        number -= 1
+    return number
+
+
+def inputs_for(
+    schema: Schema, file_schema: FileSchema | None
+) -> tuple[list[GraphInput], GraphTable]:
     """The graph's inputs, and the model's X in terms of them."""
-    if recipe is not None:
-        return _file_inputs(recipe)
-    types = {input_type(levels) for levels in schema.levels if levels}
-    if schema.names is None and types <= {np.float64}:
-        X = Columns.of(matrix := apply("Input"), schema.n_columns)
-        return [Input(None, matrix, X.columns[0].block)], X
-    names = schema.names or [f"x{position}" for position in range(schema.n_columns)]
-    inputs = [*map(Input.of_column, names)]
-    return inputs, Columns(tuple(Column(each.block) for each in inputs), schema.names)
+    if file_schema is not None:
+        return _file_inputs(file_schema)
+    is_numeric = all(input_type(levels) is np.float64 for levels in schema.levels if levels)
+    if schema.names is None and is_numeric:
+        tensor = apply("Input")
+        X = GraphTable.of(tensor, schema.n_columns)
+        return [GraphInput(None, tensor, X.columns[0].matrix)], X
+    inputs = [GraphInput.of_column(name) for name in column_labels(schema)]
+    return inputs, GraphTable(tuple(GraphColumn(each.matrix) for each in inputs), schema.names)
 
 
-def _file_inputs(recipe: FileSchema) -> tuple[list[Input], Columns]:
-    """The training file's own columns. The graph takes a date apart as the recipe does."""
-    inputs = {
-        column.name: Input.of_column(column.name, column.kind if column.kind in PARTS else "number")
-        for column in recipe.columns
-    }
-    parts = {name: _parts(each.block.value) for name, each in inputs.items() if each.kind in PARTS}
-    columns = (
-        Column(Block(parts[each.column][each.part]) if each.part else inputs[each.column].block)
-        for each in recipe.features
-    )
-    return [*inputs.values()], Columns(tuple(columns), tuple(each.name for each in recipe.features))
+def _file_inputs(file_schema: FileSchema) -> tuple[list[GraphInput], GraphTable]:
+    """The training file's own columns. The graph derives a date's features as the reader does."""
+    inputs = {}
+    date_parts = {}
+    for column in file_schema.columns:
+        if column.kind in PARTS:
+            inputs[column.name] = GraphInput.of_column(column.name, column.kind)
+            date_parts[column.name] = _parts(inputs[column.name].matrix.tensor)
+        else:
+            inputs[column.name] = GraphInput.of_column(column.name)
+    columns = []
+    for feature in file_schema.features:
+        if feature.part:
+            columns.append(GraphColumn(GraphMatrix(date_parts[feature.column][feature.part])))
+        else:
+            columns.append(GraphColumn(inputs[feature.column].matrix))
+    names = tuple(feature.name for feature in file_schema.features)
+    return list(inputs.values()), GraphTable(tuple(columns), names)
 
 
-def _parts(seconds: Value) -> dict[str, Value]:
-    """The graph's `PARTS`. A gap, or an infinity, is NaN in each."""
-    gap = seconds - seconds
-    time = apply("Round", seconds * 1e6) + gap
-    day, of_day = _divmod(time, _DAY)
-    hour, of_hour = _divmod(of_day, _HOUR)
-    parts = {
-        "days": time / _DAY,
-        "hours": time / _HOUR,
-        "hour": hour + _divmod(of_hour, _MINUTE)[0] / 60.0,
-    }
-    place = apply("Mod", day.filled(0.0).cast(np.int64), _DAYS_A_CYCLE)
-    calendar = pd.Series(np.arange(_DAYS_A_CYCLE).astype("datetime64[D]"))
+def _parts(seconds: Tensor) -> dict[str, Tensor]:
+    """The graph's counterpart of `PARTS`. A missing or infinite date is NaN in each part."""
+    zero_or_nan = seconds - seconds
+    time = apply("Round", seconds * _SECOND) + zero_or_nan
+    day, time_of_day = _divmod(time, _DAY)
+    hour, time_of_hour = _divmod(time_of_day, _HOUR)
+    minute, _ = _divmod(time_of_hour, _MINUTE)
+    parts = {"days": time / _DAY, "hours": time / _HOUR, "hour": hour + minute / 60.0}
+    day_of_cycle = apply("Mod", day.fill_nan(0.0).cast(np.int64), _DAYS_PER_CYCLE)
+    calendar = pd.Series(np.arange(_DAYS_PER_CYCLE).astype("datetime64[D]"))
     for name in ("month", "day", "weekday"):
         table = PARTS["date"][name](calendar).to_numpy(np.uint8)
-        parts[name] = look_up(table, place).cast(np.float64) + gap
+        parts[name] = gather(table, day_of_cycle).cast(np.float64) + zero_or_nan
     return parts
 
 
-def _divmod(time: Value, unit: float) -> tuple[Value, Value]:
-    whole = apply("Floor", time / unit)
-    return whole, time - whole * unit
+def _divmod(time: Tensor, unit: float) -> tuple[Tensor, Tensor]:
+    quotient = apply("Floor", time / unit)
+    return quotient, time - quotient * unit

@@ -1,130 +1,175 @@
-"""Our trees as ONNX's TreeEnsemble, which compares and adds in float64."""
+"""Our trees as ONNX's TreeEnsemble operator, which compares and adds in float64."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from committee.core.rules.weighted_sum import WeightedSum
-from committee.engine.runtime.arrays import Floats
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, SPLIT, Trees
-from committee.interop.onnx.graph import Bulk, Value, apply, as_value, look_up
+from committee.engine.runtime.arrays import Codes, Floats, Indices, Integers, Mask
+from committee.engine.tree.trees import Trees
+from committee.interop.onnx.graph import (
+    LazyAttributes,
+    NodeAttribute,
+    Tensor,
+    apply,
+    as_tensor,
+    gather,
+)
 
-Indices = NDArray[np.int64]
+# These are the operator's modes of a split.
+_BRANCH_LEQ = 0
+_BRANCH_MEMBER = 6
+_NOT_A_CODE = 2.0**30
+_LEAF_VALUES_PER_BATCH = 512  # This limits the memory that the runtime needs for each row.
+_FLOAT_BYTES = 8
 
-_AT_MOST, _IS_MEMBER = 0, 6  # the operator's modes
-_CELLS_A_ROW = 512  # of leaf values that are looked up at a time
 
-
-def tree_sum(trees: Trees, numbers: Value, rule: WeightedSum) -> Value:
+def tree_sum(trees: Trees, numbers: Tensor, rule: WeightedSum) -> Tensor:
     """The rule's sum before its link.
 
-    A leaf of the operator holds one number. Where ours hold several, it gives the leaf's row, and
-    the rows are added in the trees' order, so that tied classes stay tied.
+    A leaf of the operator holds one number. Where ours hold several, the operator gives the leaf's
+    index, and the leaves' values are added in the trees' order, so that tied classes stay tied.
     """
-    values = trees.values * _by_leaf(trees, rule.weights)[:, None]
+    values = trees.values * rule.weights[trees.tree_of_value, None]
     if values.shape[1] == 1:
-        return _ensemble(trees, numbers, values[:, 0], rule.starts, len(rule.base)) + rule.base
-    rows = _ensemble(trees, numbers, np.arange(float(len(values))), *_apart(trees))
-    rows, step = apply("Transpose", rows.cast(np.int64)), 1 + _CELLS_A_ROW // values.shape[1]
-    table, total = as_value(values), None
-    for first in range(0, len(trees), step):
-        terms = look_up(table, apply("Slice", rows, [first], [first + step]))
-        terms = terms if total is None else apply("Concat", total, terms, axis=0)
-        total = terms.reduce("Sum", axis=0)
+        return _tree_ensemble(trees, numbers, values[:, 0], rule.starts, len(rule.base)) + rule.base
+    leaves = _column_per_tree(trees, numbers, np.arange(len(values), dtype=np.float64))
+    leaves_by_tree = apply("Transpose", leaves.cast(np.int64))
+    table = as_tensor(values)
+    batch_size = 1 + _LEAF_VALUES_PER_BATCH // values.shape[1]
+
+    def batch(first_tree: int) -> Tensor:
+        return gather(
+            table, apply("Slice", leaves_by_tree, [first_tree], [first_tree + batch_size])
+        )
+
+    total = batch(0).reduce("Sum", axis=0)
+    for first_tree in range(batch_size, len(trees), batch_size):
+        total = apply("Concat", total, batch(first_tree), axis=0).reduce("Sum", axis=0)
     return apply("Squeeze", total, [0]) + rule.base
 
 
-def tree_values(trees: Trees, numbers: Value) -> Value:
-    """Rows by trees, for trees of one target."""
-    return _ensemble(trees, numbers, trees.values[:, 0], *_apart(trees))
+def tree_values(trees: Trees, numbers: Tensor) -> Tensor:
+    """The predictions of trees that have one target, as rows by trees."""
+    return _column_per_tree(trees, numbers, trees.values[:, 0])
 
 
-def _apart(trees: Trees) -> tuple[Indices, int]:
-    return np.arange(len(trees)), len(trees)
+def _column_per_tree(trees: Trees, numbers: Tensor, leaf_values: Floats) -> Tensor:
+    return _tree_ensemble(trees, numbers, leaf_values, np.arange(len(trees)), len(trees))
 
 
-def _by_leaf(trees: Trees, by_tree: NDArray[Any]) -> NDArray[Any]:
-    return by_tree.repeat(np.diff(trees.starts[:, 1]))
+def _tree_ensemble(
+    trees: Trees, numbers: Tensor, leaf_values: Floats, columns: NDArray[np.integer], n_columns: int
+) -> Tensor:
+    """Each tree adds the value of its leaf to the output column that `columns` gives for it."""
+    compute = partial(_attributes, trees, leaf_values, columns)
+    lazy_attributes = LazyAttributes(compute, _max_bytes(trees, n_columns))
+    return Tensor("TreeEnsemble", (numbers,), {"n_targets": n_columns}, lazy_attributes)
 
 
-def _ensemble(trees: Trees, numbers: Value, leaves: Floats, columns: Any, width: int) -> Value:
-    """Each tree adds its leaf's number to its own one of `width` columns."""
-    make = partial(_attributes, trees, leaves, columns)
-    bulk = Bulk(make, _most_bytes(trees, width))
-    return Value("TreeEnsemble", (numbers,), {"n_targets": width}, bulk)
+def _max_bytes(trees: Trees, n_columns: int) -> int:
+    """An upper bound on the size of `_attributes`."""
 
-
-def _most_bytes(trees: Trees, width: int) -> int:
-    def listed(largest: int) -> int:  # a tag, and seven bits to a byte
+    def integer_bytes(largest: int) -> int:
+        # Protobuf writes an item of a list as a tag, and then seven bits to a byte.
         return 2 + largest.bit_length() // 7
 
-    n_splits, n_leaves = len(trees.splits) + len(trees), len(trees.values) + 2 * len(trees)
-    split = 9 + 3 * listed(1) + 2 * listed(n_splits + n_leaves) + listed(trees.n_columns)
-    n_codes = len(trees.sets) + int(np.bitwise_count(trees.sets).sum())
-    return n_splits * split + n_leaves * (8 + listed(width)) + 8 * n_codes
+    # Each tree may get one more split, and two more leaves.
+    n_splits = int(trees.n_splits.sum()) + len(trees)
+    n_leaves = len(trees.values) + 2 * len(trees)
+    # A split has a threshold, a mode of one byte, three flags, two children and a feature.
+    split_bytes = _FLOAT_BYTES + 1 + 3 * integer_bytes(1)
+    split_bytes += 2 * integer_bytes(n_splits + n_leaves) + integer_bytes(trees.n_columns)
+    leaf_bytes = _FLOAT_BYTES + integer_bytes(n_columns)
+    offsets, codes = trees.category_lists()
+    n_membership_values = len(codes) + 2 * len(offsets)
+    return n_splits * split_bytes + n_leaves * leaf_bytes + _FLOAT_BYTES * n_membership_values
 
 
-def _attributes(trees: Trees, leaves: Floats, columns: Any) -> Iterator[tuple[str, Any]]:
-    splits, owners, roots = _splits(trees)
-    is_set, gaps_go_right = splits["test"] & IS_SET != 0, splits["test"] & MISSING_RIGHT != 0
-    if is_set.any():
-        starts = trees.starts[owners[is_set], 2] + splits["threshold"][is_set].astype(np.int64)
-        yield "membership_values", _members(trees.sets, starts)
-    yield "tree_roots", roots.tolist()
-    yield "nodes_modes", np.where(is_set, _IS_MEMBER, _AT_MOST).astype(np.uint8)
-    yield "nodes_splits", np.where(is_set, 0, splits["threshold"])
-    yield "nodes_featureids", (splits["test"] >> FLAG_BITS).tolist()
-    yield "nodes_missing_value_tracks_true", (~is_set & ~gaps_go_right).view(np.uint8).tolist()
+class _SplitNodes(NamedTuple):
+    """The splits of all trees. Each tree needs one, so a lone leaf gets a dummy split."""
 
-    children = np.array([splits["left"], splits["right"]])
-    children = np.where(is_set & ~gaps_go_right, children[::-1], children)  # if true, if false
+    feature: Indices
+    threshold: Floats
+    is_categorical: Mask
+    missing_left: Mask
+    children: Indices  # As in `Trees.children`, they are numbered within their tree.
+    tree: Indices
+    roots: Indices  # This alone has an item for each tree.
+
+
+def _split_nodes(trees: Trees) -> _SplitNodes:
+    dummies = trees.split_offsets[:-1][trees.n_splits == 0]
+    counts = np.maximum(trees.n_splits, 1)
+    return _SplitNodes(
+        feature=np.insert(trees.feature, dummies, 0),
+        threshold=np.insert(trees.threshold, dummies, 0.0),
+        is_categorical=np.insert(trees.is_categorical, dummies, False),
+        missing_left=np.insert(trees.missing_left, dummies, True),
+        children=np.insert(trees.children, dummies, ~0, axis=0),  # Both are the tree's one leaf.
+        tree=np.arange(len(trees)).repeat(counts),
+        roots=counts.cumsum() - counts,
+    )
+
+
+def _attributes(
+    trees: Trees, leaf_values: Floats, columns: NDArray[np.integer]
+) -> Iterator[tuple[str, NodeAttribute]]:
+    nodes = _split_nodes(trees)
+    is_categorical = nodes.is_categorical
+    if is_categorical.any():
+        yield "membership_values", _membership_values(*trees.category_lists())
+    yield "tree_roots", nodes.roots.tolist()
+    yield "nodes_modes", np.where(is_categorical, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8)
+    yield "nodes_splits", np.where(is_categorical, 0, nodes.threshold)
+    yield "nodes_featureids", nodes.feature.tolist()
+    yield "nodes_missing_value_tracks_true", _as_integers(~is_categorical & nodes.missing_left)
+
+    # Row 0 is the child where the test is true, and row 1 where it is false. A split's categories
+    # go to the side that missing values do not, so there the true child may be the right one.
+    left_and_right = nodes.children.T
+    children = np.where(is_categorical & nodes.missing_left, left_and_right[::-1], left_and_right)
     is_leaf = children < 0
-    ids = np.where(is_leaf, trees.starts[owners, 1] + ~children, np.arange(len(splits)) + children)
-    copied = _part_equal_ids(ids, is_leaf, roots, len(leaves))
+    leaf_ids = trees.value_offsets[nodes.tree] + ~children
+    ids = np.where(is_leaf, leaf_ids, nodes.roots[nodes.tree] + children)
+    copied = _separate_equal_ids(ids, is_leaf, nodes.roots, len(leaf_values))
     for side, name in enumerate(("true", "false")):
         yield f"nodes_{name}nodeids", ids[side].tolist()
-        yield f"nodes_{name}leafs", is_leaf[side].view(np.uint8).tolist()
-    targets = _by_leaf(trees, columns)
-    yield "leaf_weights", np.append(leaves, leaves[copied])
-    yield "leaf_targetids", np.append(targets, targets[copied]).tolist()
+        yield f"nodes_{name}leafs", _as_integers(is_leaf[side])
+    leaf_columns = columns[trees.tree_of_value]
+    yield "leaf_weights", np.append(leaf_values, leaf_values[copied])
+    yield "leaf_targetids", np.append(leaf_columns, leaf_columns[copied]).tolist()
 
 
-def _splits(trees: Trees) -> tuple[NDArray[Any], Indices, Indices]:
-    """All splits, each one's tree, and the roots. A lone leaf gets a split that leads to it."""
-    splits, counts = trees.splits, np.diff(trees.starts[:, 0])
-    if not counts.all():
-        idle = np.array((0, ~0, ~0, 0, 0), SPLIT)
-        splits, counts = np.insert(splits, trees.starts[:-1, 0][counts == 0], idle), counts.clip(1)
-    return splits, np.arange(len(trees)).repeat(counts), counts.cumsum() - counts
+def _as_integers(mask: Mask) -> list[int]:
+    return mask.view(np.uint8).tolist()
 
 
-def _part_equal_ids(ids: Indices, is_leaf: Any, roots: Indices, n_leaves: int) -> Indices:
-    """Point roots whose two ids are equal at a copy of their leaf, and list the leaves to copy.
+def _separate_equal_ids(ids: Indices, is_leaf: Mask, roots: Indices, n_leaves: int) -> Indices:
+    """Point each root whose two child ids are equal at a copy of its leaf, by changing `ids`.
 
-    Some releases of ONNX Runtime take such a root for a leaf, even if one id is a split's.
+    Some releases of ONNX Runtime take such a root for a leaf, even if one id is a split's. The
+    result lists the leaves to append. Each is there twice, in case the first copy has the old id.
     """
     roots = roots[ids[0, roots] == ids[1, roots]]
-    old, new = ids[0, roots], n_leaves + 2 * np.arange(len(roots))
-    ids[is_leaf[:, roots].argmax(axis=0), roots] = new + (new == old)
-    return old.repeat(2)
+    old_ids = ids[0, roots]
+    new_ids = n_leaves + 2 * np.arange(len(roots))
+    leaf_sides = is_leaf[:, roots].argmax(axis=0)
+    ids[leaf_sides, roots] = np.where(new_ids == old_ids, new_ids + 1, new_ids)
+    return old_ids.repeat(2)
 
 
-def _members(sets: NDArray[np.uint32], starts: Indices) -> Floats:
-    """The codes of the sets at `starts`, each set ended by NaN. See `engine.sets`."""
-    lengths, is_list = np.divmod(sets[starts].astype(np.int64), 2)
-    owners = np.arange(len(starts)).repeat(lengths)
-    places = np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
-    words, is_code = sets[starts[owners] + 1 + places], is_list[owners] == 1
-    bits = np.where(is_code, 1, words).astype("<u4")
-    word, bit = np.divmod(np.flatnonzero(np.unpackbits(bits.view("u1"), bitorder="little")), 32)
-    codes = np.where(is_code[word], words[word], 32 * places[word] + bit)
-    # The operator takes no empty set, so one holds a number that is no code.
-    counts = np.bincount(owners[word], minlength=len(starts))
-    ends = (counts.clip(1) + 1).cumsum()
-    members = np.full(ends[-1], 2.0**30)
-    members[ends - 1] = np.nan
-    members[np.arange(len(codes)) + (ends - 1 - counts.cumsum())[owners[word]]] = codes
-    return members
+def _membership_values(offsets: Integers, codes: Codes) -> Floats:
+    """The sets of `Trees.category_lists` as the operator takes them: each is ended by NaN."""
+    counts = np.diff(offsets)
+    # The operator takes no empty set, so such a set holds one number that is not a code.
+    sizes = np.maximum(counts, 1) + 1
+    ends = sizes.cumsum()
+    values = np.full(ends[-1], _NOT_A_CODE)
+    values[ends - 1] = np.nan
+    shifts = ends - sizes - offsets[:-1]
+    values[np.arange(len(codes)) + shifts.repeat(counts)] = codes
+    return values
