@@ -97,11 +97,11 @@ def test_the_same_predictions_from_any_form_of_the_file_in_blocks_of_any_size(ru
 
 def test_evaluate_agrees_with_scikit_learn(run):
     run(f"{FIT} {SMALL} --calibrate --output m")
-    result, truth = run("evaluate m new.csv --json"), houses(80, 1)["sold"]
+    result, y_true = run("evaluate m new.csv --json"), houses(80, 1)["sold"]
     model = committee.load("m")
     X = committee.read_table("new.csv", like=model)
-    assert result["confusion"] == metrics.confusion_matrix(truth, model.predict(X)).tolist()
-    loss = metrics.log_loss(truth, model.predict_proba(X))
+    assert result["confusion"] == metrics.confusion_matrix(y_true, model.predict(X)).tolist()
+    loss = metrics.log_loss(y_true, model.predict_proba(X))
     assert result["scores"]["log_loss"] == pytest.approx(loss)
     assert "flatter" in run("evaluate m train.csv").err
     houses(80, 1).assign(sold=["maybe"] * 79 + ["YES"]).to_csv("odd.csv", index=False)
@@ -197,8 +197,8 @@ def test_a_fold_may_train_on_one_class(run):
 
 def test_rows_without_a_prediction_are_counted(run):
     run(f"{FIT} {SMALL} --output m")
-    Path("gaps.csv").write_text("built,area,soil\n,,\n,1,\n,,\n")
-    assert "2 row(s) are empty" in run("predict m gaps.csv").err
+    Path("empty_rows.csv").write_text("built,area,soil\n,,\n,1,\n,,\n")
+    assert "2 row(s) are empty" in run("predict m empty_rows.csv").err
 
 
 def test_a_combiner_is_chosen_by_name(run):
@@ -246,7 +246,7 @@ def test_text_stays_text(run):
 
 
 @pytest.mark.parametrize(
-    ("line", "code", "words"),
+    ("line", "code", "expected"),
     [
         ("fit absent.csv --target y", 1, "absent.csv"),
         ("fit train.csv", 2, "--target"),
@@ -272,11 +272,11 @@ def test_text_stays_text(run):
         ("predict train.csv new.csv", 1, "not a committee model"),
     ],
 )
-def test_a_mistake_gets_one_line(run, line, code, words):
+def test_a_mistake_gets_one_line(run, line, code, expected):
     printed = run(line, code)
     assert printed.out == ""
     assert len(printed.err.splitlines()) == 1
-    assert words in printed.err
+    assert expected in printed.err
 
 
 @pytest.mark.parametrize(
@@ -284,7 +284,7 @@ def test_a_mistake_gets_one_line(run, line, code, words):
     [
         ("io.reader.MAX_ROWS", 199),
         ("io.header.MAX_COLUMNS", 5),
-        ("cli.training_job.MAX_CATEGORIES", 1),
+        ("cli.column_roles.MAX_CATEGORIES", 1),
         ("cli.targets.MAX_CLASSES", 1),
     ],
 )
@@ -344,7 +344,7 @@ def test_ctrl_c_ends_quietly(run, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("committee.analysis.problem.Problem.fit", interrupt)
+    monkeypatch.setattr("committee.cli.fit.fit_dataset", interrupt)
     assert run(f"{FIT} --output m", 130).err == ""
     assert not Path("m").exists()
 

@@ -60,9 +60,9 @@ def test_members_and_columns_add_up_to_what_predict_writes(run, target, method):
         for section in (found["members"], found["columns"]):
             total = section["base"] + sum(each["contribution"] for each in section["parts"])
             assert total == pytest.approx(expected)
-        cells = {each["column"]: each["value"] for each in found["columns"]["parts"]}
-        assert set(cells) == {"day", "miles", "zone"}
-        assert cells["miles"] == trips(1500, 1500)["miles"][row]
+        values = {each["column"]: each["value"] for each in found["columns"]["parts"]}
+        assert set(values) == {"day", "miles", "zone"}
+        assert values["miles"] == trips(1500, 1500)["miles"][row]
         assert found["columns"]["is_exact"] == (method != STACK)
 
 

@@ -63,10 +63,10 @@ def served_and_predicted(options):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_serves_the_labels_that_predict_writes(method):
     options = f"--target grade --ignore spent --method {method} {METHODS[method]}"
-    (labels, chances), predicted = served_and_predicted(options)
+    (labels, probabilities), predicted = served_and_predicted(options)
     assert labels.tolist() == predicted["prediction"].tolist()
     assert set(labels) <= {"01", "02", "03"}
-    np.testing.assert_allclose(chances, predicted.filter(like="probability"), atol=1e-12)
+    np.testing.assert_allclose(probabilities, predicted.filter(like="probability"), atol=1e-12)
 
 
 @pytest.mark.parametrize("method", [f"stacking {FEW_EACH}", f"adaboost {FEW}"])
@@ -75,10 +75,10 @@ def test_values_are_served_as_predict_writes_them(method):
     np.testing.assert_allclose(values, predicted["prediction"], 1e-12)
 
 
-def test_dates_come_apart_into_the_bits_that_the_recipe_gives():
-    moments = np.random.default_rng(0).integers(-2 * 10**15, 4 * 10**15, 5000)
+def test_dates_come_apart_into_the_bits_that_the_file_schema_gives():
+    microseconds = np.random.default_rng(0).integers(-2 * 10**15, 4 * 10**15, 5000)
     edges = np.array(["1600-02-29", "1969-12-31T23:59:59", "2100-03-01", "NaT"], "datetime64[us]")
-    dates = pd.Series(np.r_[moments.astype("datetime64[us]"), edges])
+    dates = pd.Series(np.r_[microseconds.astype("datetime64[us]"), edges])
     seconds, graph = apply("Input"), onnx.GraphProto(name="dates")
     parts = {name: part for name, part in _parts(seconds).items() if name in PARTS["date"]}
     write(graph, {"at": seconds}, parts)
@@ -96,11 +96,11 @@ def test_json_tells_what_to_feed(capsys):
     served_and_predicted(f"--target grade --ignore spent --method forest {FEW}")
     capsys.readouterr()
     assert main(["export", "m", "--output", "m.onnx", "--json"]) == 0
-    told = json.loads(capsys.readouterr().out)
-    kinds = {name: each["kind"] for name, each in told["inputs"].items()}
+    printed = json.loads(capsys.readouterr().out)
+    kinds = {name: each["kind"] for name, each in printed["inputs"].items()}
     assert kinds == {"at": "date", "size": "number", "wait": "time", "shop": "category"}
-    assert told["classes"] == ["01", "02", "03"]
-    assert told["outputs"] == ["prediction", "probabilities"]
+    assert printed["classes"] == ["01", "02", "03"]
+    assert printed["outputs"] == ["prediction", "probabilities"]
 
 
 def test_a_refusal_names_the_member_and_writes_nothing(tmp_path, capsys):

@@ -23,7 +23,7 @@ def test_the_page_agrees_with_evaluate(task, options, tmp_path, monkeypatch, cap
     for seed, name in enumerate(["train.csv", "new.csv"]):
         X, y = rows(task, seed, 100)
         X = X.assign(kind=y)
-        if task == "multiclass":  # numbered classes, with a gap and a new label in the new file
+        if task == "multiclass":  # numbered classes, one missing and one new in the new file
             X["kind"] = X["kind"].map({"ash": "1", "elm": "2", "oak": "3"})
             X.loc[: 2 * seed - 1, "kind"] = [None, "other"][: 2 * seed]
         X.to_csv(name, index=False)
@@ -57,7 +57,7 @@ def test_labels_stay_as_they_were_written(labels, options, tmp_path, monkeypatch
     assert set(re.findall(r"(?:said|was) (?:<b><bdi>)?(\d+|[A-Z]+)\b", page)) <= {*labels.split()}
 
 
-def test_a_class_called_na_is_no_gap_when_a_model_is_scored(tmp_path, monkeypatch, capsys):
+def test_a_class_called_na_is_not_missing_when_a_model_is_scored(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     X, y = rows("binary", 0, 100)
     y = np.where(y == "oak", "NA", "EU")

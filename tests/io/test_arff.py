@@ -46,22 +46,24 @@ def spell(value):
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(st.data())
 def test_what_is_written_is_read_back(data):
-    words = st.text("ab ?,'\"\\{}%\n\té", max_size=6)
-    levels = data.draw(st.lists(words, min_size=1, max_size=4, unique=True))
-    cells = (st.floats(allow_nan=False), st.sampled_from(levels), words)
-    rows = data.draw(st.lists(st.tuples(*(st.none() | each for each in cells)), max_size=6))
+    strings = st.text("ab ?,'\"\\{}%\n\té", max_size=6)
+    levels = data.draw(st.lists(strings, min_size=1, max_size=4, unique=True))
+    values = (st.floats(allow_nan=False), st.sampled_from(levels), strings)
+    rows = data.draw(st.lists(st.tuples(*(st.none() | each for each in values)), max_size=6))
     weights = [data.draw(st.floats(0, 1e6)) for _ in rows]
     lines = ["@attribute x real", f"@attribute c {{{','.join(map(spell, levels))}}}"]
     lines += ["@attribute s string", "@data"]
     for row, weight in zip(rows, weights, strict=True):
         given = zip(range(3), row, (0, levels[0], None), strict=True)
-        pairs = [f"{at} {spell(cell)}" for at, cell, zero in given if at == 2 or cell != zero]
+        pairs = [
+            f"{index} {spell(value)}" for index, value, zero in given if index == 2 or value != zero
+        ]
         forms = ["{" + ",".join(pairs) + "}", ", ".join(map(spell, row))]
         lines.append(f"{data.draw(st.sampled_from(forms))},{{{weight!r}}}")
 
     (block,) = read_arff(lines)
 
-    assert [tuple(row.values()) for row in block.cells.to_pylist()] == rows
+    assert [tuple(row.values()) for row in block.table.to_pylist()] == rows
     assert block.weights.tolist() == weights
 
 
@@ -73,7 +75,7 @@ def test_damaged_text_is_read_or_refused_with_a_reason():
         for _ in range(rng.randint(1, 3)):
             letters[rng.randrange(len(letters))] = rng.choice(["", *"{}',%?\n\\ @-9dy"])
         try:
-            pa.concat_tables(b.cells for b in read_arff("".join(letters).splitlines())).validate()
+            pa.concat_tables(b.table for b in read_arff("".join(letters).splitlines())).validate()
         except ValueError as error:
             messages.append(str(error))
     assert 0 < len(messages) < 2000

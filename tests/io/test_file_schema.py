@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from committee import read_table
-from committee.io.file_schema import find_roles, make_file_schema
+from committee.io.file_schema import make_file_schema
 from committee.io.reader import Reader
 from committee.io.records import ReadOptions
+from committee.io.roles import find_roles
 
 TRAINING = "when;sex;size;zip;y\n25/03/2024;female;1,5;02134;a\n02/04/2024;male;2.000;10001;b\n"
 

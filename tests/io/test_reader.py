@@ -109,8 +109,10 @@ def test_blocks_may_end_anywhere(read, monkeypatch, size):
     monkeypatch.setattr(delimited, "_HEAD_CHARACTERS", 10)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", size)
     rng = np.random.default_rng(size)
-    words = ["plain", "two\nlines", 'say "hi"', "a,b\nc,d,e\nf"]
-    frame = pd.DataFrame({"a": rng.choice(words, 60), "n": range(60), "b": rng.choice(words, 60)})
+    strings = ["plain", "two\nlines", 'say "hi"', "a,b\nc,d,e\nf"]
+    frame = pd.DataFrame(
+        {"a": rng.choice(strings, 60), "n": range(60), "b": rng.choice(strings, 60)}
+    )
     assert read(frame.to_csv(index=False), "n").to_dict() == frame.to_dict()
 
 
@@ -134,10 +136,10 @@ def test_refusals_name_the_cause(read, content, message):
 
 
 @pytest.mark.parametrize(
-    ("marker", "cell"), [("-99,9", "-99,9"), ("-99.9", "-99,9"), ("-200", "-200,0")]
+    ("marker", "value"), [("-99,9", "-99,9"), ("-99.9", "-99,9"), ("-200", "-200,0")]
 )
-def test_a_numeric_marker_is_missing_among_decimal_commas(read, marker, cell):
-    frame = read(f"a;b\n1,5;x\n{cell};y\n2,25;z\n", missing=marker)
+def test_a_numeric_marker_is_missing_among_decimal_commas(read, marker, value):
+    frame = read(f"a;b\n1,5;x\n{value};y\n2,25;z\n", missing=marker)
     assert frame["a"].fillna(0).tolist() == [1.5, 0, 2.25]
 
 
@@ -150,7 +152,7 @@ def test_options_settle_what_is_ambiguous(read):
     assert frame["column2"].isna().tolist() == [True, False]
 
 
-def test_a_stray_word_is_named_and_the_column_stays_numeric(read):
+def test_stray_text_is_named_and_the_column_stays_numeric(read):
     with pytest.warns(UserWarning, match="'x' holds numbers.*'twelve' in row 3"):
         frame = read("x,y\n1,a\n2.5,b\ntwelve,a\n4,b\n")
     np.testing.assert_array_equal(frame["x"], [1, 2.5, np.nan, 4])
@@ -166,7 +168,7 @@ def test_a_byte_order_mark_does_not_hide_a_quote(read):
     assert list(read('\ufeff"a, b",c\n1,2\n', encoding="utf-8")) == ["a, b", "c"]
 
 
-def test_a_recurring_word_among_few_numbers_is_a_category(read):
+def test_recurring_text_among_few_numbers_is_a_category(read):
     with pytest.warns(UserWarning, match="read as categories.*5more"):
         frame = read("doors,y\n" + "2,a\n4,b\n5more,a\n" * 5)
     assert list(frame["doors"].cat.categories) == ["2", "4", "5more"]
@@ -191,7 +193,7 @@ def test_real_files(path, entry):
     assert len(numeric) == entry["numeric_columns"]
 
 
-def test_a_usual_marker_can_be_a_word_but_not_a_number(tmp_path):
+def test_a_usual_marker_can_be_a_category_but_not_a_number(tmp_path):
     (path := tmp_path / "regions.csv").write_text("region,size\nNA,1\nEU,NA\nN/A,3\n")
     assert read_table(path)["region"].isna().tolist() == [True, False, True]
     with pytest.warns(UserWarning, match="'size' holds numbers"):

@@ -12,43 +12,49 @@ import typer
 
 from committee.cli.app import app
 from committee.cli.flags import as_flag
-from committee.cli.terminal import tell
+from committee.cli.terminal import notify
 from committee.io.option_names import options_spelled
 
-FAILED, CLOSED_PIPE = 1, 141
+_FAILED = 1
+# A shell reports these for a program that SIGINT or SIGPIPE has ended.
+_INTERRUPTED = 130
+_CLOSED_PIPE = 141
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command in `arguments`, or in `sys.argv`, and return its exit code."""
     if arguments is None:
         # The process is ours. Searching the imported libraries for garbage, while they load and
         # again at exit, would take a tenth of a short command's time.
-        gc.set_threshold(100_000)
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with warnings.catch_warnings(), options_spelled(as_flag):
-            tell_once = cache(tell)  # or each fold would repeat it
-            warnings.showwarning = lambda message, *_: tell_once("Warning", str(message))
-            with typer.main.get_command(app).make_context(
-                "committee", arguments or ["--help"]
-            ) as context:
-                context.command.invoke(context)
+            notify_once = cache(notify)  # Otherwise each fold would repeat a warning.
+            warnings.showwarning = lambda message, *_: notify_once("Warning", str(message))
+            command = typer.main.get_command(app)
+            with command.make_context("committee", arguments or ["--help"]) as context:
+                command.invoke(context)
         sys.stdout.flush()
     except typer.Exit as stop:
         return stop.exit_code
     except typer.TyperException as error:
-        tell("Error", f"{error.format_message()} See --help.")
+        notify("Error", f"{error.format_message()} See --help.")
         return error.exit_code
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
-        return CLOSED_PIPE
+        # Python flushes standard output again at exit, which must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _CLOSED_PIPE
     except Exception as error:
         if os.environ.get("COMMITTEE_TRACEBACK"):
             raise
-        tell("Error", _describe(error))
-        return FAILED
+        notify("Error", _describe(error))
+        return _FAILED
     return 0
 
 

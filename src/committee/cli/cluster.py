@@ -1,36 +1,31 @@
 """`--cluster`: connect to a Dask scheduler, and give its workers the fits."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import partial, wraps
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 import joblib
+from sklearn.base import BaseEstimator
 
 from committee.analysis.comparison import CrossValidation, cross_validate
-from committee.cli.options import TrainingOptions
 from committee.cli.progress import counting, fitting
 from committee.core.splitters import Fold
 from committee.data.dataset import Dataset
 from committee.parallel.budget import count_threads
 from committee.parallel.executor import Workload, open_executor
 
-_MOST_SECONDS_TO_CONNECT = 10
-
-
-def on_any_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Connect before the file is read, which may take long."""
-
-    @wraps(command)
-    def connected(reader: Any, training: TrainingOptions, *others: Any) -> None:
-        with nullcontext() if training.cluster is None else _cluster(training.cluster):
-            command(reader, training, *others)
-
-    return connected
+_MAX_SECONDS_TO_CONNECT = 10
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[None]:
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Send the block's fits to this scheduler, if there is one.
+
+    Commands enter it before they read their file, so that a wrong address fails at once.
+    """
+    if address is None:
+        yield
+        return
     try:
         import dask
         from distributed import Client
@@ -40,7 +35,7 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         if not address:  # Dask would start a cluster of its own.
             raise ValueError("the address is empty")
-        client = Client(address, timeout=min(seconds, _MOST_SECONDS_TO_CONNECT))
+        client = Client(address, timeout=min(seconds, _MAX_SECONDS_TO_CONNECT))
     except (OSError, ValueError) as error:
         raise ValueError(
             f"No Dask scheduler answers at {address!r} ({error}). "
@@ -51,27 +46,30 @@ def _cluster(address: str) -> Iterator[None]:
 
 
 def cross_validate_anywhere(
-    estimators: Mapping[str, Any], problem: Dataset, folds: Sequence[Fold]
+    estimators: Mapping[str, BaseEstimator], data: Dataset, folds: Sequence[Fold]
 ) -> dict[str, CrossValidation]:
     """On a cluster each method's fold is one job, so that the boosters run side by side too."""
-    work = partial(_try_one, estimators, problem, folds)
+    work = partial(_score_one_fold, estimators, data, folds)
     with open_executor(work, count_threads(None), Workload.MULTITHREADED_FITS) as executor:
         if not executor.is_remote:  # Here the progress bar can follow each fit's rounds.
-            with fitting(len(estimators) * len(folds)) as fit:
-                return cross_validate(estimators, problem, folds, fit)
+            with fitting(len(estimators) * len(folds)) as monitor:
+                return cross_validate(estimators, data, folds, monitor)
         jobs = [(name, fold) for name in estimators for fold in range(len(folds))]
-        trials = {name: CrossValidation(name) for name in estimators}
+        results = {name: CrossValidation(name) for name in estimators}
         with counting(len(jobs), "Fits on the cluster") as advance:
-            for done in executor.map(jobs):
-                trial = trials[done.name]
-                trial.scores += done.scores
-                trial.seconds = (trial.seconds or 0) + (done.seconds or 0)
+            for one_fold in executor.map(jobs):
+                result = results[one_fold.name]
+                result.scores += one_fold.scores
+                result.seconds = (result.seconds or 0) + (one_fold.seconds or 0)
                 advance()
-    return trials
+    return results
 
 
-def _try_one(
-    estimators: Mapping[str, Any], problem: Dataset, folds: Sequence[Fold], job: tuple[str, int]
+def _score_one_fold(
+    estimators: Mapping[str, BaseEstimator],
+    data: Dataset,
+    folds: Sequence[Fold],
+    job: tuple[str, int],
 ) -> CrossValidation:
     name, fold = job
-    return cross_validate({name: estimators[name]}, problem, [folds[fold]])[name]
+    return cross_validate({name: estimators[name]}, data, [folds[fold]])[name]

@@ -1,52 +1,58 @@
 """Estimators by short name: the methods of the command line, their members and baselines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from importlib import import_module
-from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+import committee
 from committee.analysis.linear import linear_model
 
-_FAMILIES = {
-    "auto": "Committee",
-    "bagging": "Bagging",
-    "forest": "RandomForest",
-    "extra-trees": "ExtraTrees",
-    "adaboost": "AdaBoost",
-    "logitboost": "LogitBoost",
-    "boosting": "GradientBoosting",
-    "voting": "Voting",
-    "stacking": "Stacking",
-    "tree": "DecisionTree",
-    "stump": "DecisionStump",
+_ClassifierAndRegressor = tuple[type[BaseEstimator], type[BaseEstimator] | None]
+
+# `committee` imports a class on first use, so with lambdas a command loads only what it fits.
+_CLASSES: dict[str, Callable[[], _ClassifierAndRegressor]] = {
+    "auto": lambda: (committee.CommitteeClassifier, committee.CommitteeRegressor),
+    "bagging": lambda: (committee.BaggingClassifier, committee.BaggingRegressor),
+    "forest": lambda: (committee.RandomForestClassifier, committee.RandomForestRegressor),
+    "extra-trees": lambda: (committee.ExtraTreesClassifier, committee.ExtraTreesRegressor),
+    "adaboost": lambda: (committee.AdaBoostClassifier, committee.AdaBoostRegressor),
+    "logitboost": lambda: (committee.LogitBoostClassifier, None),
+    "boosting": lambda: (committee.GradientBoostingClassifier, committee.GradientBoostingRegressor),
+    "voting": lambda: (committee.VotingClassifier, committee.VotingRegressor),
+    "stacking": lambda: (committee.StackingClassifier, committee.StackingRegressor),
+    "tree": lambda: (committee.DecisionTreeClassifier, committee.DecisionTreeRegressor),
+    "stump": lambda: (committee.DecisionStumpClassifier, committee.DecisionStumpRegressor),
 }
-NAMES = (*_FAMILIES, "linear", "constant")
-DEFAULT_MEMBERS = ("forest", "boosting", "linear")
-OF_SEVERAL, OF_ONE = ("voting", "stacking"), ("bagging", "adaboost", "logitboost")
+METHOD_NAMES = (*_CLASSES, "linear", "constant")
+HETEROGENEOUS = ("voting", "stacking")  # These take several members of different kinds.
+_HOMOGENEOUS = ("bagging", "adaboost", "logitboost")  # These fit many copies of one member.
+_DEFAULT_MEMBERS = ("forest", "boosting", "linear")
 
 
 @dataclass
 class Methods:
-    """Builds each named estimator once, so that a method and a member of that name are one.
+    """Builds each named estimator once, so that a method and a member of that name are one object.
 
-    A setting "forest__max_depth" goes to the forest wherever it appears.
+    A setting such as "forest__max_depth" goes to the forest wherever it appears.
     """
 
-    classifies: bool
+    is_classification: bool
     seed: int = 0
     members: Sequence[str] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    _built: dict[str, Any] = field(default_factory=dict, init=False)
+    settings: Mapping[str, object] = field(default_factory=dict)
+    _built: dict[str, BaseEstimator] = field(default_factory=dict, init=False)
 
-    def build(self, names: Sequence[str]) -> dict[str, Any]:
-        """These estimators. Members or settings that none of them uses are refused."""
-        if self.members and not set(names).intersection(OF_SEVERAL + OF_ONE):
-            raise ValueError(f"--member applies only to {', '.join(OF_SEVERAL + OF_ONE)}.")
-        has_several = bool(set(names).intersection(OF_SEVERAL))
-        estimators = {name: self._get(name, not has_several) for name in names}
+    def build(self, names: Sequence[str]) -> dict[str, BaseEstimator]:
+        """The unfitted estimators. Members or settings that none of them uses are refused."""
+        takes_members = HETEROGENEOUS + _HOMOGENEOUS
+        if self.members and set(names).isdisjoint(takes_members):
+            raise ValueError(f"--member applies only to {', '.join(takes_members)}.")
+        # Beside a vote or a stack, the members are theirs, and the others keep their default.
+        sets_base_estimator = bool(self.members) and set(names).isdisjoint(HETEROGENEOUS)
+        estimators = {name: self._get(name, sets_base_estimator) for name in names}
         for key in self.settings:
             if key.partition("__")[0] not in self._built:
                 raise ValueError(
@@ -55,54 +61,58 @@ class Methods:
                 )
         return estimators
 
-    def _get(self, name: str, takes_the_member: bool = False) -> Any:
+    def _get(self, name: str, sets_base_estimator: bool = False) -> BaseEstimator:
         if name not in self._built:
             estimator = self._built[name] = self._new(name)
-            if name in OF_ONE and takes_the_member and self.members:
-                estimator.set_params(estimator=self._only_member(name))
+            if sets_base_estimator and name in _HOMOGENEOUS:
+                estimator.set_params(estimator=self._base_estimator(name))
             self._apply_settings(name, estimator)
         return self._built[name]
 
-    def _new(self, name: str) -> Any:
-        if name not in NAMES:
-            raise ValueError(f"There is no method {name!r}. Choose from {', '.join(NAMES)}.")
+    def _new(self, name: str) -> BaseEstimator:
+        if name not in METHOD_NAMES:
+            raise ValueError(f"There is no method {name!r}. Choose from {', '.join(METHOD_NAMES)}.")
         if name == "constant":
-            return DummyClassifier() if self.classifies else DummyRegressor()
+            return DummyClassifier() if self.is_classification else DummyRegressor()
         if name == "linear":
-            return linear_model(self.classifies)
-        if name == "logitboost" and not self.classifies:
-            raise ValueError("logitboost only classifies. For a numeric target, use boosting.")
-        suffix = "Classifier" if self.classifies else "Regressor"
-        kind = getattr(import_module("committee"), _FAMILIES[name] + suffix)
-        estimator = kind(self._named_members()) if name in OF_SEVERAL else kind()
+            return linear_model(self.is_classification)
+        classifier, regressor = _CLASSES[name]()
+        chosen = classifier if self.is_classification else regressor
+        if chosen is None:
+            raise ValueError(f"{name} only classifies. For a numeric target, use boosting.")
+        estimator = chosen(self._named_members()) if name in HETEROGENEOUS else chosen()
         defaults = {"random_state": self.seed, "voting": "soft"}
-        own = estimator.get_params(deep=False)
-        return estimator.set_params(**{key: defaults[key] for key in defaults if key in own})
+        accepted = estimator.get_params(deep=False)
+        return estimator.set_params(**{key: defaults[key] for key in defaults if key in accepted})
 
-    def _named_members(self) -> list[tuple[str, Any]]:
-        if set(self.members).intersection(OF_SEVERAL):
+    def _named_members(self) -> list[tuple[str, BaseEstimator]]:
+        if set(self.members).intersection(HETEROGENEOUS):
             raise ValueError("A --member cannot itself be voting or stacking.")
-        return [(name, self._get(name)) for name in dict.fromkeys(self.members or DEFAULT_MEMBERS)]
+        return [(name, self._get(name)) for name in dict.fromkeys(self.members or _DEFAULT_MEMBERS)]
 
-    def _only_member(self, name: str) -> Any:
-        if len(self.members) > 1 or self.members[0] in (name, *OF_SEVERAL):
+    def _base_estimator(self, name: str) -> BaseEstimator:
+        member = self.members[0]
+        if len(self.members) > 1 or member in (name, *HETEROGENEOUS):
             raise ValueError(f"{name} takes one --member, such as tree or linear.")
         if name != "logitboost":
-            return self._get(self.members[0])
-        regressors = Methods(False, self.seed, (), self.settings)  # its members fit residuals
-        return self._built.setdefault(self.members[0], regressors._get(self.members[0]))
+            return self._get(member)
+        # LogitBoost's members fit residuals, so they are regressors.
+        regressors = Methods(is_classification=False, seed=self.seed, settings=self.settings)
+        return self._built.setdefault(member, regressors._get(member))
 
-    def _apply_settings(self, name: str, estimator: Any) -> None:
-        target = estimator[-1] if name == "linear" else estimator
+    def _apply_settings(self, name: str, estimator: BaseEstimator) -> None:
+        if name == "linear":  # It is a pipeline, and the settings are for its last step.
+            estimator = estimator[-1]
         for key, value in self.settings.items():
-            owner, _, parameter = key.partition("__")
-            if owner != name:
+            method, _, parameter = key.partition("__")
+            if method != name:
                 continue
-            known = list(target.get_params())
+            known = list(estimator.get_params())
             if parameter not in known:
-                options = get_close_matches(parameter, known) or target.get_params(deep=False)
+                similar = get_close_matches(parameter, known) or estimator.get_params(deep=False)
                 raise ValueError(
-                    f"{name} has no parameter {parameter!r}. Try {', '.join(options)}."
+                    f"{name} has no parameter {parameter!r}. Try {', '.join(similar)}."
                 )
-            is_method = parameter == "final_estimator" and isinstance(value, str)
-            target.set_params(**{parameter: self._new(value) if is_method else value})
+            if parameter == "final_estimator" and isinstance(value, str):
+                value = self._new(value)
+            estimator.set_params(**{parameter: value})

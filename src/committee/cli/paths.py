@@ -1,5 +1,6 @@
-"""Refuse an output path before any work is done."""
+"""Checks on the files that a command is given."""
 
+import hashlib
 import os
 import sys
 import tempfile
@@ -7,6 +8,7 @@ from pathlib import Path
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:
+    """Refuse an output path that cannot be written, before any work is done."""
     if output is None:
         return
     if output.is_dir() or str(output) == "-":
@@ -20,6 +22,14 @@ def check_output(output: Path | None, *inputs: Path) -> None:
             tempfile.TemporaryFile(dir=output.resolve().parent).close()
         except OSError as error:
             raise ValueError(f"Cannot write in the folder of {output}: {error.strerror}.") from None
+
+
+def file_digest(path: Path) -> str | None:
+    """The SHA-256 of a regular file. A pipe has none, since it cannot be read twice."""
+    if str(path) == "-" or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _status(path: Path) -> os.stat_result:

@@ -4,46 +4,54 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
+from sklearn.base import BaseEstimator
 
-from committee.cli.options import Interval
+from committee.cli.options import IntervalOptions
 from committee.cli.progress import waiting
-from committee.cli.terminal import say, show_json, tell
+from committee.cli.terminal import echo, show_json, show_notes
 from committee.cli.writers import writer_for
 from committee.core.metrics import predicted_classes
 from committee.io.atomic import replacing
 from committee.io.file_schema import FileSchema
+from committee.io.notes import quoted
 from committee.io.reader import Reader, id_key
-from committee.io.records import quoted
 from committee.learners.external.estimators import task_of
+
+if TYPE_CHECKING:
+    from committee.cli.intervals import Intervals
 
 
 def run(
-    model: Any,
+    model: BaseEstimator,
     reader: Reader,
+    *,
     output: Path | None,
     ids: Sequence[str],
-    asked: Interval,
+    interval_options: IntervalOptions,
     as_json: bool,
 ) -> None:
-    write = writer_for(output.suffix if output else ".jsonl" if as_json else ".csv")
-    recipe, n_rows = FileSchema.of(model), 0
-    recipe = replace(recipe, ids=tuple(dict.fromkeys([*ids, *recipe.ids])))
-    intervals = _intervals(model, asked)
+    printed_format = ".jsonl" if as_json else ".csv"
+    write = writer_for(output.suffix if output else printed_format)
+    schema = FileSchema.of(model)
+    schema = replace(schema, ids=tuple(dict.fromkeys([*ids, *schema.ids])))
+    intervals = _intervals(model, interval_options)
     if intervals:
         reader.notes.add(intervals.note())
+    n_rows = 0
 
     def tables() -> Iterator[pa.Table]:
         nonlocal n_rows
-        with waiting("Predicting", is_wanted=output is not None) as show:
-            for frame in reader.stream(recipe):
+        with waiting("Predicting", is_shown=output is not None) as show_rows_done:
+            for frame in reader.stream(schema):
                 if absent := [name for name in ids if id_key(name) not in frame]:
                     raise ValueError(f"{reader.path} has no column {quoted(absent[0])} for --id.")
-                yield _predictions(model, recipe, frame, intervals)
-                show(n_rows := n_rows + len(frame))
+                yield _prediction_table(model, schema, frame, intervals)
+                n_rows += len(frame)
+                show_rows_done(n_rows)
 
     if output is None:
         write(tables(), sys.stdout.buffer)
@@ -54,46 +62,50 @@ def run(
         reader.notes.add(
             f"{n_empty:,} row(s) are empty or repeat the header, and got no prediction"
         )
-    for note in reader.notes.lines():
-        tell("Note", note)
+    notes = reader.notes.lines()
+    show_notes(notes)
     if output and as_json:
-        measured = {"coverage": intervals.coverage} if intervals else {}
-        show_json(
-            {"rows": n_rows, "output": str(output), **measured, "notes": reader.notes.lines()}
-        )
+        coverage = {"coverage": intervals.coverage} if intervals else {}
+        show_json({"rows": n_rows, "output": str(output), **coverage, "notes": notes})
     elif output:
-        say(f"Wrote {n_rows:,} predictions to {output}.", sys.stderr)
+        echo(f"Wrote {n_rows:,} predictions to {output}.", sys.stderr)
 
 
-def _intervals(model: Any, asked: Interval) -> Any:
-    if asked.interval is not None:
-        from committee.cli.intervals import Intervals  # a plain prediction need not load it
+def _intervals(model: BaseEstimator, options: IntervalOptions) -> "Intervals | None":
+    if options.interval is not None:
+        from committee.cli.intervals import Intervals  # A plain prediction need not load it.
 
-        return Intervals(model, asked.interval, asked)
-    if asked != Interval():
+        return Intervals(model, options.interval, options.lowest, options.highest)
+    if options.lowest is not None or options.highest is not None:
         raise ValueError("--lowest and --highest bound the intervals. Add --interval 0.9.")
     return None
 
 
-def _predictions(model: Any, recipe: FileSchema, frame: pd.DataFrame, intervals: Any) -> pa.Table:
-    X, task = recipe.apply(frame), task_of(model)
-    labels = recipe.labels_of(task)
+def _prediction_table(
+    model: BaseEstimator, schema: FileSchema, frame: pd.DataFrame, intervals: "Intervals | None"
+) -> pa.Table:
+    """One block's ids, predictions, and any probabilities and intervals."""
+    X = schema.apply(frame)
+    task = task_of(model)
+    labels = schema.labels_of(task)
     if hasattr(model, "predict_proba"):
-        values = chances = model.predict_proba(X)
-        columns = {"prediction": pa.array(labels).take(predicted_classes(chances))}
-        columns |= {f"probability_{c}": p for c, p in zip(labels, chances.T, strict=True)}
-    elif task.is_classification:  # a hard vote
-        values = model.predict(X)
-        columns = {"prediction": labels[pd.Index(model.classes_).get_indexer(values)]}
-    elif (values := model.predict(X)).ndim == 1:
-        columns = {"prediction": values}
+        predicted = model.predict_proba(X)
+        columns = {"prediction": pa.array(labels).take(predicted_classes(predicted))}
+        for label, probabilities in zip(labels, predicted.T, strict=True):
+            columns[f"probability_{label}"] = probabilities
     else:
-        columns = {f"prediction_{at}": column for at, column in enumerate(values.T)}
+        predicted = model.predict(X)
+        if task.is_classification:  # It has no probabilities, as a hard vote has none.
+            columns = {"prediction": labels[pd.Index(model.classes_).get_indexer(predicted)]}
+        elif predicted.ndim == 1:
+            columns = {"prediction": predicted}
+        else:
+            columns = {f"prediction_{index}": values for index, values in enumerate(predicted.T)}
     if intervals:
-        columns |= intervals.columns(X, values)
-    ids = {
-        f"{name} (id)" if name in columns else name: pa.array(frame[key]).cast(pa.string())
-        for name in recipe.ids
-        if (key := id_key(name)) in frame
-    }
+        columns |= intervals.columns(X, predicted)
+    ids = {}
+    for name in schema.ids:
+        if id_key(name) in frame:
+            heading = f"{name} (id)" if name in columns else name
+            ids[heading] = pa.array(frame[id_key(name)]).cast(pa.string())
     return pa.table(ids | columns)

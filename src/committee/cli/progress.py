@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from typing import Any
 
 from sklearn.base import BaseEstimator
-from sklearn.callback import FitCallback
+from sklearn.callback import CallbackContext, FitCallback
 
 from committee.analysis.comparison import FitMonitor
 from committee.core.callbacks import ProgressMixin
@@ -14,7 +13,7 @@ from committee.core.callbacks import ProgressMixin
 
 @contextmanager
 def _bar(total: float | None, label: str = "") -> Iterator[Callable[..., None]]:
-    """Yields the function that updates the bar."""
+    """Yield the function that updates the bar."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
@@ -25,13 +24,14 @@ def _bar(total: float | None, label: str = "") -> Iterator[Callable[..., None]]:
         yield lambda **changes: bar.update(task, **changes)
 
 
-class _Rounds(FitCallback):
+class _RoundCallback(FitCallback):
     """Reports the share of a fit's rounds that is done."""
 
     def __init__(self, report: Callable[[float], None]) -> None:
-        self._report, self._n_done = report, 0
+        self._report = report
+        self._n_done = 0
 
-    def on_fit_task_end(self, estimator: Any, context: Any) -> bool:
+    def on_fit_task_end(self, estimator: BaseEstimator, context: CallbackContext) -> bool:
         if context.parent is not None and context.parent.max_subtasks:
             self._n_done += 1
             self._report(min(1.0, self._n_done / context.parent.max_subtasks))
@@ -40,7 +40,7 @@ class _Rounds(FitCallback):
 
 @contextmanager
 def fitting(n_fits: int) -> Iterator[FitMonitor]:
-    """Yields the monitor of so many fits, which moves one bar for them all."""
+    """Yield a monitor that moves one bar through so many fits."""
     if not sys.stderr.isatty():
         with redirect_stdout(sys.stderr):  # A verbose member must not spoil --json.
             yield lambda name, estimator: nullcontext()
@@ -52,11 +52,12 @@ def fitting(n_fits: int) -> Iterator[FitMonitor]:
         def monitor(name: str, estimator: BaseEstimator) -> Iterator[None]:
             nonlocal n_done
             update(description=f"Fit {n_done + 1} of {n_fits}: {name:<11}", completed=n_done)
-            has_rounds = isinstance(estimator, ProgressMixin)
-            if has_rounds:
-                estimator.set_callbacks(_Rounds(lambda share: update(completed=n_done + share)))
+            if isinstance(estimator, ProgressMixin):
+                estimator.set_callbacks(
+                    _RoundCallback(lambda share: update(completed=n_done + share))
+                )
             yield
-            if has_rounds:
+            if isinstance(estimator, ProgressMixin):
                 estimator.set_callbacks()
             n_done += 1
 
@@ -64,9 +65,9 @@ def fitting(n_fits: int) -> Iterator[FitMonitor]:
 
 
 @contextmanager
-def waiting(label: str, is_wanted: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yields a function that shows how many rows are done."""
-    if not (is_wanted and sys.stderr.isatty()):
+def waiting(label: str, is_shown: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yield a function that shows how many rows are done."""
+    if not (is_shown and sys.stderr.isatty()):
         yield lambda _: None
         return
     with _bar(None, label) as update:
@@ -75,7 +76,7 @@ def waiting(label: str, is_wanted: bool = True) -> Iterator[Callable[[int], None
 
 @contextmanager
 def counting(total: int, label: str) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each of so many steps."""
+    """Yield a function to call after each of so many steps."""
     if not sys.stderr.isatty():
         yield lambda: None
         return

@@ -1,51 +1,64 @@
-"""`committee report`: a saved model's page."""
+"""`committee report`: an HTML page on a saved model."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
-from committee.cli.evaluate import label_codes, read_answered
+from committee.cli.labelled_file import encode_labels, read_labelled
 from committee.cli.progress import waiting
-from committee.cli.terminal import say, show_json, tell
+from committee.cli.terminal import echo, show_json, show_notes
+from committee.data.types import Labels
+from committee.io.notes import Notes
 from committee.io.reader import Reader
-from committee.io.records import Notes
 from committee.learners.external.estimators import task_of
 from committee.reporting.page import report
 
 
 def run(
-    model: Any,
+    model: BaseEstimator,
     reader: Reader,
-    target: str | None,
-    weigh_by: str | None,
+    *,
+    target_name: str | None,
+    weight_name: str | None,
     output: Path,
     title: str | None,
     show_rows: bool,
     as_json: bool,
 ) -> None:
-    blocks, rows, truth, weight = read_answered(model, reader, target, weigh_by, lambda X: X)
-    X = pd.concat(blocks).iloc[rows]
-    values = _labels(truth, model) if task_of(model).is_classification else truth.to_numpy(float)
-    y, notes = pd.Series(values, rows + 1, name=truth.name), reader.notes.lines()
-    for note in notes:
-        tell("Note", note)
+    file = read_labelled(model, reader, target_name, weight_name, convert=lambda X: X)
+    X = pd.concat(file.blocks).iloc[file.rows]
+    if task_of(model).is_classification:
+        values = _as_model_labels(file.y_true, model)
+    else:
+        values = file.y_true.to_numpy(float)
+    y = pd.Series(values, index=file.rows + 1, name=file.y_true.name)
+    notes = reader.notes.lines()
+    show_notes(notes)
     with waiting("Writing the report"):
         report(
-            model, X, y, output, sample_weight=weight, title=title, notes=notes, show_rows=show_rows
+            model,
+            X,
+            y,
+            output,
+            sample_weight=file.weight,
+            title=title,
+            notes=notes,
+            show_rows=show_rows,
         )
     if as_json:
-        show_json({"report": str(output), "rows": len(rows), "notes": notes})
+        show_json({"report": str(output), "rows": len(y), "notes": notes})
     else:
-        say(f"Wrote a report on {len(rows):,} rows to {output}.")
+        echo(f"Wrote a report on {len(y):,} rows to {output}.")
 
 
-def _labels(truth: pd.Series, model: Any) -> Any:
-    """The file's words as the model's own labels, which may be numbers."""
-    codes, labels = label_codes(truth, model, Notes())  # the page itself counts new labels
+def _as_model_labels(y_true: pd.Series, model: BaseEstimator) -> Labels:
+    """The file's text as the model's own labels, which may be numbers."""
+    # The notes are dropped because the page itself counts the labels that are new.
+    codes, labels = encode_labels(y_true, model, Notes())
     classes = model.classes_
-    labels[: len(classes)] = classes.tolist()
-    if len(labels) > len(classes) and classes.dtype.kind not in "OU":
-        labels[len(classes) :] = [max(classes) + 1] * (len(labels) - len(classes))
-    return np.array(labels)[codes]
+    new_labels = labels[len(classes) :]
+    if classes.dtype.kind not in "OU":  # Text among numbers would turn them all into text.
+        new_labels = [max(classes) + 1 for _ in new_labels]
+    return np.array([*classes.tolist(), *new_labels])[codes]

@@ -1,19 +1,18 @@
 """The target and the weights of a file's rows, checked."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from committee.data.targets import Target
+from committee.engine.runtime.arrays import Floats, Indices
+from committee.io.notes import Notes, quoted
 from committee.io.reader import Reader
-from committee.io.records import Notes, quoted
 from committee.io.roles import reason_to_drop
 
 MAX_CLASSES = 1000
-_FEW_CLASSES = 50
+_FEW_CLASSES = 50  # A target with no more classes is never taken for an id by their number.
 _MAX_NUMBERED_CLASSES = 12
+_MIN_ROWS_PER_NUMBERED_CLASS = 3
 
 
 def holds_labels(y: pd.Series) -> bool:
@@ -25,12 +24,12 @@ def holds_labels(y: pd.Series) -> bool:
     if y.dtype.kind not in "iuf":
         return True
     n_values = y.nunique()
-    is_few = n_values <= max(2, min(_MAX_NUMBERED_CLASSES, len(y) / 3))
+    is_few = n_values <= max(2, min(_MAX_NUMBERED_CLASSES, len(y) / _MIN_ROWS_PER_NUMBERED_CLASS))
     return bool(is_few and (y == y.round()).all())
 
 
-def read_weights(frame: pd.DataFrame, name: str | None, reader: Reader) -> Any:
-    """The named column's, times any that an ARFF file gives; None where there are neither."""
+def read_weights(frame: pd.DataFrame, name: str | None, reader: Reader) -> Floats | None:
+    """The weights in the named column, times any that an ARFF file gives. None if neither."""
     if name is None:
         return reader.weights
     values = frame[name]
@@ -39,13 +38,13 @@ def read_weights(frame: pd.DataFrame, name: str | None, reader: Reader) -> Any:
     return values.to_numpy(float) * (1 if reader.weights is None else reader.weights)
 
 
-def usable_rows(target: pd.Series, weight: Any, notes: Notes) -> NDArray[np.intp]:
-    """The rows that have an answer, and some weight."""
+def usable_rows(target: pd.Series, weight: Floats | None, notes: Notes) -> Indices:
+    """The rows that have a target, and a weight above 0."""
     usable = (np.isfinite(target) if target.dtype.kind == "f" else target.notna()).to_numpy()
     if not usable.all():
         remark = f"Left out {(~usable).sum():,} row(s) with no value in {quoted(target.name)}"
-        way_out = ". If a word such as NA is a label, fit with --not-missing NA"
-        notes.add(remark + (way_out if target.dtype.kind == "O" else ""))
+        advice = ". If a word such as NA is a label, fit with --not-missing NA"
+        notes.add(remark + (advice if target.dtype.kind == "O" else ""))
     rows = np.flatnonzero(usable if weight is None else usable & (weight > 0))
     if not len(rows):
         raise ValueError(f"No row has both a value in {quoted(target.name)} and a weight above 0.")
@@ -57,11 +56,13 @@ def read_target(
 ) -> tuple[Target, tuple[str, ...]]:
     """The target, and the spelling of numbered classes if that is not the plain one.
 
-    The target's index counts the file's rows.
+    The index of `target` holds the positions of its rows in the file.
     """
-    if task == "classification" and not _holds_whole_numbers(target):  # 1.1 is not 1.10
+    if task == "classification" and not _holds_whole_numbers(target):
+        # As labels, 1.1 and 1.10 differ, so the text is used.
         target = pd.Series(reader.target_as_written(target.index), name=target.name)
-    name, is_numeric = quoted(target.name), target.dtype.kind in "if"
+    name = quoted(target.name)
+    is_numeric = target.dtype.kind in "if"
     if target.dtype.kind in "mM":
         raise ValueError(
             f"The target {name} holds dates or times. For labels, add --task classification."
@@ -70,11 +71,9 @@ def read_target(
     if reason == "constant":
         raise ValueError(f"The target {name} has only one value, so there is nothing to learn.")
     if reason and not (is_numeric and task == "regression"):
-        way_out = "If it is an amount, add --task regression" if is_numeric else "Check --target"
+        advice = "If it is an amount, add --task regression" if is_numeric else "Check --target"
         looks = "an id" if reason == "id" else reason
-        raise ValueError(
-            f"The target {name} looks like {looks}: nearly all rows differ. {way_out}."
-        )
+        raise ValueError(f"The target {name} looks like {looks}: nearly all rows differ. {advice}.")
     if task == "regression" and not is_numeric:
         raise ValueError(f"Regression needs numbers, but {name} holds text. See --missing.")
     if task == "regression" or (task is None and not holds_labels(target)):
@@ -92,12 +91,13 @@ def read_target(
         reader.notes.add(
             f"{name} is read as {n_classes} classes; for an amount, add --task regression"
         )
-    labels = Target.of_labels(target.astype(np.int64) if is_numeric else target)
+    encoded = Target.of_labels(target.astype(np.int64) if is_numeric else target)
     if not is_numeric:
-        return labels, ()
-    first_rows = target.index[np.unique(labels.values, return_index=True)[1]]
+        return encoded, ()
+    first_rows = target.index[np.unique(encoded.values, return_index=True)[1]]
     written = tuple(reader.target_as_written(first_rows))
-    return labels, written if written != (*map(str, labels.task.classes),) else ()
+    is_plain = written == tuple(map(str, encoded.task.classes))
+    return encoded, () if is_plain else written
 
 
 def _holds_whole_numbers(values: pd.Series) -> bool:

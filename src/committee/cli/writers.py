@@ -14,12 +14,13 @@ from committee.reporting.text import inert
 
 Writer = Callable[[Iterator[pa.Table], IO[bytes]], None]
 
-_TEXT = (pa.string(), pa.large_string())
+_TEXT_TYPES = (pa.string(), pa.large_string())
 _FORMULA = r"^[\s\x00]*[-+=@]|^[\t\r]"
-_HARMLESS = r"^([-+]+|[-+]\d[\d.,]*([eE][-+]?\d+)?%?|[-+]\.\d+)$"  # signs alone, and numbers
+_HARMLESS = r"^([-+]+|[-+]\d[\d.,]*([eE][-+]?\d+)?%?|[-+]\.\d+)$"  # Bare signs and numbers.
 
 
 def writer_for(suffix: str) -> Writer:
+    """The function that writes tables to a file whose name ends so."""
     writers: dict[str, Writer] = {
         **dict.fromkeys(("", ".csv", ".txt"), partial(_write_delimited, sep=",")),
         ".tsv": partial(_write_delimited, sep="\t"),
@@ -31,37 +32,39 @@ def writer_for(suffix: str) -> Writer:
     return writers[suffix.lower()]
 
 
-def _as_text(cells: pa.ChunkedArray, is_terminal: bool) -> pa.ChunkedArray:
-    """An apostrophe keeps a spreadsheet from taking text for a formula."""
-    if cells.type not in _TEXT:
-        return cells
+def _escape(column: pa.ChunkedArray, is_terminal: bool) -> pa.ChunkedArray:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    if column.type not in _TEXT_TYPES:
+        return column
     if is_terminal:
-        cells = pa.chunked_array([[c and inert(c) for c in cells.to_pylist()]], pa.string())
-    words = cells.unique()
-    risky = words.filter(pc.match_substring_regex(words, _FORMULA))
+        column = pa.chunked_array(
+            [[text and inert(text) for text in column.to_pylist()]], pa.string()
+        )
+    distinct = column.unique()
+    risky = distinct.filter(pc.match_substring_regex(distinct, _FORMULA))
     risky = risky.filter(pc.invert(pc.match_substring_regex(risky, _HARMLESS)))
     if not len(risky):
-        return cells
-    return pc.if_else(pc.is_in(cells, risky), pc.binary_replace_slice(cells, 0, 0, "'"), cells)
+        return column
+    return pc.if_else(pc.is_in(column, risky), pc.binary_replace_slice(column, 0, 0, "'"), column)
 
 
 def _write_delimited(tables: Iterator[pa.Table], file: IO[bytes], sep: str) -> None:
-    as_text = partial(_as_text, is_terminal=file.isatty())
-    for at, table in enumerate(tables):
-        if at == 0:
-            names = as_text(pa.chunked_array([table.column_names]))
-            file.write(_rows(pa.table([[name] for name in names], table.column_names), sep))
-        file.write(_rows(pa.table(list(map(as_text, table.columns)), table.column_names), sep))
+    escape = partial(_escape, is_terminal=file.isatty())
+    for index, table in enumerate(tables):
+        if index == 0:
+            names = escape(pa.chunked_array([table.column_names]))
+            file.write(_to_csv(pa.table([[name] for name in names], table.column_names), sep))
+        file.write(_to_csv(pa.table(list(map(escape, table.columns)), table.column_names), sep))
 
 
-def _needs_quotes(cells: pa.ChunkedArray) -> bool:
+def _needs_quotes(column: pa.ChunkedArray) -> bool:
     """Any separator counts, since a spreadsheet may split on another than ours."""
-    return cells.type in _TEXT and bool(
-        pc.any(pc.match_substring_regex(cells.unique(), '[,;\t"\r\n]')).as_py()
+    return column.type in _TEXT_TYPES and bool(
+        pc.any(pc.match_substring_regex(column.unique(), '[,;\t"\r\n]')).as_py()
     )
 
 
-def _rows(table: pa.Table, sep: str) -> pa.Buffer:
+def _to_csv(table: pa.Table, sep: str) -> pa.Buffer:
     quoting = "needed" if any(map(_needs_quotes, table.columns)) else "none"
     options = arrow_csv.WriteOptions(include_header=False, delimiter=sep, quoting_style=quoting)
     text = pa.BufferOutputStream()

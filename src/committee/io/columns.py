@@ -1,268 +1,336 @@
-"""Decide what a column holds, or take a model's word for it, and convert its cells."""
+"""Convert one column of a file to numbers, dates, times or categories.
+
+The kind is inferred from the values, unless a model already knows it from its training file.
+"""
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from committee.io.categories import known_categories, own_categories
+from committee.engine.runtime.arrays import Floats, Mask
+from committee.io.categories import infer_categories, known_categories
 from committee.io.dates import parse_dates, parse_times, spreadsheet_dates
+from committee.io.notes import Notes, quoted
 from committee.io.numbers import parse_numbers, plain_numbers
 from committee.io.option_names import option
-from committee.io.records import FileColumn, Notes, ReadOptions, quoted
-from committee.io.words import MARKERS, Flags, Words, distinct_words, flags
+from committee.io.records import FileColumn, ReadOptions
+from committee.io.strings import (
+    MISSING_MARKERS,
+    ArrowColumn,
+    DistinctStrings,
+    distinct_strings,
+    to_mask,
+)
 
-_PROBED_WORDS = 200
-# These mean "missing" among numbers or dates, but may be categories among words.
-_NO_VALUE = r"(?i)^([-\x{2013}\x{2014}.*]+|none|nil|null|nat|n[./]?a\.?|missing|#[a-z/0]+[!?])$"
-_MAY_BE_GROUPED = r"^-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
+_PROBED_STRINGS = 200
+_MIN_CODE_WIDTH = 3
+_MAX_EXACT_INTEGER = 2**53  # From here on, float64 cannot hold every whole number.
+
+# A column with many distinct parsed values keeps its kind in spite of this much other text.
+_MIN_DISTINCT_PARSED = 11
+_MAX_DISTINCT_STRAYS = 3
+_MAX_STRAY_RATIO = 0.05
+
+# These mean "missing" among numbers or dates, but may be categories among other text.
+_PLACEHOLDER = r"(?i)^([-\x{2013}\x{2014}.*]+|none|nil|null|nat|n[./]?a\.?|missing|#[a-z/0]+[!?])$"
+_POINT_MAY_MARK_THOUSANDS = r"^-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
+_STARTS_WITH_DAY_OR_MONTH = r"^\d\d?[-/.]\d"
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum)$")
-_SIGN_OF = {  # what any word of a kind shows
+# Every string of a kind matches that kind's pattern, which is quick to test.
+_QUICK_TESTS = {
     "number": re.compile(r"(?i)^[^a-z]*(\d|inf)"),
     "date": re.compile(r"\d\D+\d"),
     "time": re.compile(r"\d:\d"),
 }
 
-Read = tuple[FileColumn, Any]
+
+class ParsedColumn(NamedTuple):
+    """How a column was read, and its values."""
+
+    column: FileColumn
+    values: NDArray[np.generic] | pd.Categorical
 
 
 @dataclass(frozen=True)
 class ColumnReader:
-    """Reads one column of one block."""
+    """Reads one column of one block of rows. A method returns None if its kind does not fit."""
 
     name: str
-    known: FileColumn | None
+    known: FileColumn | None  # How the training file, or an earlier block, had this column.
     options: ReadOptions
-    decimal: str | None  # the mark that the rest of the file, or an earlier file, suggests
+    decimal: str | None  # The mark that the rest of the file, or an earlier file, suggests.
     notes: Notes
     rows_above: int = 0
 
-    def read(self, cells: pa.ChunkedArray) -> Read:
-        if typed := self._declared(cells):
+    def read(self, raw: pa.ChunkedArray) -> ParsedColumn:
+        if typed := self._as_declared_type(raw):
             return typed
-        declared = pa.types.is_dictionary(cells.type)
-        levels = (self.known and self.known.levels) or ()
-        usual = () if declared else MARKERS.difference(levels, self.options.not_missing)
-        markers = [*usual, *self.options.missing]
-        if not declared:
-            cells = self._as_strings(cells)
-            if self._may_be("number") and (plain := self._plain(cells, markers)):
+        is_categorical = pa.types.is_dictionary(raw.type)
+        markers = self._missing_markers(is_categorical)
+        if not is_categorical:
+            raw = self._cast_to_strings(raw)
+            if self._may_be("number") and (plain := self._as_plain_numbers(raw, markers)):
                 return plain
         if self.known and self.known.kind == "id":
-            return self.known, own_categories(distinct_words(cells, [""]), declared=True)
-        words = distinct_words(cells, markers)
-        if declared and not self.known:
-            return self._text(words, declared)
-        return self._number(words) or self._date(words) or self._time(words) or self._text(words)
+            ids = infer_categories(distinct_strings(raw, [""]), keep_order=True)
+            return ParsedColumn(self.known, ids)
+        strings = distinct_strings(raw, markers)
+        if is_categorical and not self.known:
+            return self._as_categories(strings, keep_order=True)
+        return (
+            self._as_numbers(strings)
+            or self._as_dates(strings)
+            or self._as_times(strings)
+            or self._as_categories(strings)
+        )
 
-    def _plain(self, cells: pa.ChunkedArray, markers: list[str]) -> Read | None:
-        """Numbers that need no parsing of ours, with perhaps NA or the like among them."""
-        if (numbers := plain_numbers(cells, self.decimal or ".")) is None:
-            is_gap = pc.is_in(cells, pa.array(markers, pa.string()))
-            if pc.any(is_gap).as_py():
-                cells = pc.if_else(is_gap, None, cells)
-                numbers = plain_numbers(cells, self.decimal or ".")
-        if numbers is None or (not self.known and _are_codes(cells)):
-            return None
-        self._note_ambiguous_points(cells, numbers)
-        return self._numbers(numbers, cells, self.decimal)
-
-    def _is_ruled_out(self, kind: str, words: Words) -> bool:
-        """By the model or at a glance, which spares each column of text a dozen slow patterns."""
-        if self.known:
-            return self.known.kind != kind
-        probe = words.values[:_PROBED_WORDS].drop_null().to_pylist()
-        return bool(probe) and not any(map(_SIGN_OF[kind].search, probe))
+    def _missing_markers(self, is_categorical: bool) -> list[str]:
+        """A usual marker, such as NA, is a category if the file or the model has it as one."""
+        if is_categorical:
+            return list(self.options.missing)
+        levels = (self.known and self.known.levels) or ()
+        usual = MISSING_MARKERS.difference(levels, self.options.not_missing)
+        return [*usual, *self.options.missing]
 
     def _may_be(self, kind: str) -> bool:
         return self.known is None or self.known.kind == kind
 
-    def _note(self, remark: str, words: Words, chosen: Flags) -> None:
-        if chosen.any():
-            example = words.example(chosen, self.rows_above)
-            self.notes.add(f"{quoted(self.name)} {remark}", words.counts[chosen].sum(), example)
+    def _is_ruled_out(self, kind: str, strings: DistinctStrings) -> bool:
+        """A quick test, which spares each column of text a dozen slow patterns."""
+        if self.known:
+            return self.known.kind != kind
+        probe = strings.values[:_PROBED_STRINGS].drop_null().to_pylist()
+        return bool(probe) and not any(map(_QUICK_TESTS[kind].search, probe))
 
-    def _declared(self, cells: pa.ChunkedArray) -> Read | None:
-        kind = cells.type
-        if self._may_be("number") and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-            return self._numbers(cells.cast(pa.float64(), safe=False).to_numpy(), cells, None)
-        if self._may_be("date") and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
-            moments = cells.cast(pa.timestamp("us"), safe=False).to_numpy()
-            return self.known or FileColumn(self.name, "date"), moments
+    def _note(self, remark: str, strings: DistinctStrings, chosen: Mask) -> None:
+        if chosen.any():
+            example = strings.example(chosen, self.rows_above)
+            self.notes.add(f"{quoted(self.name)} {remark}", strings.counts[chosen].sum(), example)
+
+    def _as_declared_type(self, raw: pa.ChunkedArray) -> ParsedColumn | None:
+        """Numbers and dates that the format itself declares, as Parquet does."""
+        is_number = pa.types.is_integer(raw.type) or pa.types.is_floating(raw.type)
+        if is_number and self._may_be("number"):
+            return self._finish_numbers(raw.cast(pa.float64(), safe=False).to_numpy(), raw=raw)
+        is_date = pa.types.is_timestamp(raw.type) or pa.types.is_date(raw.type)
+        if is_date and self._may_be("date"):
+            dates = raw.cast(pa.timestamp("us"), safe=False).to_numpy()
+            return ParsedColumn(self.known or FileColumn(self.name, "date"), dates)
         return None
 
-    def _as_strings(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        if pa.types.is_floating(cells.type):
-            with suppress(pa.ArrowInvalid):  # or a workbook's 40000000001 gets an exponent
-                cells = cells.cast(pa.int64())
+    def _cast_to_strings(self, raw: pa.ChunkedArray) -> pa.ChunkedArray:
+        if pa.types.is_floating(raw.type):
+            # As a float, a workbook's 40000000001 would be written with an exponent.
+            with suppress(pa.ArrowInvalid):
+                raw = raw.cast(pa.int64())
         try:
-            return cells.cast(pa.string())
+            return raw.cast(pa.string())
         except pa.ArrowException:
-            self.notes.add(f"{quoted(self.name)} holds {cells.type}, which is read as missing")
-            return pa.chunked_array([pa.nulls(len(cells), pa.string())])
+            self.notes.add(f"{quoted(self.name)} holds {raw.type}, which is read as missing")
+            return pa.chunked_array([pa.nulls(len(raw), pa.string())])
 
-    def _numbers(
-        self, values: NDArray[Any], cells: Any, decimal: str | None, percent: bool = False
-    ) -> Read:
-        """Blank out numeric markers such as -200, and keep whole numbers whole."""
+    def _as_plain_numbers(self, raw: pa.ChunkedArray, markers: list[str]) -> ParsedColumn | None:
+        """The fast path: numbers that Arrow can parse, perhaps with markers among them."""
+        if (numbers := plain_numbers(raw, self.decimal or ".")) is None:
+            is_missing = pc.is_in(raw, pa.array(markers, pa.string()))
+            if pc.any(is_missing).as_py():
+                raw = pc.if_else(is_missing, None, raw)
+                numbers = plain_numbers(raw, self.decimal or ".")
+        if numbers is None or (not self.known and _are_zero_padded_codes(raw)):
+            return None
+        self._note_ambiguous_points(raw, numbers)
+        return self._finish_numbers(numbers, raw=raw, decimal=self.decimal)
+
+    def _as_numbers(self, strings: DistinctStrings) -> ParsedColumn | None:
+        if self._is_ruled_out("number", strings):
+            return None
+        if not self.known:
+            if _are_zero_padded_codes(strings.values):
+                return None
+            if not strings.counts.any():
+                return self._finish_numbers(np.full(len(strings.codes), np.nan))
+            probe = strings.values[:_PROBED_STRINGS]
+            if all(np.isnan(parse_numbers(probe, mark)).all() for mark in ".,"):
+                return None
+        mark, values = self._parse_with_best_mark(strings)
+        if not self._accept_kind("number", strings, ~np.isnan(values)):
+            return None
+        if self.decimal is None and mark == ".":
+            self._refuse_ambiguous_commas(strings, values)
+            self._note_ambiguous_points(strings.values, values)
+        percent = bool(pc.any(pc.ends_with(strings.values, "%")).as_py())
+        return self._finish_numbers(strings.per_row(values, np.nan), decimal=mark, percent=percent)
+
+    def _finish_numbers(
+        self,
+        values: Floats,
+        *,
+        raw: pa.ChunkedArray | None = None,
+        decimal: str | None = None,
+        percent: bool = False,
+    ) -> ParsedColumn:
+        """Make numeric markers such as -200 missing values, and keep whole numbers whole."""
         if self.options.missing:
             given = pa.array(self.options.missing)
             markers = parse_numbers(given, decimal or ".")
             markers = np.where(np.isnan(markers), parse_numbers(given, "."), markers)
             values = np.where(np.isin(values, markers), np.nan, values)
-        if self.known is None and _DATE_NAME.search(self.name):
+        if self.known:
+            if self.known.percent and not percent and (values > 1).any():
+                self.notes.add(f"{quoted(self.name)} had % signs in training, where 50% was 0.5")
+            return ParsedColumn(replace(self.known, decimal=decimal), values)
+        if _DATE_NAME.search(self.name):
             dates = spreadsheet_dates(values)
             if np.array_equal(np.isnat(dates), np.isnan(values)):
-                return FileColumn(self.name, "date"), dates
-        if self.known is None:
-            return FileColumn(self.name, "number", decimal, percent), _whole_if_possible(
-                values, cells
-            )
-        if self.known.percent and not percent and (values > 1).any():
-            self.notes.add(f"{quoted(self.name)} had % signs in training, where 50% was 0.5")
-        return replace(self.known, decimal=decimal), values
+                return ParsedColumn(FileColumn(self.name, "date"), dates)
+        column = FileColumn(self.name, "number", decimal=decimal, percent=percent)
+        return ParsedColumn(column, _integers_if_possible(values, raw))
 
-    def _number(self, words: Words) -> Read | None:
-        if self._is_ruled_out("number", words) or (not self.known and _are_codes(words.values)):
-            return None
-        probe = words.values[:_PROBED_WORDS]
-        if not self.known and all(np.isnan(parse_numbers(probe, mark)).all() for mark in ".,"):
-            return None if words.counts.any() else self._numbers(words.codes * np.nan, None, None)
-        mark, values = self._best_mark(words)
-        if not self._fits("number", words, ~np.isnan(values)):
-            return None
-        if self.decimal is None and mark == ".":
-            self._refuse_ambiguous_commas(words, values)
-            self._note_ambiguous_points(words.values, values)
-        percent = bool(pc.any(pc.ends_with(words.values, "%")).as_py())
-        return self._numbers(words.spread(values, np.nan), None, mark, percent)
-
-    def _best_mark(self, words: Words) -> tuple[str, NDArray[np.float64]]:
-        """The file's mark, unless the other reads more of this column."""
+    def _parse_with_best_mark(self, strings: DistinctStrings) -> tuple[str, Floats]:
+        """Use the file's decimal mark, unless the other one parses more rows of this column."""
         mark = self.decimal or "."
-        values = parse_numbers(words.values, mark)
-        if self.options.decimal is None and (unread := words.counts[np.isnan(values)].sum()):
-            other = "," if mark == "." else "."
-            others = parse_numbers(words.values, other)
-            if words.counts[np.isnan(others)].sum() < unread:
-                return other, others
+        values = parse_numbers(strings.values, mark)
+        n_unparsed = strings.counts[np.isnan(values)].sum()
+        if self.options.decimal is None and n_unparsed:
+            other_mark = "," if mark == "." else "."
+            other_values = parse_numbers(strings.values, other_mark)
+            if strings.counts[np.isnan(other_values)].sum() < n_unparsed:
+                return other_mark, other_values
         return mark, values
 
-    def _note_ambiguous_points(self, cells: Any, values: NDArray[np.float64]) -> None:
-        """No refusal, since programs write such numbers too, with a decimal point."""
+    def _note_ambiguous_points(self, text: ArrowColumn, values: Floats) -> None:
+        """A number such as 1.200 is not refused, since programs write decimals in that way too."""
         if self.decimal or np.array_equal(values, np.trunc(values), equal_nan=True):
             return
-        if pc.all(pc.match_substring_regex(cells, _MAY_BE_GROUPED)).as_py():
+        if pc.all(pc.match_substring_regex(text, _POINT_MAY_MARK_THOUSANDS)).as_py():
             self.notes.add(
                 f"The points in {quoted(self.name)} are read as decimal points. "
                 f"If they mark thousands, give {option('decimal', ',')}"
             )
 
-    def _refuse_ambiguous_commas(self, words: Words, values: NDArray[np.float64]) -> None:
-        grouped = flags(pc.match_substring(words.values, ",")) & ~np.isnan(values)
-        if (
-            grouped.any()
-            and not np.isnan(parse_numbers(words.values, ",")[~np.isnan(values)]).any()
-        ):
+    def _refuse_ambiguous_commas(self, strings: DistinctStrings, values: Floats) -> None:
+        is_parsed = ~np.isnan(values)
+        has_comma = to_mask(pc.match_substring(strings.values, ",")) & is_parsed
+        if has_comma.any() and not np.isnan(parse_numbers(strings.values, ",")[is_parsed]).any():
+            example = strings.example(has_comma, self.rows_above)
             raise ValueError(
-                f"the comma in {words.example(grouped, self.rows_above)} of {quoted(self.name)} "
-                "may mark thousands or decimals. Give the decimal mark: "
-                f"{option('decimal', '.')} or {option('decimal', ',')}."
+                f"the comma in {example} of {quoted(self.name)} may mark thousands or decimals. "
+                f"Give the decimal mark: {option('decimal', '.')} or {option('decimal', ',')}."
             )
 
-    def _date(self, words: Words) -> Read | None:
-        if self._is_ruled_out("date", words):
+    def _as_dates(self, strings: DistinctStrings) -> ParsedColumn | None:
+        if self._is_ruled_out("date", strings):
             return None
-        probe = words.values[:_PROBED_WORDS]
-        if not self.known and all(np.isnat(parse_dates(probe, way)).all() for way in (True, False)):
+        if not self.known:
+            probe = strings.values[:_PROBED_STRINGS]
+            if all(np.isnat(parse_dates(probe, day_first)).all() for day_first in (True, False)):
+                return None
+        day_first, dates = self._parse_in_best_order(strings)
+        if self.known and np.isnat(dates).all():
+            dates = spreadsheet_dates(parse_numbers(strings.values, self.decimal or "."))
+        if not self._accept_kind("date", strings, ~np.isnat(dates)):
             return None
-        day_first, moments = self._best_order(words)
-        if self.known and np.isnat(moments).all():
-            moments = spreadsheet_dates(parse_numbers(words.values, self.decimal or "."))
-        if not self._fits("date", words, ~np.isnat(moments)):
-            return None
-        return FileColumn(self.name, "date", day_first=day_first), words.spread(moments, "NaT")
+        column = FileColumn(self.name, "date", day_first=day_first)
+        return ParsedColumn(column, strings.per_row(dates, "NaT"))
 
-    def _best_order(self, words: Words) -> tuple[bool | None, NDArray[np.datetime64]]:
-        """Whether days come first: as told, or as the dates show, or as remembered."""
+    def _parse_in_best_order(
+        self, strings: DistinctStrings
+    ) -> tuple[bool | None, NDArray[np.datetime64]]:
+        """Whether days come first, and the dates.
+
+        The option decides; failing that, the order that parses more rows; then the known order.
+        """
         if self.options.day_first is not None:
-            return self.options.day_first, parse_dates(words.values, self.options.day_first)
-        remembered = self.known.day_first if self.known else None
-        moments = parse_dates(words.values, bool(remembered))
-        if not pc.any(pc.match_substring_regex(words.values, r"^\d\d?[-/.]\d")).as_py():
-            return remembered, moments
-        others = parse_dates(words.values, not remembered)
-        lead = words.counts[~np.isnat(others)].sum() - words.counts[~np.isnat(moments)].sum()
-        if lead > 0 and remembered is not None:
-            self.notes.add(f"{quoted(self.name)} has day and month in another order than before")
-        if lead > 0:
-            return not remembered, others
-        differ = (moments != others) & ~np.isnat(moments)
-        if lead == 0 and remembered is None and differ.any():
-            if not self._fits("date", words, ~np.isnat(moments)):
-                return None, moments
+            return self.options.day_first, parse_dates(strings.values, self.options.day_first)
+        known_order = self.known.day_first if self.known else None
+        dates = parse_dates(strings.values, bool(known_order))
+        if not pc.any(pc.match_substring_regex(strings.values, _STARTS_WITH_DAY_OR_MONTH)).as_py():
+            return known_order, dates
+        swapped = parse_dates(strings.values, not known_order)
+        n_parsed = strings.counts[~np.isnat(dates)].sum()
+        n_parsed_swapped = strings.counts[~np.isnat(swapped)].sum()
+        if n_parsed > n_parsed_swapped:
+            return bool(known_order), dates
+        if n_parsed < n_parsed_swapped:
+            if known_order is not None:
+                self.notes.add(
+                    f"{quoted(self.name)} has day and month in another order than before"
+                )
+            return not known_order, swapped
+        is_parsed = ~np.isnat(dates)
+        is_ambiguous = (dates != swapped) & is_parsed
+        if known_order is None and is_ambiguous.any():
+            if not self._accept_kind("date", strings, is_parsed):
+                return None, dates
+            example = strings.example(is_ambiguous, self.rows_above)
             raise ValueError(
-                f"the date {words.example(differ, self.rows_above)} of {quoted(self.name)} may "
-                "have its day or its month first. Say which: "
-                f"{option('day_first', True)} or {option('day_first', False)}."
+                f"the date {example} of {quoted(self.name)} may have its day or its month first. "
+                f"Say which: {option('day_first', True)} or {option('day_first', False)}."
             )
-        return (bool(remembered) if lead else remembered), moments
+        return known_order, dates
 
-    def _time(self, words: Words) -> Read | None:
-        if self._is_ruled_out("time", words):
+    def _as_times(self, strings: DistinctStrings) -> ParsedColumn | None:
+        if self._is_ruled_out("time", strings):
             return None
-        if not self.known and np.isnat(parse_times(words.values[:_PROBED_WORDS])).all():
+        if not self.known and np.isnat(parse_times(strings.values[:_PROBED_STRINGS])).all():
             return None
-        times = parse_times(words.values)
-        if not self._fits("time", words, ~np.isnat(times)):
+        times = parse_times(strings.values)
+        if not self._accept_kind("time", strings, ~np.isnat(times)):
             return None
-        return FileColumn(self.name, "time"), words.spread(times, "NaT")
+        return ParsedColumn(FileColumn(self.name, "time"), strings.per_row(times, "NaT"))
 
-    def _fits(self, kind: str, words: Words, parsed: Flags) -> bool:
-        """Whether the column is of that kind but for stray words, which are then named."""
-        strays = ~parsed & (words.counts > 0)
-        odd = strays & ~flags(pc.match_substring_regex(words.values, _NO_VALUE))
-        n_parsed, n_odd = words.counts[parsed].sum(), words.counts[odd].sum()
-        # Among a few distinct numbers, a recurring word ("5more") is one more category.
-        varied = parsed.sum() > 10 and (odd.sum() <= 3 or n_odd <= 0.05 * n_parsed)
-        if self.known or varied or (n_odd <= 1 and n_parsed > n_odd):
-            self._note(f"holds {kind}s, so other text is read as missing", words, strays)
+    def _accept_kind(self, kind: str, strings: DistinctStrings, is_parsed: Mask) -> bool:
+        """Whether the column is of that kind but for stray text, on which a note is added."""
+        is_unparsed = ~is_parsed & (strings.counts > 0)
+        is_stray = is_unparsed & ~to_mask(pc.match_substring_regex(strings.values, _PLACEHOLDER))
+        n_parsed = strings.counts[is_parsed].sum()
+        n_stray = strings.counts[is_stray].sum()
+        # Among a few distinct numbers, recurring text such as "5more" is one more category.
+        is_varied = is_parsed.sum() >= _MIN_DISTINCT_PARSED
+        are_rare = is_stray.sum() <= _MAX_DISTINCT_STRAYS or n_stray <= _MAX_STRAY_RATIO * n_parsed
+        if self.known or (is_varied and are_rare) or (n_stray <= 1 and n_parsed > n_stray):
+            self._note(f"holds {kind}s, so other text is read as missing", strings, is_unparsed)
             return True
-        if n_parsed > n_odd:
-            self._note(f"is read as categories, as not all its cells are {kind}s", words, odd)
+        if n_parsed > n_stray:
+            remark = f"is read as categories, as not all its cells are {kind}s"
+            self._note(remark, strings, is_stray)
         return False
 
-    def _text(self, words: Words, declared: bool = False) -> Read:
+    def _as_categories(self, strings: DistinctStrings, keep_order: bool = False) -> ParsedColumn:
         if self.known is None or self.known.levels is None:
-            return FileColumn(self.name, "text"), own_categories(words, declared)
-        values, unseen = known_categories(words, self.known.levels)
-        self._note("has categories unseen in training, which are read as missing", words, unseen)
-        return self.known, values
+            values = infer_categories(strings, keep_order)
+            return ParsedColumn(FileColumn(self.name, "text"), values)
+        values, unseen = known_categories(strings, self.known.levels)
+        self._note("has categories unseen in training, which are read as missing", strings, unseen)
+        return ParsedColumn(self.known, values)
 
 
-def _are_codes(cells: Any) -> bool:
-    """Digits of one width, some with a leading zero, are postcodes or the like: not amounts."""
-    if not pc.all(pc.ascii_is_decimal(cells[:_PROBED_WORDS]), min_count=0).as_py():
+def _are_zero_padded_codes(text: ArrowColumn) -> bool:
+    """Digits of one width, some with a leading zero, are postcodes or the like, not amounts."""
+    if not pc.all(pc.ascii_is_decimal(text[:_PROBED_STRINGS]), min_count=0).as_py():
         return False
-    widths = pc.min_max(pc.binary_length(cells)).as_py()
+    widths = pc.min_max(pc.binary_length(text)).as_py()
     return bool(
-        2 < (widths["min"] or 0) == widths["max"]
-        and pc.any(pc.starts_with(cells, "0")).as_py()
-        and pc.all(pc.ascii_is_decimal(cells)).as_py()
+        _MIN_CODE_WIDTH <= (widths["min"] or 0) == widths["max"]
+        and pc.any(pc.starts_with(text, "0")).as_py()
+        and pc.all(pc.ascii_is_decimal(text)).as_py()
     )
 
 
-def _whole_if_possible(values: NDArray[np.float64], cells: Any) -> NDArray[Any]:
+def _integers_if_possible(values: Floats, raw: pa.ChunkedArray | None) -> NDArray[np.generic]:
     if not np.array_equal(values, np.trunc(values)):
         return values
-    if np.abs(values).max(initial=0) < 2**53:
+    if np.abs(values).max(initial=0) < _MAX_EXACT_INTEGER:
         return values.astype(np.int64)
-    try:  # floats would merge long ids
-        return values if cells is None else cells.cast(pa.int64()).to_numpy()
-    except pa.ArrowInvalid:
-        return values
+    if raw is not None:
+        # As floats, distinct long ids could become equal, so they are parsed again.
+        with suppress(pa.ArrowInvalid):
+            return raw.cast(pa.int64()).to_numpy()
+    return values

@@ -4,11 +4,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from committee.io.notes import Notes, quoted
 from committee.io.option_names import option
-from committee.io.records import MAX_COLUMNS, Notes, ReadHints, ReadOptions, quoted
+from committee.io.records import MAX_COLUMNS, ReadHints, ReadOptions
 
-SEARCHED_ROWS = 100
-Rows = Sequence[Sequence[str]]
+SEARCHED_ROWS = 100  # The header must be among this many first rows.
+TextRows = Sequence[Sequence[str]]
 
 
 def tidy(name: str) -> str:
@@ -21,49 +22,55 @@ def tidy(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in spacing or letter case."""
+    """A key shared by names that differ only in spacing or letter case."""
     return tidy(name).casefold()
 
 
-def unnamed(position: int) -> str:
+def positional_name(position: int) -> str:
+    """The name of a column that has none."""
     return f"column{position}"
 
 
-def column_names(cells: Sequence[str]) -> list[str]:
+def column_names(header: Sequence[str]) -> list[str]:
     """Distinct, tidy names: a blank one is called by its position, a repeat gets a number."""
-    if len(cells) > MAX_COLUMNS:
-        raise ValueError(f"it has {len(cells):,} columns; the limit is {MAX_COLUMNS:,}.")
+    if len(header) > MAX_COLUMNS:
+        raise ValueError(f"it has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
     names: dict[str, None] = {}
     repeats = Counter[str]()
-    for position, cell in enumerate(cells):
-        name = plain = tidy(cell) or unnamed(position)
+    for position, value in enumerate(header):
+        name = stem = tidy(value) or positional_name(position)
         while name in names:
-            repeats[plain] += 1
-            name = f"{plain} ({repeats[plain] + 1})"
+            repeats[stem] += 1
+            name = f"{stem} ({repeats[stem] + 1})"
         names[name] = None
     return list(names)
 
 
-def count_names(rows: Rows, names: Iterable[str]) -> list[int]:
+def count_names(rows: TextRows, names: Iterable[str]) -> list[int]:
     """How many of the names each row holds."""
     keys = set(map(name_key, names))
     return [len(keys.intersection(map(name_key, row))) if keys else 0 for row in rows]
 
 
 def find_header(
-    rows: Rows, options: ReadOptions, clues: ReadHints, notes: Notes
+    rows: TextRows, options: ReadOptions, hints: ReadHints, notes: Notes
 ) -> tuple[list[str], int]:
     """The columns' names, and the number of rows above the data."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    if not any(filled):
+    n_filled = [sum(bool(value.strip()) for value in row) for row in rows]
+    if not any(n_filled):
         where = f" after {option('skip_rows')}" if options.skip_rows else ""
         raise ValueError(f"it is empty{where}.")
     if options.header is False:
         return column_names([""] * max(map(len, rows))), 0
-    found = count_names(rows, clues.names)
-    # A title is narrow. Of equally good rows the first wins, since data may repeat a name.
-    at = max(range(len(rows)), key=lambda row: (found[row], 2 * filled[row] > max(filled)))
-    if above := [row for row, count in zip(rows[:at], filled, strict=False) if count]:
+    n_known = count_names(rows, hints.names)
+
+    def rank(row: int) -> tuple[int, bool]:
+        is_wide = 2 * n_filled[row] > max(n_filled)  # A title fills few columns.
+        return n_known[row], is_wide
+
+    # Of equally good rows the first wins, since data may repeat a name.
+    header = max(range(len(rows)), key=rank)
+    if above := [row for row, count in zip(rows[:header], n_filled, strict=False) if count]:
         first = quoted(" ".join(above[0]).strip())
         notes.add(f"Skipped {len(above)} line(s) above the header, from {first}")
-    return column_names(rows[at]), at + 1
+    return column_names(rows[header]), header + 1

@@ -3,70 +3,81 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from committee.io.words import BLANKS, change_non_ascii, flags
+from committee.engine.runtime.arrays import Floats
+from committee.io.strings import WHITESPACE, ArrowColumn, change_non_ascii, to_mask
 
-_SAMPLED_CELLS = 20_000
-_TELLING_WORDS = 500  # enough where there is no comma to speak against them
+_SAMPLED_VALUES = 20_000
+_MIN_SAMPLED_ROWS = 5
+_SAMPLE_WITHOUT_COMMAS = 500  # So few strings settle the mark, where no string has a comma.
+_PROBED_VALUES = 64
 _TO_ASCII = {
-    **{0xFF01 + offset: 0x21 + offset for offset in range(94)},  # full-width forms
-    **dict.fromkeys(map(ord, BLANKS), ord(" ")),
+    **{0xFF01 + offset: 0x21 + offset for offset in range(94)},  # These are the full-width forms.
+    **dict.fromkeys(map(ord, WHITESPACE), ord(" ")),
     **dict.fromkeys((0x2212, 0x2013), ord("-")),
     0x2019: ord("'"),
 }
 
 
-def _grammar(mark: str, group: str) -> str:
+def _number_pattern(mark: str, group: str) -> str:
+    """A regular expression for a number with this decimal mark and thousands separator."""
     whole = rf"\d+|[1-9]\d{{0,2}}(([{group}]\d{{2,3}})*[{group}]\d{{3}}|([ ']\d{{3}})+)"
     return rf"(?i)^[-+]?((({whole})([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
-def plain_numbers(cells: pa.Array | pa.ChunkedArray, mark: str) -> NDArray[np.float64] | None:
-    """The numbers, if every cell is one as a program would write it. This is the fast way."""
+def plain_numbers(text: ArrowColumn, mark: str) -> Floats | None:
+    """The numbers, or None unless every value is written as a program would. This is fast."""
 
-    def cast(some: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    def cast(values: ArrowColumn) -> ArrowColumn:
         if mark == ",":  # A point then marks thousands, and must fail.
-            some = pc.replace_substring(pc.replace_substring(some, ".", "!"), ",", ".")
-        return some.cast(pa.float64())
+            values = pc.replace_substring(pc.replace_substring(values, ".", "!"), ",", ".")
+        return values.cast(pa.float64())
 
     try:
-        cast(cells[:64])  # a cast is slow to fail on many cells
-        return cast(cells).to_numpy(zero_copy_only=False)
+        cast(text[:_PROBED_VALUES])  # A cast is slow to fail on a long column.
+        return cast(text).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
 
 
-def parse_numbers(words: pa.Array, mark: str) -> NDArray[np.float64]:
-    """Each word's value under that decimal mark, or NaN.
+def parse_numbers(strings: pa.Array, mark: str) -> Floats:
+    """Each string's value under that decimal mark, or NaN.
 
     >>> parse_numbers(pa.array(["1.234,5", "(7)", "50%", "1.5"]), ",").tolist()
     [1234.5, -7.0, 0.5, nan]
     """
-    if (plain := plain_numbers(words, mark)) is not None:
+    if (plain := plain_numbers(strings, mark)) is not None:
         return plain
     group = "," if mark == "." else "."
-    words = change_non_ascii(words, lambda word: word.translate(_TO_ASCII))
-    percent = flags(pc.ends_with(words, "%"))
-    words = pc.replace_substring_regex(words, r" ?\p{Sc} ?| ?%$", "")
-    words = pc.replace_substring_regex(words, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
-    words = pc.if_else(pc.match_substring_regex(words, _grammar(mark, group)), words, None)
-    words = pc.replace_substring(pc.replace_substring_regex(words, f"[{group} ']", ""), mark, ".")
-    return words.cast(pa.float64()).to_numpy(zero_copy_only=False) / np.where(percent, 100, 1)
+    strings = change_non_ascii(strings, lambda string: string.translate(_TO_ASCII))
+    is_percent = to_mask(pc.ends_with(strings, "%"))
+    strings = pc.replace_substring_regex(strings, r" ?\p{Sc} ?| ?%$", "")
+    strings = pc.replace_substring_regex(strings, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
+    strings = pc.if_else(
+        pc.match_substring_regex(strings, _number_pattern(mark, group)), strings, None
+    )
+    strings = pc.replace_substring(
+        pc.replace_substring_regex(strings, f"[{group} ']", ""), mark, "."
+    )
+    return strings.cast(pa.float64()).to_numpy(zero_copy_only=False) / np.where(is_percent, 100, 1)
 
 
-def find_decimal_mark(cells: pa.Table) -> str | None:
-    """The mark that more of the first cells need, or None where they do not tell."""
-    head = cells.slice(0, max(5, _SAMPLED_CELLS // max(1, cells.num_columns)))
+def find_decimal_mark(table: pa.Table) -> str | None:
+    """The decimal mark that parses more of the first values, or None if they do not tell."""
+    head = table.slice(0, max(_MIN_SAMPLED_ROWS, _SAMPLED_VALUES // max(1, table.num_columns)))
     texts = [column for column in head.columns if pa.types.is_string(column.type)]
-    words = pa.chunked_array([part for text in texts for part in text.chunks], pa.string())
-    words = pc.utf8_trim(words.unique(), BLANKS)
-    has_commas = pc.any(pc.match_substring(words, ",")).as_py()
-    if not has_commas and _likelier_mark(words[:_TELLING_WORDS]) == ".":
+    strings = pa.chunked_array([chunk for text in texts for chunk in text.chunks], pa.string())
+    strings = pc.utf8_trim(strings.unique(), WHITESPACE)
+    has_commas = pc.any(pc.match_substring(strings, ",")).as_py()
+    if not has_commas and _likelier_mark(strings[:_SAMPLE_WITHOUT_COMMAS]) == ".":
         return "."
-    return _likelier_mark(words)
+    return _likelier_mark(strings)
 
 
-def _likelier_mark(words: pa.Array) -> str | None:
-    point, comma = (np.count_nonzero(~np.isnan(parse_numbers(words, mark))) for mark in ".,")
-    return None if point == comma else "." if point > comma else ","
+def _likelier_mark(strings: pa.Array) -> str | None:
+    n_by_point, n_by_comma = (
+        np.count_nonzero(~np.isnan(parse_numbers(strings, mark))) for mark in ".,"
+    )
+    if n_by_point == n_by_comma:
+        return None
+    return "." if n_by_point > n_by_comma else ","

@@ -9,30 +9,32 @@ from difflib import get_close_matches
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
+from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.threads import map_in_order
-from committee.io.columns import ColumnReader, Read
+from committee.io.columns import ColumnReader, ParsedColumn
 from committee.io.file_schema import FileSchema
 from committee.io.formats import STANDARD_INPUT, read_blocks
-from committee.io.header import name_key, unnamed
+from committee.io.header import name_key, positional_name
+from committee.io.notes import Notes, quoted
 from committee.io.numbers import find_decimal_mark
 from committee.io.option_names import option
-from committee.io.records import (
-    MAX_ROWS,
-    FileColumn,
-    Notes,
-    ReadHints,
-    ReadOptions,
-    RowBlock,
-    quoted,
-)
+from committee.io.records import MAX_ROWS, FileColumn, ReadHints, ReadOptions, RowBlock
 from committee.parallel.budget import count_threads
+
+if TYPE_CHECKING:  # Reading a file should not wait for scikit-learn to load.
+    from sklearn.base import BaseEstimator
+
+_MAX_ROWS_ON_ONE_THREAD = 10_000
+_MAX_LISTED_COLUMNS = 10
+_MIN_NAME_SIMILARITY = 0.75
+_MAX_SHOWN_CHARACTERS = 200
 
 
 def read_table(
@@ -48,7 +50,7 @@ def read_table(
     not_missing: str | Sequence[str] = (),
     day_first: bool | None = None,
     sheet: str | None = None,
-    like: Any = None,
+    like: "BaseEstimator | None" = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet, Excel or ARFF file into a frame of numbers, dates and categories.
 
@@ -68,7 +70,7 @@ def read_table(
     missing : str or sequence of str
         Further markers of a missing value, such as "-200".
     not_missing : str or sequence of str
-        Usual markers that are words in this file, such as "NA" for North America.
+        Usual markers that are data in this file, such as "NA" for North America.
     like : estimator, optional
         A fitted model. The result then holds that model's features and nothing else, read as its
         training file was.
@@ -76,22 +78,26 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        An ARFF file's row weights are in `attrs["sample_weight"]`. Stray cells and skipped lines
+        An ARFF file's row weights are in `attrs["sample_weight"]`. Stray values and skipped lines
         are reported as warnings.
     """
-    markers, words = (
-        (each,) if isinstance(each, str) else tuple(map(str, each))
-        for each in (missing, not_missing)
-    )
     options = ReadOptions(
-        encoding, sep, skip_rows, header, decimal, markers, day_first, sheet, words
+        encoding=encoding,
+        sep=sep,
+        skip_rows=skip_rows,
+        header=header,
+        decimal=decimal,
+        missing=_as_strings(missing),
+        not_missing=_as_strings(not_missing),
+        day_first=day_first,
+        sheet=sheet,
     )
     reader = Reader(path, options)
     if like is None:
         frame = reader.read([] if target is None else [target])
     elif target is None:
-        recipe = FileSchema.of(like)
-        frame = pd.concat(map(recipe.apply, reader.stream(recipe)), ignore_index=True)
+        schema = FileSchema.of(like)
+        frame = pd.concat(map(schema.apply, reader.stream(schema)), ignore_index=True)
     else:
         raise ValueError("like= gives the features alone, so it takes no target.")
     if reader.weights is not None:
@@ -101,152 +107,177 @@ def read_table(
     return frame
 
 
+def _as_strings(markers: str | Sequence[str]) -> tuple[str, ...]:
+    return (markers,) if isinstance(markers, str) else tuple(map(str, markers))
+
+
 def id_key(name: str) -> str:
-    return f"{name}\n"  # no column is called so, for names are tidied
+    """The name under which `Reader.stream` gives an id column. No tidied name has a line break."""
+    return f"{name}\n"
 
 
 class Reader:
-    """One pass over one file, and what was learned on the way."""
+    """One pass over one file. It keeps notes for the user, and how each column was read."""
 
     def __init__(self, path: str | PathLike[str], options: ReadOptions) -> None:
-        self.path, self.options = Path(path), options
+        self.path = Path(path)
+        self.options = options
         self.notes = Notes()
         self.columns: dict[str, FileColumn] = {}
-        self._weights: list[NDArray[np.float64]] = []
+        self._weights: list[Floats] = []
         self._n_rows = 0
-        self._blocks: Iterator[RowBlock] | None = None
-        self._target: Any = None
+        self._peeked_blocks: Iterator[RowBlock] | None = None
+        self._raw_target = pa.chunked_array([], pa.string())
 
     @property
-    def weights(self) -> NDArray[np.float64] | None:
+    def weights(self) -> Floats | None:
         """The weights that the file gives its rows, unless all are 1."""
         weights = np.concatenate([[], *self._weights])
         return weights if (weights != 1).any() else None
 
     def peek(self, expected: Sequence[str]) -> list[str]:
-        """The columns' names, ahead of `read`. Standard input cannot be opened twice."""
-        with self._naming_the_file():
+        """The columns' names. `read` goes on from here, as standard input cannot be reopened."""
+        with self._errors_naming_the_file():
             blocks = self._open(expected)
             first = next(blocks)
-        self._blocks = chain([first], blocks)
-        return first.cells.column_names
+        self._peeked_blocks = chain([first], blocks)
+        return first.table.column_names
 
     def _open(self, expected: Sequence[str]) -> Iterator[RowBlock]:
-        clues = ReadHints(tuple(expected))
-        return self._blocks or read_blocks(self.path, self.options, clues, self.notes)
+        hints = ReadHints(tuple(expected))
+        return self._peeked_blocks or read_blocks(self.path, self.options, hints, self.notes)
 
     def read(self, required: Sequence[str] = (), as_text: Collection[str] = ()) -> pd.DataFrame:
-        """The whole file. Each column's kind is decided on all of its cells.
+        """The whole file. Each column's kind is inferred from all of its values.
 
-        The target comes first among the `required`.
+        The target comes first among the `required` columns.
         """
-        with self._naming_the_file():
-            parts, n_rows = [], 0
+        with self._errors_naming_the_file():
+            tables = []
+            n_rows = 0
             for block in self._open(required):
-                n_rows += len(block.cells)
-                if (at_least := max(n_rows, block.rows_in_file)) > MAX_ROWS:
-                    raise ValueError(f"it has {at_least:,} rows; the limit is {MAX_ROWS:,}.")
-                parts.append(self._named(block, required, required))
+                n_rows += len(block.table)
+                if (min_rows := max(n_rows, block.rows_in_file)) > MAX_ROWS:
+                    raise ValueError(f"it has {min_rows:,} rows; the limit is {MAX_ROWS:,}.")
+                self._keep_weights(block)
+                tables.append(_match_names(block.table, expected=required, required=required))
             if not n_rows:
                 raise ValueError("it has a header but no rows.")
-            cells = pa.concat_tables(parts)
-            self._target = cells[required[0]] if required else None
+            table = pa.concat_tables(tables)
+            if required:
+                self._raw_target = table[required[0]]
             self.columns = {name: FileColumn(name, "text") for name in as_text}
-            frame = self._convert(cells)
-        blank = [name for at, name in enumerate(frame) if name == unnamed(at)]
-        if self.options.header is False:  # only a separator at the end of each line adds one
-            blank = blank[-1:]
-        return frame.drop(columns=[n for n in blank if n not in required and not frame[n].count()])
+            frame = self._convert(table)
+        unnamed = [name for index, name in enumerate(frame) if name == positional_name(index)]
+        if self.options.header is False:
+            # No column has a name, and only the last can come from a separator that ends each line.
+            unnamed = unnamed[-1:]
+        empty = [name for name in unnamed if name not in required and not frame[name].count()]
+        return frame.drop(columns=empty)
 
-    def target_as_written(self, rows: Any) -> pd.Categorical:
-        """After `read`, the target's cells as words, whatever kind they were taken for."""
+    def target_as_written(self, rows: ArrayLike) -> pd.Categorical:
+        """After `read`, the target in these rows as text, whatever kind it was read as."""
         as_text = ColumnReader("", FileColumn("", "text"), self.options, None, Notes())
-        return as_text.read(self._target.take(np.asarray(rows)))[1]
+        return as_text.read(self._raw_target.take(np.asarray(rows))).values
 
-    def stream(self, recipe: FileSchema, also: Sequence[FileColumn] = ()) -> Iterator[pd.DataFrame]:
-        """Blocks of the recipe's columns, of those `also` needed, and of any of its ids.
+    def stream(
+        self, schema: FileSchema, extra: Sequence[FileColumn] = ()
+    ) -> Iterator[pd.DataFrame]:
+        """Blocks of the schema's columns, the `extra` ones, and those of its ids that are there.
 
-        An id comes under `id_key`, as written, since it may be a feature as well.
+        An id comes as written, under `id_key`, since the same column may be a feature as well.
         """
-        before = recipe.options
-        self.columns = {column.name: column for column in (*recipe.columns, *also)}
-        required = [
-            *dict.fromkeys(each.column for each in recipe.features),
-            *(c.name for c in also),
-        ]
-        self.columns |= {key: FileColumn(key, "id") for key in map(id_key, recipe.ids)}
-        header = before.header if self.options.header is None else self.options.header
-        markers = (*before.missing, *self.options.missing)
-        words = (*before.not_missing, *self.options.not_missing)
-        self.options = replace(self.options, header=header, missing=markers, not_missing=words)
-        names = tuple(dict.fromkeys([*required, *recipe.ids]))
-        clues = ReadHints(names, before.sep, before.sheet, before.encoding)
-        with self._naming_the_file():
-            for block in read_blocks(self.path, self.options, clues, self.notes):
-                cells = self._named(_placed(block, recipe), names, required)
-                if len(cells):
-                    chosen = {name: cells[name] for name in required}
-                    ids = set(recipe.ids).intersection(cells.column_names)
-                    yield self._convert(pa.table(chosen | {id_key(n): cells[n] for n in ids}))
+        self.columns = {column.name: column for column in (*schema.columns, *extra)}
+        self.columns |= {key: FileColumn(key, "id") for key in map(id_key, schema.ids)}
+        required = list(dict.fromkeys(feature.column for feature in schema.features))
+        required += [column.name for column in extra]
+        expected = tuple(dict.fromkeys([*required, *schema.ids]))
+        trained = schema.options
+        self.options = replace(
+            self.options,
+            header=trained.header if self.options.header is None else self.options.header,
+            missing=(*trained.missing, *self.options.missing),
+            not_missing=(*trained.not_missing, *self.options.not_missing),
+        )
+        hints = ReadHints(expected, sep=trained.sep, sheet=trained.sheet, encoding=trained.encoding)
+        with self._errors_naming_the_file():
+            for block in read_blocks(self.path, self.options, hints, self.notes):
+                self._keep_weights(block)
+                table = _match_names(_allow_absent_target(block.table, schema), expected, required)
+                if len(table):
+                    ids = set(schema.ids).intersection(table.column_names)
+                    chosen = {name: table[name] for name in required}
+                    chosen |= {id_key(name): table[name] for name in ids}
+                    yield self._convert(pa.table(chosen))
             if not self._n_rows:
                 raise ValueError("it has a header but no rows.")
 
     @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
+    def _errors_naming_the_file(self) -> Iterator[None]:
         try:
             yield
         except ValueError as error:
             name = "standard input" if str(self.path) == STANDARD_INPUT else self.path
             raise ValueError(f"Cannot read {name}: {error}") from error
 
-    def _named(self, block: RowBlock, wanted: Sequence[str], required: Sequence[str]) -> pa.Table:
-        """The cells, with the `wanted` spelling of names that differ only in case or spacing."""
+    def _keep_weights(self, block: RowBlock) -> None:
         if block.weights is not None:
             self._weights.append(block.weights)
-        names = block.cells.column_names
-        exact = set(names).intersection(wanted)
-        loose = {name_key(name): name for name in wanted if name not in exact}
-        names = [name if name in exact else loose.pop(name_key(name), name) for name in names]
-        if absent := sorted(set(required).difference(names), key=required.index):
-            raise ValueError(_describe_absence(absent, block.cells))
-        return block.cells.rename_columns(names)
 
-    def _convert(self, cells: pa.Table) -> pd.DataFrame:
-        mark = self.options.decimal or find_decimal_mark(cells)
-        marks_before = {None, *(column.decimal for column in self.columns.values())}
-
+    def _convert(self, table: pa.Table) -> pd.DataFrame:
+        mark = self.options.decimal or find_decimal_mark(table)
+        # A file that shows another mark than the training file did was saved in another locale.
+        known_marks = {None, *(column.decimal for column in self.columns.values())}
+        uses_known_marks = not self.options.decimal and mark in known_marks
         caller = copy_context()  # It tells other threads how messages spell options.
 
-        def convert(name: str) -> Read:
+        def convert(name: str) -> ParsedColumn:
             known = self.columns.get(name)
-            # A file that shows another mark than the training file was saved in another way.
-            is_alike = known and not self.options.decimal and mark in marks_before
-            decimal = (known.decimal or mark) if known and is_alike else mark
-            reader = ColumnReader(name, known, self.options, decimal, self.notes, self._n_rows)
-            return caller.copy().run(reader.read, cells[name])
+            reader = ColumnReader(
+                name,
+                known,
+                self.options,
+                decimal=(known.decimal or mark) if known and uses_known_marks else mark,
+                notes=self.notes,
+                rows_above=self._n_rows,
+            )
+            return caller.copy().run(reader.read, table[name])
 
-        n_threads = count_threads(None) if len(cells) > 10_000 else 1
-        read = list(map_in_order(convert, cells.column_names, n_threads))
-        self.columns |= {column.name: column for column, _ in read}
-        self._n_rows += len(cells)
-        return pd.DataFrame({column.name: values for column, values in read})
+        n_threads = count_threads(None) if len(table) > _MAX_ROWS_ON_ONE_THREAD else 1
+        parsed = list(map_in_order(convert, table.column_names, n_threads))
+        self.columns |= {column.name: column for column, _ in parsed}
+        self._n_rows += len(table)
+        return pd.DataFrame({column.name: values for column, values in parsed})
 
 
-def _placed(block: RowBlock, recipe: FileSchema) -> RowBlock:
+def _match_names(table: pa.Table, expected: Sequence[str], required: Sequence[str]) -> pa.Table:
+    """The table, with the `expected` spelling of names that differ only in case or spacing."""
+    names = table.column_names
+    exact = set(names).intersection(expected)
+    loose = {name_key(name): name for name in expected if name not in exact}
+    names = [name if name in exact else loose.pop(name_key(name), name) for name in names]
+    if absent := sorted(set(required).difference(names), key=required.index):
+        raise ValueError(_describe_absence(absent, table))
+    return table.rename_columns(names)
+
+
+def _allow_absent_target(table: pa.Table, schema: FileSchema) -> pa.Table:
     """Without a header, a file that lacks the target has the later columns one place early."""
-    names = block.cells.column_names
-    if recipe.target and names == [unnamed(at) for at in range(len(recipe.names) - 1)]:
-        names = [name for name in recipe.names if name != recipe.target.name]
-    return block._replace(cells=block.cells.rename_columns(names))
+    one_fewer = [positional_name(index) for index in range(len(schema.names) - 1)]
+    if schema.target and table.column_names == one_fewer:
+        return table.rename_columns([name for name in schema.names if name != schema.target.name])
+    return table
 
 
-def _describe_absence(absent: list[str], cells: pa.Table) -> str:
-    names = cells.column_names
-    listed = ", ".join(map(quoted, absent[:10])) + (", ..." if len(absent) > 10 else "")
-    if close := get_close_matches(absent[0], names, n=1, cutoff=0.75):
+def _describe_absence(absent: list[str], table: pa.Table) -> str:
+    names = table.column_names
+    listed = ", ".join(map(quoted, absent[:_MAX_LISTED_COLUMNS]))
+    if len(absent) > _MAX_LISTED_COLUMNS:
+        listed += ", ..."
+    if close := get_close_matches(absent[0], names, n=1, cutoff=_MIN_NAME_SIMILARITY):
         return f"it has no column {listed}. Did you mean {quoted(close[0])}?"
-    lines = [names, *(row.values() for row in cells.slice(0, 1).to_pylist())]
-    shown = " then ".join(quoted(", ".join(map(str, line)), 200) for line in lines)
+    rows = [names, *(row.values() for row in table.slice(0, 1).to_pylist())]
+    shown = " then ".join(quoted(", ".join(map(str, row)), _MAX_SHOWN_CHARACTERS) for row in rows)
     return (
         f"it has no column {listed}. It starts {shown}. If that looks wrong, try {option('sep')}, "
         f"{option('skip_rows')}, {option('header', False)}, {option('encoding')} "

@@ -1,16 +1,16 @@
-"""What the user says of a file, what a format hands on, and what reading finds out."""
+"""The records that the readers share: options, hints, blocks of rows and kinds of column."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, SupportsInt
+from typing import Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from committee.engine.runtime.arrays import Floats
+from committee.io.notes import quoted
 from committee.io.option_names import option
 
 MAX_COLUMNS = 100_000
-MAX_ROWS = 2**31 - 1  # of a file that is read whole
+MAX_ROWS = 2**31 - 1  # It limits only a file that is read whole.
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     day_first: bool | None = None
     sheet: str | None = None
-    not_missing: tuple[str, ...] = ()  # usual markers that are words here, such as the region NA
+    not_missing: tuple[str, ...] = ()  # Usual markers that are data here, such as the region NA.
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -46,7 +46,7 @@ class ReadOptions:
 
 
 class ReadHints(NamedTuple):
-    """What is expected of a file. It yields to the options, and to what the file shows."""
+    """What is expected of a file. The options, and what the file shows, take precedence."""
 
     names: tuple[str, ...] = ()
     sep: str | None = None
@@ -55,11 +55,11 @@ class ReadHints(NamedTuple):
 
 
 class RowBlock(NamedTuple):
-    """Consecutive rows. Strings are still to be read; every other type is as declared."""
+    """Consecutive rows. Strings are still to be parsed, and other types are as declared."""
 
-    cells: pa.Table
-    weights: NDArray[np.float64] | None = None
-    rows_in_file: int = 0  # where the format states them beforehand
+    table: pa.Table
+    weights: Floats | None = None
+    rows_in_file: int = 0  # It is 0 unless the format states it beforehand.
 
 
 @dataclass(frozen=True)
@@ -67,36 +67,8 @@ class FileColumn:
     """How a column was read, and so how the same column of a later file will be."""
 
     name: str
-    kind: Literal["number", "date", "time", "text", "id"]  # in an id, no word means "missing"
+    kind: Literal["number", "date", "time", "text", "id"]  # An id has no missing-value markers.
     decimal: str | None = None
     percent: bool = False
     day_first: bool | None = None
-    levels: tuple[Any, ...] | None = None  # the categories that a model knows
-
-
-class Notes:
-    """What the user should know of a file. The same remark on later rows adds to its count."""
-
-    def __init__(self) -> None:
-        self.counts: dict[str, int] = {}
-        self.n_empty_rows = 0  # worth a remark only where rows must line up
-        self._examples: dict[str, str] = {}
-
-    def add(self, remark: str, count: SupportsInt = 0, example: str = "") -> None:
-        self.counts[remark] = self.counts.get(remark, 0) + int(count)
-        self._examples.setdefault(remark, example)
-
-    def lines(self) -> list[str]:
-        return [
-            f"{remark}: {count:,} {'cell,' if count == 1 else 'cells, such as'} "
-            f"{self._examples[remark]}."
-            if count
-            else f"{remark}."
-            for remark, count in sorted(self.counts.items())
-        ]
-
-
-def quoted(text: object, width: int = 60) -> str:
-    """A user's text for a message: in quotes, escaped and short."""
-    text = str(text)
-    return repr(text if len(text) <= width else f"{text[:width]}...")
+    levels: tuple[object, ...] | None = None  # The categories that a model knows.

@@ -1,21 +1,26 @@
 """Which columns a model can learn from, and the numbers that it gets from a date."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
-from committee.io.header import unnamed
+from committee.io.header import positional_name
 
+_MIN_ROWS_TO_JUDGE_TEXT = 5
+_PROBED_LEVELS = 1000
+_FREE_TEXT_LENGTH = 50  # Free text is longer than this on average, and mostly distinct.
+_FREE_TEXT_DISTINCT_SHARE = 0.5
+_ID_DISTINCT_SHARE = 0.95
+_MIN_ROWS_TO_JUDGE_A_COUNTER = 20
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key|index|ref|no|nr|number)\.?$|^id[\W_]|^#$|^unnamed)"
     r"|[a-z](Id|ID|No|Number|Key)$"
 )
 
-# The first part of each kind orders the rows; the others are its cycles.
-PARTS: dict[str, dict[str, Callable[[pd.Series], Any]]] = {
+# The features of a date or a time. The first of each kind grows with it, and the rest are cyclic.
+PARTS: dict[str, dict[str, Callable[[pd.Series], pd.Series]]] = {
     "date": {
         "days": lambda dates: (dates - pd.Timestamp(0).as_unit("us")) / pd.Timedelta(days=1),
         "month": lambda dates: dates.dt.month,
@@ -27,8 +32,23 @@ PARTS: dict[str, dict[str, Callable[[pd.Series], Any]]] = {
 }
 
 
+def find_roles(
+    frame: pd.DataFrame, given: Mapping[str, str], keep: Collection[str]
+) -> dict[str, str]:
+    """Each column's role: as `given`, or 'feature', or the reason why it cannot be one."""
+    roles = {}
+    for name, values in frame.items():
+        if name in given:
+            roles[name] = given[name]
+        elif name in keep:
+            roles[name] = "feature"
+        else:
+            roles[name] = reason_to_drop(values) or "feature"
+    return roles
+
+
 def is_constant(values: pd.Series) -> bool:
-    """One value beside gaps is not constant: the gaps may tell something."""
+    """One value beside missing values is not constant, since being missing may be informative."""
     return bool(values.isna().all() or (values == values.iloc[0]).all())
 
 
@@ -38,28 +58,31 @@ def reason_to_drop(values: pd.Series) -> str | None:
         return "empty" if pd.isna(values.iloc[0]) else "constant"
     if isinstance(values.dtype, pd.CategoricalDtype):
         return _reason_to_drop_text(values)
-    return "id" if values.dtype.kind in "if" and _numbers_rows(values) else None
+    return "id" if values.dtype.kind in "if" and _is_numeric_id(values) else None
 
 
 def _reason_to_drop_text(values: pd.Series) -> str | None:
     n_present = values.count()
-    if n_present < 5:
+    if n_present < _MIN_ROWS_TO_JUDGE_TEXT:
         return None
-    distinct = values.nunique() / n_present
-    length = np.mean([len(level) for level in values.cat.categories[:1000]])
-    if length > 50 and distinct > 0.5:
+    distinct_share = values.nunique() / n_present
+    mean_length = np.mean([len(level) for level in values.cat.categories[:_PROBED_LEVELS]])
+    if mean_length > _FREE_TEXT_LENGTH and distinct_share > _FREE_TEXT_DISTINCT_SHARE:
         return "free text"
-    return "id" if distinct > 0.95 and n_present > len(values) / 2 else None
+    return "id" if distinct_share > _ID_DISTINCT_SHARE and n_present > len(values) / 2 else None
 
 
 def is_named_id(name: str) -> bool:
+    """Whether the name is one that ids have, such as customer_id or OrderNo."""
     return bool(_ID_NAME.search(name))
 
 
-def _numbers_rows(values: pd.Series) -> bool:
-    name, present = str(values.name), values.dropna()
-    if is_named_id(name) or name == unnamed(0):
-        is_distinct = present.nunique() > 0.95 * len(values)
+def _is_numeric_id(values: pd.Series) -> bool:
+    """Distinct whole numbers under an id's name are ids, and so is a row counter under any name."""
+    name = str(values.name)
+    if is_named_id(name) or name == positional_name(0):
+        present = values.dropna()
+        is_distinct = present.nunique() > _ID_DISTINCT_SHARE * len(values)
         return bool(is_distinct and (present == present.round()).all())
-    counts_up = len(values) >= 20 and values.iloc[0] in (0, 1)
-    return bool(counts_up and (np.diff(values) == 1).all())
+    may_count_rows = len(values) >= _MIN_ROWS_TO_JUDGE_A_COUNTER and values.iloc[0] in (0, 1)
+    return bool(may_count_rows and (np.diff(values) == 1).all())
