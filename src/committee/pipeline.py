@@ -1,19 +1,21 @@
 """The model that `committee fit` saves."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
+from functools import wraps
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 
 from committee.analysis.calibration import TemperatureScaling
 from committee.analysis.conformal_prediction import HeldOutErrors
-from committee.core.base import Ensemble
+from committee.core.base import Ensemble, Model
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.view import EnsembleView, HasMembers
 from committee.data.table import Table
@@ -24,31 +26,33 @@ from committee.io.file_schema import FileSchema
 _FIELDS = ("file_schema", "estimator", "calibration", "held_out_errors")
 # These would disagree with calibrated probabilities.
 _UNCALIBRATED_METHODS = ("decision_function", "staged_decision_function", "staged_predict_proba")
+_FITTING_METHODS = ("fit", "fit_transform")
 
 
 def _has_probabilities(pipeline: "TrainedPipeline") -> bool:
     return hasattr(pipeline.estimator, "predict_proba")
 
 
-class TrainedPipeline(HasMembers):
+class TrainedPipeline(Model, HasMembers):
     """A fitted ensemble, with how its training file was read and how it did on held-out rows.
 
     It stands in for the ensemble: every other public attribute and method is the ensemble's.
 
     Attributes
     ----------
-    file_schema : FileSchema
-        How to read a file, and turn its columns into the ensemble's features.
+    file_schema : FileSchema or None
+        How to read a file, and turn its columns into the ensemble's features. It is None once the
+        ensemble has been fitted anew in Python.
     estimator : fitted ensemble
     calibration : TemperatureScaling or None
-        What `--calibrate` found. `predict_proba` applies it, and it changes no label.
+        What `committee fit --calibrate` found. `predict_proba` applies it, and it changes no label.
     held_out_errors : HeldOutErrors or None
         What sizes the intervals of `committee predict --interval`.
     """
 
     def __init__(
         self,
-        file_schema: FileSchema,
+        file_schema: FileSchema | None,
         estimator: Ensemble,
         calibration: TemperatureScaling | None = None,
         held_out_errors: HeldOutErrors | None = None,
@@ -72,23 +76,87 @@ class TrainedPipeline(HasMembers):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def fit(self, X: TableLike, y: ArrayLike, *args: object, **kwargs: object) -> Self:
-        """Fit the ensemble again. The old fit's calibration and held-out errors are dropped."""
-        self.calibration = self.held_out_errors = None
-        self.estimator.fit(X, y, *args, **kwargs)
-        return self
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """The parameters of the ensemble."""
+        return self.estimator.get_params(deep)
 
     def set_params(self, **params: object) -> Self:
         """Set parameters of the ensemble."""
         self.estimator.set_params(**params)
         return self
 
+    def get_metadata_routing(self) -> MetadataRequest | MetadataRouter:
+        """The metadata routing of the ensemble."""
+        return self.estimator.get_metadata_routing()
+
     def __getattr__(self, name: str) -> Any:  # The type is that of any attribute of any ensemble.
         if name.startswith("_") or name in _FIELDS:
             raise AttributeError(name)
         if name in _UNCALIBRATED_METHODS and self.calibration is not None:
             raise AttributeError(f"A calibrated model has no {name}. Its `estimator` may have one.")
-        return getattr(self.estimator, name)
+        attribute = getattr(self.estimator, name)
+        if name in _FITTING_METHODS:
+            return self._wrap_fit(attribute)
+        if name == "with_final_estimator":
+            return self._wrap_with_final_estimator(attribute)
+        if name.startswith("set_"):
+            return self._wrap_setter(attribute)
+        return attribute
+
+    # The wrappers keep the ensemble's own signatures, from which meta-estimators learn whether
+    # `fit` takes weights or groups.
+
+    def _wrap_fit(self, method: Callable[..., object]) -> Callable[..., object]:
+        @wraps(method)
+        def fit(*args: object, **kwargs: object) -> object:
+            self._warn_if_calibrated("Fitting it again")
+            old_schema = self.estimator.schema_
+            old_rule = self.estimator.rule_ if self.__sklearn_is_fitted__() else None
+            try:
+                result = method(*args, **kwargs)
+            finally:
+                # A fit that was refused at the start has changed nothing.
+                if not self.__sklearn_is_fitted__() or self.estimator.rule_ is not old_rule:
+                    self.calibration = self.held_out_errors = None
+                if self.estimator.schema_ is not old_schema:  # A warm start keeps the columns.
+                    self.file_schema = None
+            return self if result is self.estimator else result
+
+        return fit
+
+    def _wrap_with_final_estimator(self, method: Callable[..., Ensemble]) -> Callable[..., object]:
+        @wraps(method)
+        def with_final_estimator(*args: object, **kwargs: object) -> "TrainedPipeline":
+            stack = method(*args, **kwargs)
+            self._warn_if_calibrated("Replacing its final estimator")
+            return type(self)(self.file_schema, stack)
+
+        return with_final_estimator
+
+    def _wrap_setter(self, method: Callable[..., Ensemble]) -> Callable[..., object]:
+        """Methods such as `set_output` return the ensemble, and a chained call needs this model."""
+
+        @wraps(method)
+        def setter(*args: object, **kwargs: object) -> "TrainedPipeline":
+            method(*args, **kwargs)
+            return self
+
+        return setter
+
+    def _warn_if_calibrated(self, action: str) -> None:
+        if self.calibration is not None:
+            warnings.warn(
+                f"This model's calibration belongs to its present fit. {action} drops the "
+                "calibration. To use the model as it is, for example as a member of an ensemble, "
+                "wrap it in sklearn.frozen.FrozenEstimator.",
+                stacklevel=3,
+            )
+
+    def __dir__(self) -> list[str]:
+        forwarded = {name for name in dir(self.estimator) if not name.startswith("_")}
+        if self.calibration is not None:
+            forwarded.difference_update(_UNCALIBRATED_METHODS)
+        return sorted(forwarded.union(super().__dir__()))
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _FIELDS:
@@ -114,6 +182,7 @@ class TrainedPipeline(HasMembers):
 
     def __sklearn_clone__(self) -> BaseEstimator:
         """A clone is unfitted, and all but the ensemble's parameters came from the fit."""
+        self._warn_if_calibrated("Cloning it")
         return clone(self.estimator)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -121,6 +190,16 @@ class TrainedPipeline(HasMembers):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
+
+    def _predict_outputs(self, X: TableLike) -> Floats:
+        outputs = self.estimator._predict_outputs(X)
+        return outputs if self.calibration is None else self.calibration.apply(outputs)
+
+    def _encodes(self) -> bool:
+        return self.estimator._encodes()
+
+    def _categorical_features(self) -> object:
+        return self.estimator._categorical_features()
 
     def _table(self, X: TableLike) -> Table:
         return self.estimator._table(X)
@@ -130,7 +209,7 @@ class TrainedPipeline(HasMembers):
         return replace(
             view,
             owner=self,
-            labels=self.file_schema.labels_of(view.task),
+            labels=self.file_schema.labels_of(view.task) if self.file_schema else view.labels,
             calibration=None if self.calibration is None else self.calibration.apply,
         )
 
