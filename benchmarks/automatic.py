@@ -26,9 +26,10 @@ from threadpoolctl import threadpool_limits
 import committee
 from committee.data.schema import Schema
 from committee.data.table import Table
-from committee.learners.dense import kernel_ridge as kernels
-from committee.learners.dense import network
 from committee.learners.dense.inputs import DenseEncoder
+from committee.learners.dense.kernel_ridge import KernelRidgeClassifier, KernelRidgeRegressor
+from committee.learners.dense.neighbours import NeighboursClassifier, NeighboursRegressor
+from committee.learners.dense.network import NetworkClassifier, NetworkRegressor
 
 TIE = 0.002  # in log loss
 
@@ -47,13 +48,13 @@ def measure(protocol, name, seconds):
     model, started = warmed(kind, X, y)(time_budget=seconds), time.perf_counter()
     model.fit(X, y)
     spent = time.perf_counter() - started
-    said = (
+    predicted = (
         [model.predict(X_test)] if is_regression else [model.predict_proba(X_test), model.classes_]
     )
     board = model.leaderboard_
     return {
         "rows": len(X) + len(X_test),
-        "loss": protocol["loss"](y_test, *said),
+        "loss": protocol["loss"](y_test, *predicted),
         "own": board.iloc[0, 0],
         "seconds": spent,
         "tried": len(board) - 1,
@@ -92,19 +93,19 @@ def accuracy(options):
 def rivals(is_regression):
     if not is_regression:
         return {
-            "network": (network.NetworkClassifier(n_cycles=4), neural_network.MLPClassifier),
+            "network": (NetworkClassifier(n_cycles=4), neural_network.MLPClassifier),
             "linear": (
-                network.NetworkClassifier((), learning_rate=0.02),
+                NetworkClassifier(hidden=(), learning_rate=0.02),
                 linear_model.LogisticRegression,
             ),
-            "kernel": (kernels.KernelRidgeClassifier(n_passes=2), svm.SVC),
-            "neighbours": (kernels.NeighboursClassifier(), neighbors.KNeighborsClassifier),
+            "kernel": (KernelRidgeClassifier(n_passes=2), svm.SVC),
+            "neighbours": (NeighboursClassifier(), neighbors.KNeighborsClassifier),
         }
     return {
-        "network": (network.NetworkRegressor(n_cycles=4), neural_network.MLPRegressor),
-        "linear": (network.NetworkRegressor((), learning_rate=0.02), linear_model.Ridge),
-        "kernel": (kernels.KernelRidgeRegressor(n_passes=2), svm.SVR),
-        "neighbours": (kernels.NeighboursRegressor(), neighbors.KNeighborsRegressor),
+        "network": (NetworkRegressor(n_cycles=4), neural_network.MLPRegressor),
+        "linear": (NetworkRegressor(hidden=(), learning_rate=0.02), linear_model.Ridge),
+        "kernel": (KernelRidgeRegressor(n_passes=2), svm.SVR),
+        "neighbours": (NeighboursRegressor(), neighbors.KNeighborsRegressor),
     }
 
 
@@ -117,9 +118,12 @@ def members(options):
     warnings.simplefilter("ignore")
     for name in options.tables:
         X, y, _, _ = protocol["split"](name)
-        is_regression, cut = protocol["tasks"]()[name] == "regression", 3 * len(X) // 4
+        is_regression = protocol["tasks"]()[name] == "regression"
+        n_train = 3 * len(X) // 4
         table, y = Table(Schema.of(X), X), y.to_numpy()
-        X = DenseEncoder.of(table.take(np.arange(cut)), 0, np.random.default_rng(0)).block(table)
+        X = DenseEncoder.of(table.take(np.arange(n_train)), 0, np.random.default_rng(0)).block(
+            table
+        )
         for member, (ours, kind) in rivals(is_regression).items():
             theirs, line = kind(**settings.get(member, {})), f"{name:12} {member:11}"
             if is_regression:
@@ -127,10 +131,14 @@ def members(options):
             for model in (ours.set_params(random_state=0).fit(X[:99], y[:99]), theirs):
                 with threadpool_limits(1):
                     started = time.process_time()
-                    said = model.fit(X[:cut], y[:cut]).predict(X[cut:])
+                    predicted = model.fit(X[:n_train], y[:n_train]).predict(X[n_train:])
                 spent = time.process_time() - started
-                error = protocol["loss"](pd.Series(y[cut:]), said) if is_regression else None
-                line += f" | error {error or np.mean(said != y[cut:]):9.4g} in {spent:5.2f} s"
+                error = (
+                    protocol["loss"](pd.Series(y[n_train:]), predicted) if is_regression else None
+                )
+                line += (
+                    f" | error {error or np.mean(predicted != y[n_train:]):9.4g} in {spent:5.2f} s"
+                )
             print(line, flush=True)
 
 

@@ -1,5 +1,6 @@
 import json
 import pickle
+import time
 from functools import cache
 from itertools import count
 
@@ -17,39 +18,42 @@ from sklearn.model_selection import KFold
 
 import committee
 from committee import CommitteeClassifier, CommitteeRegressor, analysis
-from committee.auto import schedule
-from committee.auto.portfolio import TableShape, portfolio
-from committee.auto.trials import SearchContext, Trial
+from committee.auto.candidate import TableShape
+from committee.auto.context import FoldFitter
+from committee.auto.portfolio import portfolio
+from committee.auto.trials import Trial
 
-ALL = {"stages": {entry.name: 1 for entry in portfolio(TableShape(100, 4, 4, 0, 2))}}
+SHAPE = TableShape(n_rows=100, n_columns=4, values_per_row=4, n_levels=0, n_classes=2)
+ALL = {"stages": {candidate.name: 1 for candidate in portfolio(SHAPE)}}
 FEW = {"stages": {"boosting": 2, "extra trees": 1, "linear": 2, "kernel": 1}}
 
 
-def committee_for(task, **parameters):
-    return (CommitteeClassifier if task else CommitteeRegressor)(**parameters)
+def committee_for(n_classes, **parameters):
+    return (CommitteeClassifier if n_classes else CommitteeRegressor)(**parameters)
 
 
 @cache
-def fitted(task):
-    X, y = table(300, task)
-    return committee_for(task, cv=3).fit(X, y), X, y
+def fitted(n_classes):
+    X, y = table(300, n_classes)
+    return committee_for(n_classes, cv=3).fit(X, y), X, y
 
 
-@pytest.mark.parametrize("task", [0, 3])
-def test_it_beats_boosting_on_new_rows_and_drops_members(task):
-    (model, X, y), (new, truth) = fitted(task), table(3000, task, seed=1)
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_it_beats_boosting_on_new_rows_and_drops_members(n_classes):
+    model, X, y = fitted(n_classes)
+    new, y_true = table(3000, n_classes, seed=1)
     booster = (
-        committee.GradientBoostingClassifier if task else committee.GradientBoostingRegressor
+        committee.GradientBoostingClassifier if n_classes else committee.GradientBoostingRegressor
     )()
-    assert model.score(new, truth) > booster.fit(X, y).score(new, truth)
+    assert model.score(new, y_true) > booster.fit(X, y).score(new, y_true)
     weights = model.leaderboard_["weight"].drop("(committee)")
     assert weights.sum() == pytest.approx(1)
     assert set(weights.index[weights > 0]) <= set(model.member_names_) < set(weights.index)
 
 
-@pytest.mark.parametrize("task", [0, 3])
-def test_threads_and_a_replay_change_no_bit(task):
-    model, X, y = fitted(task)
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_threads_and_a_replay_change_no_bit(n_classes):
+    model, X, y = fitted(n_classes)
     again = clone(model).set_params(n_jobs=1).fit(X, y)
     recipe = json.loads(json.dumps(model.recipe_))
     replayed = clone(model).set_params(recipe=recipe, random_state=None, n_jobs=7).fit(X, y)
@@ -58,11 +62,11 @@ def test_threads_and_a_replay_change_no_bit(task):
     assert_array_equal(output(replayed, X), output(model, X))
 
 
-@pytest.mark.parametrize("task", [0, 2])
+@pytest.mark.parametrize("n_classes", [0, 2])
 @pytest.mark.parametrize("name", ALL["stages"])
-def test_every_member_saves_and_loads_without_trust(task, name, tmp_path):
-    X, y = table(80, task)
-    model = committee_for(task, recipe={"stages": {name: 1}}, cv=2).fit(X, y)
+def test_every_member_saves_and_loads_without_trust(n_classes, name, tmp_path):
+    X, y = table(80, n_classes)
+    model = committee_for(n_classes, recipe={"stages": {name: 1}}, cv=2).fit(X, y)
     committee.save(model, tmp_path / "model")
     for copy in (committee.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(output(copy, X), output(model, X))
@@ -74,9 +78,9 @@ def test_its_own_score_finds_nothing_in_noise():
     for _ in range(4):
         X, y = rng.normal(size=(60, 5)), np.arange(60) % 2
         model = CommitteeClassifier(recipe=ALL, cv=4).fit(X, y)
-        _, tests, said = map(np.concatenate, zip(*model.held_out_, strict=True))
+        _, tests, predicted = map(np.concatenate, zip(*model.held_out_, strict=True))
         scores.append(model.leaderboard_.loc["(committee)", "log_loss"])
-        assert scores[-1] == pytest.approx(log_loss(y[tests], said))
+        assert scores[-1] == pytest.approx(log_loss(y[tests], predicted))
     assert np.mean(scores) > 0.97 * np.log(2)
 
 
@@ -100,8 +104,9 @@ def test_with_times_it_is_scored_on_later_rows_and_learns_from_the_latest(n_fold
     assert model.estimators_[0].predict([[290, 0]])[0] == pytest.approx(5, abs=0.5)
 
 
-def test_rows_of_weight_zero_have_no_say():
-    (X, y), weight = table(200, 0), np.arange(200) % 3.0
+def test_rows_of_weight_zero_are_ignored():
+    X, y = table(200, 0)
+    weight = np.arange(200) % 3.0
     model = CommitteeRegressor(recipe=ALL, cv=KFold(2))
     expected = model.fit(X, y, weight).predict(X)
     assert_allclose(model.fit(X, np.where(weight > 0, y, 1e3), weight).predict(X), expected)
@@ -118,16 +123,17 @@ def test_mae_aims_at_the_median_and_rmse_at_the_mean():
 def test_balanced_accuracy_finds_the_rare_class_and_auc_is_the_usual_one():
     rng = np.random.default_rng(0)
     y = rng.random(1000) < 0.05
-    X, model = rng.normal(size=(1000, 2)) + y[:, None], CommitteeClassifier(recipe=FEW, cv=3)
+    X = rng.normal(size=(1000, 2)) + y[:, None]
+    model = CommitteeClassifier(recipe=FEW, cv=3)
     new = rng.normal(size=(500, 2)) + 1
     plain = recall_score([True] * 500, model.fit(X, y).predict(new))
     model.set_params(metric="balanced_accuracy").fit(X, y)
     assert recall_score([True] * 500, model.predict(new)) > plain + 0.3
-    _, tests, said = map(
+    _, tests, predicted = map(
         np.concatenate, zip(*model.set_params(metric="roc_auc").fit(X, y).held_out_, strict=True)
     )
     assert model.leaderboard_["roc_auc"].iloc[0] == pytest.approx(
-        roc_auc_score(y[tests], said[:, 1])
+        roc_auc_score(y[tests], predicted[:, 1])
     )
 
 
@@ -135,9 +141,9 @@ def test_sparse_input_a_lone_class_and_useless_columns():
     X, y = sparse.random_array((60, 2500), density=0.01, rng=0).tocsr(), np.arange(60) % 2
     y[0] = 2
     for given in (X, np.full((60, 2), np.nan)):
-        said = CommitteeClassifier(recipe=ALL, cv=2).fit(given, y).predict_proba(given)
-        assert said.shape == (60, 3)
-        assert_allclose(said.sum(axis=1), 1)
+        predicted = CommitteeClassifier(recipe=ALL, cv=2).fit(given, y).predict_proba(given)
+        assert predicted.shape == (60, 3)
+        assert_allclose(predicted.sum(axis=1), 1)
 
 
 def test_a_constant_target_is_predicted():
@@ -147,7 +153,9 @@ def test_a_constant_target_is_predicted():
 
 @pytest.mark.parametrize("slowness", [1, 30])
 def test_a_budget_is_kept_on_a_slow_clock_and_its_recipe_replays(monkeypatch, slowness):
-    now, advance, (X, y) = [0.0], Trial.advance, table(300, 2)
+    X, y = table(300, 2)
+    now = [0.0]
+    advance = Trial.advance
 
     def slowly(trial, *arguments):
         cost = trial.cost()
@@ -155,7 +163,7 @@ def test_a_budget_is_kept_on_a_slow_clock_and_its_recipe_replays(monkeypatch, sl
         now[0] += slowness * cost
 
     monkeypatch.setattr(Trial, "advance", slowly)
-    monkeypatch.setattr(schedule.time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     model = CommitteeClassifier(time_budget=0.4 * slowness, cv=3, n_jobs=1).fit(X, y)
     assert 0.2 * slowness < now[0] <= 0.4 * slowness
     replayed = clone(model).set_params(time_budget=None, recipe=model.recipe_).fit(X, y)
@@ -163,7 +171,8 @@ def test_a_budget_is_kept_on_a_slow_clock_and_its_recipe_replays(monkeypatch, sl
 
 
 def test_time_spent_compiling_does_not_pass_for_a_slow_machine(monkeypatch):
-    now, advance = [0.0], Trial.advance
+    now = [0.0]
+    advance = Trial.advance
 
     def compiling_at_first(trial, *arguments):
         with event.trigger_event("numba:compiler_lock"):
@@ -171,7 +180,7 @@ def test_time_spent_compiling_does_not_pass_for_a_slow_machine(monkeypatch):
         advance(trial, *arguments)
 
     monkeypatch.setattr(Trial, "advance", compiling_at_first)
-    monkeypatch.setattr(schedule.time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     monkeypatch.setattr(event, "timer", lambda: now[0])
     model = CommitteeRegressor(time_budget=16, cv=2).fit(*table(100, 0))
     assert len(model.recipe_["stages"]) > 5
@@ -186,14 +195,16 @@ def test_a_budget_too_short_for_the_table_gives_one_member_on_fewer_rows():
 
 
 def test_an_interrupt_leaves_the_committee_so_far(monkeypatch):
-    calls, fit, (X, y) = count(), SearchContext._fit, table(200, 0)
+    X, y = table(200, 0)
+    calls = count()
+    fit = FoldFitter.fit
 
-    def interrupted(bench, job):
+    def interrupted(fitter, request):
         if next(calls) == 10:
             raise KeyboardInterrupt
-        return fit(bench, job)
+        return fit(fitter, request)
 
-    monkeypatch.setattr(SearchContext, "_fit", interrupted)
+    monkeypatch.setattr(FoldFitter, "fit", interrupted)
     model = CommitteeRegressor(cv=3)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
@@ -202,12 +213,14 @@ def test_an_interrupt_leaves_the_committee_so_far(monkeypatch):
     assert_array_equal(replayed.predict(X), model.predict(X))
 
 
-@pytest.mark.parametrize("task", [0, 3])
-def test_analysis_opens_it(task):
-    model, X, y = fitted(task)
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_analysis_opens_it(n_classes):
+    model, X, y = fitted(n_classes)
     found = analysis.member_contributions(model, X[:3])
     assert_allclose(found.values.sum(axis=1) + found.base_values, output(model, X[:3]), atol=1e-9)
-    assert len(analysis.member_importance(model, *table(100, task, seed=1))) == len(model.members_)
+    assert len(analysis.member_importance(model, *table(100, n_classes, seed=1))) == len(
+        model.members_
+    )
     assert_allclose(output(model.stack_, X), output(model, X))
     assert clone(model.stack_).set_params(cv=2).fit(X, y).score(X, y) > 0.6
 

@@ -18,16 +18,18 @@ import committee as c
 from committee import analysis
 
 
-def spread(X, y, n_partitions=4, **others):
+def on_dask(X, y, n_partitions=4, **others):
     """X, y and the other columns, out of one Dask DataFrame."""
     frame = dd.from_pandas(X.assign(y=y, **others).reset_index(drop=True), n_partitions)
     return frame[list(X)], frame["y"], *(frame[name] for name in others)
 
 
-def of_parts(parts):
+def of_partitions(partitions):
     """X and y of exactly these partitions, whatever their types."""
     with dask.config.set({"dataframe.convert-string": False}):
-        frame = dd.from_delayed([*map(dask.delayed, parts)], parts[0][:0], verify_meta=False)
+        frame = dd.from_delayed(
+            [*map(dask.delayed, partitions)], partitions[0][:0], verify_meta=False
+        )
     return frame.drop(columns="y"), frame["y"]
 
 
@@ -40,13 +42,13 @@ def test_a_sorted_file_learns_as_well_as_a_local_fit(client, task, key):
     (X, y), (X_new, y_new) = table(6000, task), table(2000, task, seed=1)
     X = X.assign(y=y).sort_values(key)
     y, kind = X.pop("y"), c.RandomForestClassifier if task else c.RandomForestRegressor
-    there, here = (
+    sharded, local = (
         kind(30, min_samples_leaf=5, random_state=0).fit(*given)
-        for given in (spread(X, y, 12), (X, y))
+        for given in (on_dask(X, y, 12), (X, y))
     )
     loss = log_loss if task else root_mean_squared_error
-    assert there.schema_ == here.schema_
-    assert loss(y_new, output(there, X_new)) < 1.1 * loss(y_new, output(here, X_new))
+    assert sharded.schema_ == local.schema_
+    assert loss(y_new, output(sharded, X_new)) < 1.1 * loss(y_new, output(local, X_new))
 
 
 @pytest.mark.parametrize(("n_partitions", "n_shards"), [(12, 2), (2, 7), (9, 5)])
@@ -57,7 +59,7 @@ def test_each_row_is_in_one_shard_and_no_member_has_all(
     X = pd.DataFrame({"row": np.arange(700)})
     with in_shards_of(700 // n_shards, X):
         model = c.BaggingRegressor(spies.Witness(), n_shards, bootstrap=False)
-        model.fit(*spread(X, X["row"], n_partitions, weight=X["row"] + 1))
+        model.fit(*on_dask(X, X["row"], n_partitions, weight=X["row"] + 1))
     assert sorted(np.concatenate([each.rows_["row"] for each in model])) == list(range(700))
     for member in model:
         assert member.process_ != os.getpid()
@@ -69,31 +71,32 @@ def test_each_row_is_in_one_shard_and_no_member_has_all(
 def test_the_table_never_comes_here(client, monkeypatch):
     from distributed.comm import tcp
 
-    monkeypatch.setattr(tcp, "from_frames", tcp.from_frames)  # to be put back afterwards
-    spies.count_received_bytes()  # of the client and of the scheduler, which share this process
+    monkeypatch.setattr(tcp, "from_frames", tcp.from_frames)  # It is put back afterwards.
+    # This counts for the client and for the scheduler, which share this process.
+    spies.count_received_bytes()
     X = dd.from_dask_array(da.random.default_rng(0).normal(size=(100_000, 20), chunks=(10_000, 20)))
     spies.take_received_bytes()
     model = c.RandomForestClassifier(8, max_depth=2, max_features=None, oob_score=True)
     assert model.fit(X, X[0] > 0).oob_score_ > 0.99
     assert (model.predict(X) == (X[0] > 0)).mean().compute() > 0.99
     assert 0 < spies.take_received_bytes() < 0.1 * 100_000 * 20 * 8
-    spies.wait_until(lambda: not client.cluster.scheduler.tasks)  # nor stays on the workers
+    spies.wait_until(lambda: not client.cluster.scheduler.tasks)  # Nor do the workers keep it.
 
 
 def test_one_partition_gives_the_bits_of_a_local_fit(client):
     X, y = table(300, 3)
-    there, here = (
+    sharded, local = (
         c.RandomForestClassifier(30, class_weight="balanced", oob_score=True, random_state=0).fit(
             *a
         )
-        for a in (spread(X, y, 1), (X, y))
+        for a in (on_dask(X, y, 1), (X, y))
     )
-    assert_array_equal(there.predict_proba(X), here.predict_proba(X))
-    assert there.oob_score_ == pytest.approx(here.oob_score_)
+    assert_array_equal(sharded.predict_proba(X), local.predict_proba(X))
+    assert sharded.oob_score_ == pytest.approx(local.oob_score_)
 
 
 def test_partitions_of_unlike_types_make_one_schema(client):
-    def part(soil, note, size, y):
+    def partition(soil, note, size, y):
         grade = pd.Categorical(["low"] * 30, ["low", "high"])
         columns = {
             "soil": pd.Categorical([soil] * 30),
@@ -101,18 +104,30 @@ def test_partitions_of_unlike_types_make_one_schema(client):
         }
         return pd.DataFrame(columns | {"size": size, "grade": grade, "y": y})
 
-    parts = [part("sand", None, 1, "oak"), part("clay", "wet", 1.5, "elm"), part(None, 7, 1, "ash")]
-    parts = [parts[0][:0], *parts, parts[1][:0], part("peat", "dry", np.nan, "ash")]
-    model, whole = c.BaggingClassifier(random_state=0).fit(*of_parts(parts)), pd.concat(parts)
+    partitions = [
+        partition("sand", None, 1, "oak"),
+        partition("clay", "wet", 1.5, "elm"),
+        partition(None, 7, 1, "ash"),
+    ]
+    partitions = [
+        partitions[0][:0],
+        *partitions,
+        partitions[1][:0],
+        partition("peat", "dry", np.nan, "ash"),
+    ]
+    model, whole = (
+        c.BaggingClassifier(random_state=0).fit(*of_partitions(partitions)),
+        pd.concat(partitions),
+    )
     levels = ("clay", "peat", "sand"), (7, "dry", "wet"), None, ("low", "high")
     assert model.schema_.levels == levels
     assert model.classes_.tolist() == ["ash", "elm", "oak"]
     assert_array_equal(model.predict(whole), whole["y"])
-    assert_array_equal(model.predict(of_parts(parts)[0]).compute(), whole["y"])
+    assert_array_equal(model.predict(of_partitions(partitions)[0]).compute(), whole["y"])
 
 
 def test_labels_are_paired_across_unlike_partitions(client):
-    X, y = spread(*table(300, 0), 5)
+    X, y = on_dask(*table(300, 0), 5)
     rows, forest = X.compute(), c.ExtraTreesRegressor(4, random_state=0)
     expected = forest.fit(X, y).predict(rows)
     for other in y.repartition(npartitions=3), y.to_dask_array(lengths=True).rechunk(41):
@@ -142,7 +157,7 @@ def test_rows_keep_their_labels_through_a_shuffle(client):
 
 def test_weights_count_across_partitions(client):
     X, y = pd.DataFrame({"a": np.zeros(400)}), np.repeat(["ash", "elm", "oak", "oak"], 100)
-    given = spread(X, y, 8, weight=np.repeat([0.0, 1.0, 1.0, 2.0], 100))
+    given = on_dask(X, y, 8, weight=np.repeat([0.0, 1.0, 1.0, 2.0], 100))
     model = c.ExtraTreesClassifier(2)
     assert_allclose(model.fit(*given).predict_proba(X[:1]), [[0, 0.25, 0.75]])
     model.set_params(class_weight="balanced")
@@ -152,7 +167,7 @@ def test_weights_count_across_partitions(client):
 def test_out_of_bag_scores_are_honest_and_keep_groups_whole(client):
     rng, patient = np.random.default_rng(0), np.arange(2000) % 250
     X, y = pd.DataFrame(rng.normal(size=(250, 4))[patient]), rng.integers(2, size=250)[patient]
-    X, y, groups = spread(X.add_prefix("x"), y, patient=patient)
+    X, y, groups = on_dask(X.add_prefix("x"), y, patient=patient)
     forest = c.RandomForestClassifier(20, oob_score=True, random_state=0)
     assert forest.fit(X, y).oob_score_ > 0.95
     assert 0.35 < forest.fit(X, y, groups=groups).oob_score_ < 0.65
@@ -169,7 +184,7 @@ class Stopper(FitCallback):
 
 def test_a_stopped_fit_can_be_continued(client):
     X, y = table(300, 0)
-    given, settings = spread(X, y), {"n_estimators": 9, "max_features": 2, "random_state": 0}
+    given, settings = on_dask(X, y), {"n_estimators": 9, "max_features": 2, "random_state": 0}
     model = c.BaggingRegressor(warm_start=True, **settings).set_callbacks(Stopper(3)).fit(*given)
     whole = c.BaggingRegressor(**settings).fit(*given)
     assert len(model) == 3
@@ -183,7 +198,7 @@ def test_a_stopped_fit_can_be_continued(client):
 @pytest.mark.parametrize("member", [None, LogisticRegression()])
 def test_the_model_is_an_ordinary_one(client, tmp_path, member):
     X, y = table(300, 3, messy=member is None)
-    model = c.BaggingClassifier(member, 5, max_features=3, random_state=0).fit(*spread(X, y))
+    model = c.BaggingClassifier(member, 5, max_features=3, random_state=0).fit(*on_dask(X, y))
     c.save(model, tmp_path / "model")
     loaded = c.load(tmp_path / "model")
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
@@ -193,7 +208,7 @@ def test_the_model_is_an_ordinary_one(client, tmp_path, member):
 
 
 def test_what_would_gather_or_lose_rows_is_refused(client):
-    X, y = spread(*table(100, 0))
+    X, y = on_dask(*table(100, 0))
     with pytest.raises(ValueError, match="makes 2 shards"):
         c.BaggingRegressor(n_estimators=1).fit(X, y)
     with pytest.raises(ValueError, match="keep_targets"):
@@ -207,7 +222,7 @@ def test_what_would_gather_or_lose_rows_is_refused(client):
 
 
 def test_without_a_cluster_nothing_is_read():
-    X, y = spread(*table(100, 0))
+    X, y = on_dask(*table(100, 0))
     X = X.map_partitions(spies.refuse, meta=X.head(0))
     for name in NAMES:
         is_bagged = name.startswith(("Bagging", "RandomForest", "ExtraTrees"))
@@ -218,8 +233,10 @@ def test_without_a_cluster_nothing_is_read():
 def test_a_killed_worker_changes_no_bit(client, killer):
     X, y = table(3000, 3)
     with in_shards_of(250, X):
-        calm, hit = (c.RandomForestClassifier(24, oob_score=True, random_state=0) for _ in "ab")
-        calm.fit(*spread(X, y))
-        hit.set_callbacks(killer(1)).fit(*spread(X, y))
-    assert_array_equal(hit.predict_proba(X), calm.predict_proba(X))
-    assert hit.oob_score_ == calm.oob_score_
+        undisturbed, disturbed = (
+            c.RandomForestClassifier(24, oob_score=True, random_state=0) for _ in "ab"
+        )
+        undisturbed.fit(*on_dask(X, y))
+        disturbed.set_callbacks(killer(1)).fit(*on_dask(X, y))
+    assert_array_equal(disturbed.predict_proba(X), undisturbed.predict_proba(X))
+    assert disturbed.oob_score_ == undisturbed.oob_score_

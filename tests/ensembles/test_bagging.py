@@ -150,7 +150,7 @@ def test_several_targets(member):
         assert_allclose(predicted[:, 1], 5 - 2 * predicted[:, 0])
 
 
-class Witness(RegressorMixin, BaseEstimator):
+class RecordingRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X, y, groups=None, tag=None):
         self.y_, self.groups_, self.tag_ = y, groups, tag
         return self
@@ -159,14 +159,14 @@ class Witness(RegressorMixin, BaseEstimator):
         return np.zeros(len(X))
 
 
-def test_metadata_reaches_the_members_cut_to_their_rows():
+def test_metadata_reaches_the_members_for_their_own_rows():
     rows = np.arange(150)
-    for member in BaggingRegressor(Witness()).fit(X, rows, groups=rows // 5).estimators_:
+    for member in BaggingRegressor(RecordingRegressor()).fit(X, rows, groups=rows // 5).estimators_:
         assert_array_equal(member.groups_, member.y_ // 5)
     with pytest.raises(ValueError, match="enable_metadata_routing"):
-        BaggingRegressor(Witness()).fit(X, rows, tag=-rows)
+        BaggingRegressor(RecordingRegressor()).fit(X, rows, tag=-rows)
     with config_context(enable_metadata_routing=True):
-        model = BaggingRegressor(Witness().set_fit_request(tag="label"))
+        model = BaggingRegressor(RecordingRegressor().set_fit_request(tag="label"))
         for member in model.fit(X, rows, label=-rows).estimators_:
             assert_array_equal(member.tag_, -member.y_)
         with pytest.raises(TypeError, match="unexpected argument"):

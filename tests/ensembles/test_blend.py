@@ -9,7 +9,7 @@ from committee.ensembles.stacking.blend import BlendClassifier, BlendRegressor
 
 
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(100, 2), (100, 10), (2000, 60)])
-def test_it_follows_the_member_that_knows_the_truth(n_rows, n_classes):
+def test_it_follows_the_member_that_knows_the_true_probabilities(n_rows, n_classes):
     rng = np.random.default_rng(0)
     scores = 3 * rng.normal(size=(n_rows + 4000, n_classes)) - np.linspace(0, 4, n_classes)
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
@@ -41,7 +41,7 @@ def test_members_that_each_see_a_part_are_added_up():
     assert_allclose(blend.predict([[1.0, 2.0]]), [10], atol=0.02)
 
 
-def test_passed_columns_of_any_kind_have_a_say():
+def test_passed_columns_of_any_kind_have_an_effect():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"member": 0.0, "soil": rng.choice(["clay", "sand"], 5000), "still": 0.1})
     X["area"] = rng.normal(1e9, 1, 5000)

@@ -74,12 +74,12 @@ def test_a_fraction_of_odd_weights_does_not_pass_silently():
 
 
 @pytest.mark.parametrize("bootstrap", [True, "balanced"])
-def test_the_largest_bags_keep_their_size_and_chances(bootstrap):
+def test_the_largest_bags_keep_their_size_and_probabilities(bootstrap):
     size = 3 * 7 * 10**8
     counts = draws_of(Sampling(bootstrap, size), WEIGHT)[0].counts
-    chances = WEIGHT if bootstrap is True else WEIGHT / np.bincount(LABELS, WEIGHT)[LABELS]
+    probabilities = WEIGHT if bootstrap is True else WEIGHT / np.bincount(LABELS, WEIGHT)[LABELS]
     assert counts.sum() == size
-    assert_allclose(counts / size, chances / chances.sum(), rtol=0.01)
+    assert_allclose(counts / size, probabilities / probabilities.sum(), rtol=0.01)
 
 
 def test_a_bag_of_an_impossible_size_is_refused():

@@ -91,7 +91,7 @@ def test_two_ways_of_balancing_are_refused_together():
 @pytest.mark.parametrize("kind", [RandomForestRegressor, ExtraTreesRegressor])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_quantiles_are_those_of_meinshausens_weights(kind, weighted, monkeypatch):
-    monkeypatch.setattr("committee.ensembles.bagging.quantiles._CELLS", 300)
+    monkeypatch.setattr("committee.ensembles.bagging.quantiles._WEIGHTS_PER_BLOCK", 300)
     rng = np.random.default_rng(0)
     y = np.column_stack([VALUES, X[:, 0]])[:200]
     weight = rng.random(200) * (rng.random(200) < 0.8) if weighted else np.ones(200)

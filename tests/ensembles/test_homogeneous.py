@@ -31,7 +31,7 @@ def model(request):
 
 
 def table_for(model):
-    """Only `signal` matters; the other columns bring gaps and text."""
+    """Only `signal` matters; the other columns bring missing values and text."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"noise": rng.normal(size=300), "signal": rng.normal(size=300)})
     X["soil"] = rng.choice(["clay", "sand", "peat"], 300)

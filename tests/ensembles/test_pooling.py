@@ -42,7 +42,13 @@ def test_a_softmax_model_is_recovered_and_no_factor_is_negative():
     total = np.tensordot([2, 0.5, -0.1], scores, 1) + linear[:, :1] + linear[:, 1:] * column.T
     codes = draw_classes(softmax(total, axis=0), rng)
     factors, found = pooling.fit_softmax(
-        scores, codes, ONES, np.ones(3), np.ones(3), has_linear_term=True, columns=column
+        scores,
+        codes,
+        ONES,
+        prior_mean=np.ones(3),
+        prior_precision=np.ones(3),
+        has_linear_term=True,
+        columns=column,
     )
     assert_allclose(factors, [2, 0.5, 0], atol=0.05)
     assert_allclose(found, linear, atol=0.05)

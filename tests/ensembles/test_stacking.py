@@ -44,7 +44,7 @@ REGRESSORS = [("line", Ridge()), ("near", KNeighborsRegressor(3))]
 FOLDS = KFold(3, shuffle=True, random_state=0)
 
 
-def answers(members, rows):
+def predictions(members, rows):
     return np.column_stack([member.predict(rows) for member in members])
 
 
@@ -74,10 +74,12 @@ def test_it_matches_scikit_learn(first_row, stack_method, passthrough):
 @pytest.mark.parametrize("refit", [True, False])
 def test_any_splitter_with_members_refitted_or_averaged(cv, refit):
     splits = list(cv.split(X))
-    held = np.vstack([answers(fitted(train), X[test]) for train, test in splits])
-    combiner = LinearRegression().fit(held, np.concatenate([Y[test] for _, test in splits]))
+    held = np.vstack([predictions(fitted(train), X[test]) for train, test in splits])
+    final_estimator = LinearRegression().fit(held, np.concatenate([Y[test] for _, test in splits]))
     parts = [slice(None)] if refit else [train for train, _ in splits]
-    expected = combiner.predict(np.mean([answers(fitted(rows), X) for rows in parts], axis=0))
+    expected = final_estimator.predict(
+        np.mean([predictions(fitted(rows), X) for rows in parts], axis=0)
+    )
     stack = StackingRegressor(REGRESSORS, LinearRegression(), cv=cv, refit=refit).fit(X, Y)
     assert_allclose(stack.predict(X), expected)
 
@@ -137,7 +139,7 @@ def test_a_class_missing_from_a_fold_shifts_no_other(refit, kept):
     assert_allclose(stack.predict_proba(X).sum(axis=1), 1)
 
 
-def test_the_leaderboard_scores_the_combiner_on_rows_that_it_did_not_see():
+def test_the_leaderboard_scores_the_final_estimator_on_rows_that_it_did_not_see():
     memory = KNeighborsRegressor(1)
     stack = StackingRegressor(REGRESSORS, memory, cv=FOLDS).fit(X, Y)
     held = [cross_val_predict(member, X, Y, cv=FOLDS) for _, member in REGRESSORS]
@@ -155,14 +157,14 @@ def test_a_classifiers_leaderboard():
     assert np.isnan(board.loc["svm", "log_loss"])
 
 
-def test_a_time_series_combiner_is_scored_on_later_rows_only():
+def test_a_time_series_final_estimator_is_scored_on_later_rows_only():
     record = StackingRegressor(REGRESSORS, cv=TimeSeriesSplit(3)).fit(X, Y).out_of_fold_
     spans = [(record.rows[train].max(), record.rows[test].min()) for train, test in record.splits()]
     assert spans == [(59, 60), (89, 90)]
 
 
 @pytest.mark.parametrize("passthrough", [False, True])
-def test_another_combiner_needs_no_member_fitted_again(passthrough):
+def test_another_final_estimator_needs_no_member_fitted_again(passthrough):
     stack = StackingRegressor(REGRESSORS, passthrough=passthrough).fit(X, Y)
     before = stack.predict(X)
     other = stack.with_final_estimator(Ridge(3), X if passthrough else None)
@@ -181,8 +183,10 @@ def test_frames_with_text_pass_through_by_name(frame):
     y = X[:, 0] + 5 * (np.array(soil) == "sand")
     member = make_pipeline(make_column_transformer(("passthrough", ["area"])), LinearRegression())
     steps = [(OneHotEncoder(), ["soil"]), ("passthrough", ["area"])]
-    combiner = make_pipeline(make_column_transformer(*steps), LinearRegression())
-    stack = StackingRegressor([("area", member)], combiner, passthrough=True).fit(frame(columns), y)
+    final_estimator = make_pipeline(make_column_transformer(*steps), LinearRegression())
+    stack = StackingRegressor([("area", member)], final_estimator, passthrough=True).fit(
+        frame(columns), y
+    )
     assert_allclose(stack.predict(frame(dict(reversed(columns.items())))), y, atol=1e-9)
     assert stack.with_final_estimator(None, frame(columns)).score(frame(columns), y) > 0.8
 
@@ -197,7 +201,7 @@ def test_the_seed_decides_whatever_runs_the_fits(backend):
     assert (expected[:, 0] != expected[:, 1]).any()
 
 
-def test_our_members_answer_as_if_fitted_to_each_fold_alone():
+def test_our_members_predict_as_if_fitted_to_each_fold_alone():
     frame = pd.DataFrame({"soil": np.where(X[:, 1] > 0, "clay", "sand"), "area": X[:, 0]})
     forest = RandomForestRegressor(5, random_state=0)
     stack = StackingRegressor([("forest", forest)], cv=FOLDS).fit(frame, Y)
@@ -205,7 +209,7 @@ def test_our_members_answer_as_if_fitted_to_each_fold_alone():
     assert_array_equal(stack.out_of_fold_.answers[0][:, 0], expected)
 
 
-def test_rows_of_weight_zero_have_no_say():
+def test_rows_of_weight_zero_are_ignored():
     weight = 1.0 * (np.arange(120) % 3 > 0)
     stack = StackingRegressor([("a", Ridge()), ("b", Ridge(50))])
     expected = stack.fit(X, Y, weight).predict(X)
@@ -217,7 +221,7 @@ def test_weights_are_never_dropped():
         StackingRegressor(REGRESSORS).fit(X, Y, np.ones(120))
 
 
-def test_the_default_combiner_refuses_pairwise_scores():
+def test_the_default_final_estimator_refuses_pairwise_scores():
     members = [("svm", SVC(decision_function_shape="ovo"))]
     y = np.arange(120) % 4
     with pytest.raises(ValueError, match="'svm' gives 6"):
@@ -229,11 +233,11 @@ def test_the_default_combiner_refuses_pairwise_scores():
 
 
 def test_levels_that_pass_columns_through_may_share_their_members_names():
-    cells = np.random.default_rng(0).normal(size=(60, 2))
-    frame, y = pd.DataFrame(cells, columns=["a", "b"]), cells[:, 0] ** 2
+    values = np.random.default_rng(0).normal(size=(60, 2))
+    frame, y = pd.DataFrame(values, columns=["a", "b"]), values[:, 0] ** 2
     upper = StackingRegressor([("line", Ridge())], passthrough=True)
     stack = StackingRegressor([("line", Ridge())], upper, passthrough=True)
-    expected = stack.fit(cells, y).predict(cells)
+    expected = stack.fit(values, y).predict(values)
     np.testing.assert_allclose(stack.fit(frame, y).predict(frame), expected)
     upper = stack.final_estimator_
     assert list(upper.transform(stack.transform(frame))) == upper.get_feature_names_out().tolist()

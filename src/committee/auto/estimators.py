@@ -1,32 +1,39 @@
-"""The automatic committee."""
+"""The estimators that search for their own members and blend them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.callback import with_callbacks
 
-from committee.auto.portfolio import Entry, TableShape, portfolio
-from committee.auto.recipe import Recipe, usual_seconds
-from committee.auto.schedule import ComputeBudget, Deadline, search
-from committee.auto.selection import as_frame, select_ensemble
-from committee.auto.trials import SearchContext, Trial
+from committee.auto.budget import MAX_USEFUL_THREADS, ComputeBudget, Deadline, default_seconds
+from committee.auto.candidate import Candidate, TableShape
+from committee.auto.context import SearchContext
+from committee.auto.leaderboard import LeaderboardColumns, leaderboard_frame
+from committee.auto.portfolio import portfolio
+from committee.auto.recipe import Recipe
+from committee.auto.schedule import replay, search
+from committee.auto.selection import HeldOutFold, select_ensemble
+from committee.auto.trials import Trial
 from committee.core.base import Classifier, Ensemble, Regressor
 from committee.core.callbacks import Progress, ProgressMixin
 from committee.core.contracts import HeldOutPredictions
 from committee.core.parameters import ParameterError, check_choice, check_number, draw_seeds
+from committee.core.splitters import CVLike
 from committee.data.dataset import Dataset
 from committee.data.groups import time_ranks
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.data.types import TableLike
+from committee.data.types import RandomStateLike, TableLike
 from committee.data.weights import weigh_classes
 from committee.engine.runtime.arrays import Floats, Indices
+from committee.ensembles.stacking.out_of_fold import OutOfFold
+from committee.ensembles.stacking.stacking import StackedEnsemble
 from committee.parallel.executor import count_executor_threads
 from committee.parallel.native_threads import limit_blas
 
@@ -64,9 +71,26 @@ class _Committee(ProgressMixin, Ensemble):
     __metadata_request__fit: ClassVar = {"groups": True, "times": True}
     _metrics: ClassVar[tuple[str, ...]]
 
+    time_budget: float | None
+    metric: str
+    cv: CVLike
+    recipe: Mapping[str, object] | None
+    random_state: RandomStateLike
+    stack_: StackedEnsemble
+    board_: LeaderboardColumns
+    held_out_: tuple[HeldOutFold, ...]
+    member_names_: tuple[str, ...]
+    out_of_fold_: OutOfFold
+
     @with_callbacks
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, times: Any = None
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
     ) -> Self:
         """Train members for as long as it pays, and blend them.
 
@@ -85,32 +109,40 @@ class _Committee(ProgressMixin, Ensemble):
         """
         started = time.perf_counter()
         self._check_parameters()
-        rows = self._read(X, y, sample_weight, groups, times)
-        shape = TableShape.of(rows.table, rows.target)
-        entries = {each.name: each for each in portfolio(shape, self.metric == "mae")}
-        recipe, seconds = self._plan(shape, entries)
-        bench = self._bench(rows, recipe)
-        trials = [Trial(entry, bench) for entry in entries.values()]
+        data = self._read(X, y, sample_weight, groups, times)
+        shape = TableShape.of(data)
+        candidates = portfolio(shape, absolute_error=self.metric == "mae")
+        seconds = self._nominal_seconds(shape, candidates[0])
+        recipe = self._first_recipe(seconds, shape, candidates)
+        context = self._search_context(data, recipe)
+        trials = [Trial(candidate, context) for candidate in candidates]
+        steps: Iterator[Trial]
         if self.recipe is not None:
-            steps = _replay(trials, recipe)
-        elif self.time_budget is None:
-            steps = search(trials, bench, ComputeBudget(seconds))
+            steps = replay(trials, recipe)
+            max_steps = sum(recipe.stages.values())
         else:
-            steps = search(trials, bench, Deadline(started + self.time_budget, bench))
+            budget = (
+                ComputeBudget(seconds)
+                if self.time_budget is None
+                else Deadline(started + self.time_budget, context)
+            )
+            steps = search(trials, context, budget)
+            max_steps = sum(candidate.n_stages for candidate in candidates)
 
-        def fitted() -> dict[str, Any] | None:
-            return self._attributes([each for each in trials if each.stages], bench, recipe)
+        def fitted_so_far() -> dict[str, object] | None:
+            begun = [trial for trial in trials if trial.has_begun]
+            return self._fitted_attributes(begun, context, recipe) if begun else None
 
-        most = sum(recipe.stages.values()) or sum(len(each.values) for each in entries.values())
-        progress = Progress(self, most, X, y, fitted, sample_weight=sample_weight)
-        # One thread for BLAS, so that the number of threads changes no bit.
-        with limit_blas(1), bench.with_executor(), progress:
+        progress = Progress(self, max_steps, X, y, fitted_so_far, sample_weight=sample_weight)
+        # BLAS gets one thread, so that the number of threads changes no bit.
+        with limit_blas(1), context.with_executor(), progress:
             try:
                 for _ in zip(progress, steps, strict=False):
-                    progress.note(best_loss=min(each.best.loss for each in trials if each.stages))
-                self._set_fitted(fitted())
+                    losses = [trial.best.loss for trial in trials if trial.has_begun]
+                    progress.note(best_loss=min(losses))
+                self._set_fitted(fitted_so_far())
             except KeyboardInterrupt:
-                self._set_fitted(fitted())
+                self._set_fitted(fitted_so_far())
                 raise
         return self
 
@@ -118,7 +150,7 @@ class _Committee(ProgressMixin, Ensemble):
     def leaderboard_(self) -> pd.DataFrame:
         """The committee's row allows for its having been chosen on the same folds."""
         self._check_fitted()
-        return as_frame(self.board_)
+        return leaderboard_frame(self.board_)
 
     def _check_parameters(self) -> None:
         check_choice("metric", self.metric, self._metrics)
@@ -158,55 +190,54 @@ class _Committee(ProgressMixin, Ensemble):
             data = replace(data, weight=weigh_classes("balanced", data.target, data.weight))
         return replace(data, groups=data.group_codes, times=time_ranks(times, data.n_rows))
 
-    def _plan(self, shape: TableShape, entries: dict[str, Entry]) -> tuple[Recipe, float]:
-        """The recipe to begin with, and the nominal seconds at hand."""
-        first = next(iter(entries.values()))
+    def _nominal_seconds(self, shape: TableShape, first: Candidate) -> float:
+        """The work that the fit may do, summed over its threads."""
         if self.time_budget is None:
-            seconds = usual_seconds(shape, first)
-        else:
-            n_threads = count_executor_threads(self._n_threads())
-            seconds = self.time_budget * min(n_threads, 4)
-        recipe = Recipe.within(seconds, shape, first, int(draw_seeds(self.random_state, 1)[0]))
-        return recipe if self.recipe is None else recipe.following(self.recipe, entries), seconds
+            return default_seconds(shape, first)
+        n_threads = count_executor_threads(self._n_threads())
+        return self.time_budget * min(n_threads, MAX_USEFUL_THREADS)
 
-    def _bench(self, rows: Dataset, recipe: Recipe) -> SearchContext:
-        is_shuffled = rows.times is None and (self.cv is None or isinstance(self.cv, Real))
+    def _first_recipe(
+        self, seconds: float, shape: TableShape, candidates: Sequence[Candidate]
+    ) -> Recipe:
+        """The seed, folds and rows of this fit. It has stages only if the user gave some."""
+        seed = int(draw_seeds(self.random_state, 1)[0])
+        recipe = Recipe.within(seconds, shape, first=candidates[0], seed=seed)
+        return recipe if self.recipe is None else recipe.overridden_by(self.recipe, candidates)
+
+    def _search_context(self, data: Dataset, recipe: Recipe) -> SearchContext:
+        is_shuffled = data.times is None and (self.cv is None or isinstance(self.cv, Real))
         return SearchContext(
-            rows,
-            recipe.folds(self.cv, rows),
-            refits=not is_shuffled,  # or the latest rows, say, might teach no member
-            most_rows=recipe.most_rows,
+            data,
+            recipe.folds(self.cv, data),
+            # Other folds may never train on some rows, such as the latest.
+            refits=not is_shuffled,
+            max_rows=recipe.most_rows,
             absolute_error=self.metric == "mae",
             seed=recipe.seed,
             n_threads=self._n_threads(),
         )
 
-    def _attributes(
-        self, begun: list[Trial], bench: SearchContext, recipe: Recipe
-    ) -> dict[str, Any] | None:
-        if not begun:
-            return None
-        stack, board, held_out = select_ensemble(begun, bench, self.metric)
-        stages = {trial.entry.name: len(trial.stages) for trial in begun}
-        shared = ("members_", "member_names_", "out_of_fold_", "rule_")
+    def _fitted_attributes(
+        self, trials: Sequence[Trial], context: SearchContext, recipe: Recipe
+    ) -> dict[str, object]:
+        """Those of the best committee of these trials, all of which have begun."""
+        stack, leaderboard, held_out = select_ensemble(trials, context, self.metric)
+        stages = {trial.candidate.name: len(trial.stages) for trial in trials}
         return {
             "stack_": stack,
-            "board_": board,
+            "board_": leaderboard,
             "held_out_": held_out,
             "recipe_": recipe._replace(stages=stages)._asdict(),
-            **{name: getattr(stack, name) for name in shared},
+            "members_": stack.members_,
+            "member_names_": stack.member_names_,
+            "out_of_fold_": stack.out_of_fold_,
+            "rule_": stack.rule_,
         }
 
-    def _predict_outputs(self, X: Any) -> Floats:
+    def _predict_outputs(self, X: TableLike) -> Floats:
         with limit_blas(1):
             return super()._predict_outputs(X)
-
-
-def _replay(trials: list[Trial], recipe: Recipe) -> Iterator[Trial]:
-    for trial in trials:
-        for _ in range(recipe.stages.get(trial.entry.name, 0)):
-            trial.advance()
-            yield trial
 
 
 class CommitteeClassifier(Classifier, _Committee):
@@ -236,10 +267,10 @@ class CommitteeClassifier(Classifier, _Committee):
         *,
         time_budget: float | None = None,
         metric: str = "log_loss",
-        cv: Any = None,
-        recipe: dict[str, Any] | None = None,
+        cv: CVLike = None,
+        recipe: Mapping[str, object] | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         verbose: int = 0,
     ) -> None:
         self.time_budget = time_budget
@@ -275,10 +306,10 @@ class CommitteeRegressor(Regressor, _Committee):
         *,
         time_budget: float | None = None,
         metric: str = "rmse",
-        cv: Any = None,
-        recipe: dict[str, Any] | None = None,
+        cv: CVLike = None,
+        recipe: Mapping[str, object] | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         verbose: int = 0,
     ) -> None:
         self.time_budget = time_budget

@@ -1,195 +1,234 @@
-"""Choose the members that add something, and score that choice on rows that had no say in it."""
+"""Choose the members that add something, and score that choice on rows that took no part in it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from committee.auto.trials import SearchContext, Stage, Trial
+from committee.auto.context import SearchContext
+from committee.auto.leaderboard import LeaderboardColumns, leaderboard_columns
+from committee.auto.trials import Stage, Trial
 from committee.core.metrics import METRICS
-from committee.core.splitters import Fold
+from committee.core.splitters import Fold, tested_rows
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.threads import map_in_order
 from committee.ensembles.stacking import pooling
-from committee.ensembles.stacking.blend import BlendClassifier, BlendRegressor
+from committee.ensembles.stacking.blend import Blend, make_blend
 from committee.ensembles.stacking.meta_features import as_outputs, meta_features
-from committee.ensembles.stacking.stacking import StackingClassifier, StackingRegressor
+from committee.ensembles.stacking.stacking import StackedEnsemble, assemble_stack
 
-COMMITTEE = "(committee)"
-_MANY_CELLS = 10_000
-_LEAST_SHARE = 0.02  # of the blend; below one over the size of the portfolio
+# A member with less of the blend's weight is dropped. This is below one over the size of the
+# portfolio, so that some member always stays.
+_MIN_WEIGHT = 0.02
+# Under a metric that is not a loss, a blend of this many best members competes with the usual one.
+_N_TOP_MEMBERS = 3
+# Beyond this `_blending_size`, half of the entries choose as well as all.
+_LARGE_BLENDING_SIZE = 10_000
+
+# Absolute error is minimised by iteratively reweighted least squares.
+_N_REWEIGHTINGS = 5
+_MIN_ERROR_OVER_MEDIAN = 0.2  # Smaller errors count as this, so that no weight is huge.
 
 
 class HeldOutFold(NamedTuple):
-    """What a committee that was chosen without one fold's test rows says of them."""
+    """The predictions of one fold's test rows, by a committee that was chosen without them."""
 
     train: Indices
     test: Indices
-    predicted: Floats  # probabilities by class, or one column of values
+    predicted: Floats  # These are probabilities by class, or one column of values.
 
 
-class Outcome(NamedTuple):
-    stack: Any
-    board: dict[str, list[Any]]  # by column
+class Selection(NamedTuple):
+    stack: StackedEnsemble
+    leaderboard: LeaderboardColumns
     held_out: tuple[HeldOutFold, ...]
 
 
-def shares(stages: Sequence[Stage], bench: SearchContext) -> Floats:
-    """Each member's weight in a plain mean: a quick stand-in for the blend."""
-    target, counts = bench.record.target, bench.counts
-    if target.task.is_classification:
-        return pooling.mixture_weights(np.exp([-stage.losses for stage in stages]), counts)
-    errors = np.hstack([stage.answers for stage in stages]) - target.values
-    if bench.absolute_error:
-        counts = counts * _towards_median(errors.mean(axis=1))
-    return pooling.least_squares_weights(errors, counts)
+def select_ensemble(trials: Sequence[Trial], context: SearchContext, metric: str) -> Selection:
+    """The stack of the members worth keeping, and every member's scores beside the stack's.
 
-
-def _towards_median(errors: Floats) -> Floats:
-    """Weights under which squared errors near these add up as absolute ones do."""
-    sizes = np.abs(errors)
-    weights = 1 / np.maximum(sizes, 0.2 * np.median(sizes) or sizes.mean() or 1)
-    return weights / weights.mean()
-
-
-def closing_cost(bench: SearchContext, n_members: int) -> float:
-    """The nominal seconds that `select_ensemble` takes."""
-    n_parts = 2 if _cells(bench) > _MANY_CELLS else 1 + len(bench.splits)
-    one_blend = (n_members + 4) * (5e-4 + _cells(bench) * 1.3e-7)
-    return 0.01 + one_blend * n_parts / min(bench.n_threads, 1.3)
-
-
-def _cells(bench: SearchContext) -> float:
-    target = bench.record.target
-    by_row = 0.2 + bench.absolute_error if target.task.is_regression else 1 + target.n_outputs
-    return len(target.values) * by_row
-
-
-def _selection_folds(bench: SearchContext) -> list[tuple[Indices, list[Fold]]]:
-    """Entries to choose a committee on, each with the folds whose tests they leave out.
-
-    Where rows are many, half of them choose as well as all, so two choices serve all the folds.
+    The choice is made on all entries. For the scores it is made again without each fold.
     """
-    splits, middle = bench.splits, len(bench.splits) // 2
-    if _cells(bench) > _MANY_CELLS and middle:
-        halves = splits[:middle], splits[middle:]
-        shared = [reduce(np.intersect1d, (split.train for split in half)) for half in halves]
-        if all(map(len, shared)):
-            return [*zip(shared, halves, strict=True)]
-    return [(split.train, [split]) for split in splits]
+    selection_folds = _selection_folds(context)
+    entry_sets = [None, *(fold.entries for fold in selection_folds)]
+    choose = partial(_choose, trials, context, metric)
+    final, *held_out_choices = map_in_order(choose, entry_sets, context.n_threads)
 
-
-class _Candidate(NamedTuple):
-    """Some of the members, and their blend."""
-
-    stages: Sequence[Stage]  # of all members
-    kept: list[int]
-    blend: Any
-
-    @classmethod
-    def of(
-        cls, stages: Sequence[Stage], kept: list[int], bench: SearchContext, entries: Indices
-    ) -> "_Candidate":
-        target, counts = bench.record.target.take(entries), bench.counts[entries]
-        kind = BlendRegressor if target.task.is_regression else BlendClassifier
-        team = cls(stages, kept, kind((bench.method,) * len(kept)))
-        features = team.features(entries)
-        team.blend.fit(features, target, counts)
-        for _ in range(5 * bench.absolute_error):
-            errors = team.blend.predict(features) - target.values[:, 0]
-            team.blend.fit(features, target, counts * _towards_median(errors))
-        return team
-
-    def features(self, entries: Indices) -> Floats:
-        return np.hstack([self.stages[index].answers[entries] for index in self.kept])
-
-    def answers(self, bench: SearchContext, entries: Indices) -> Floats:
-        return meta_features(
-            self.blend, bench.method, self.features(entries), bench.record.target.task
-        )
-
-
-def _choose(
-    trials: Sequence[Trial], bench: SearchContext, metric: str, entries: Indices | None
-) -> _Candidate:
-    """The stages, members and blend that these entries speak for. None means all."""
-    stages = [each.best if entries is None else each.best_for(entries) for each in trials]
-    entries = np.flatnonzero(bench.record.counted()) if entries is None else entries
-    team = _Candidate.of(stages, list(range(len(stages))), bench, entries)
-    if len(kept := np.flatnonzero(team.blend.weights_ >= _LEAST_SHARE)) < len(stages):
-        team = _Candidate.of(stages, kept.tolist(), bench, entries)
-    if not METRICS[metric].greater_is_better:  # the blend itself minimises a loss
-        return team
-
-    def merit(answers: Floats) -> float:
-        return _score(metric, answers, bench, entries)
-
-    best = np.argsort([-merit(stage.answers[entries]) for stage in stages], kind="stable")
-    rival = _Candidate.of(stages, sorted(best[:3].tolist()), bench, entries)
-    return max(team, rival, key=lambda each: merit(each.answers(bench, entries)))
-
-
-def _score(metric: str, answers: Floats, bench: SearchContext, entries: Indices) -> float:
-    target = bench.record.target.take(entries)
-    predicted = as_outputs(answers, bench.method, target.task)
-    return METRICS[metric].evaluate(target, predicted, bench.counts[entries])
-
-
-def select_ensemble(trials: Sequence[Trial], bench: SearchContext, metric: str) -> Outcome:
-    """The stack of the members worth keeping, and every member's scores beside the stack's."""
-    teachers = _selection_folds(bench)
-    parts = [None, *(entries for entries, _ in teachers)]
-    team, *others = map_in_order(partial(_choose, trials, bench, metric), parts, bench.n_threads)
-    tests = [split.test for split in bench.splits]
-    said = [  # by fold, then by member, with the committee last
-        [*(stage.answers[test] for stage in each.stages), each.answers(bench, test)]
-        for each, (_, splits) in zip(others, teachers, strict=True)
-        for _, test in splits
+    # This goes by fold and then by member, with the committee last.
+    predictions = [
+        [
+            *(stage.predicted[fold.test] for stage in choice.stages),
+            choice.predict(context, fold.test),
+        ]
+        for choice, selection_fold in zip(held_out_choices, selection_folds, strict=True)
+        for fold in selection_fold.scored_folds
     ]
-    scores = [
-        _score(metric, np.vstack(own), bench, np.concatenate(tests))
-        for own in zip(*said, strict=True)
-    ]
+    if predictions:
+        tested = tested_rows(context.entry_folds)
+        scores = [
+            _score(metric, np.vstack(by_fold), context, tested)
+            for by_fold in zip(*predictions, strict=True)
+        ]
+        held_out = _held_out_folds([by_member[-1] for by_member in predictions], context)
+    else:  # There are too few rows to score a blend on.
+        scores = [np.nan] * (len(trials) + 1)
+        held_out = ()
+
     weights = np.zeros(len(trials))
-    weights[team.kept] = team.blend.weights_
-    board: dict[str, list[Any]] = {
-        "member": [*(trial.entry.name for trial in trials), COMMITTEE],
-        metric: scores or [np.nan] * (len(trials) + 1),  # too few rows to score a blend on
-        "weight": [*weights.tolist(), 1.0],
-        "seconds": [*(trial.seconds for trial in trials), sum(trial.seconds for trial in trials)],
-    }
-    stack = _stack([trials[index] for index in team.kept], team.blend, bench)
-    return Outcome(stack, board, _held_out([each[-1] for each in said], bench))
-
-
-def _stack(kept: list[Trial], blend: Any, bench: SearchContext) -> Any:
-    answers, seconds = tuple(each.best.answers for each in kept), [each.seconds for each in kept]
-    record = replace(bench.record, answers=answers, seconds=np.array(seconds))
-    kind = StackingRegressor if record.target.task.is_regression else StackingClassifier
-    stack = kind([(each.entry.name, each.template()) for each in kept], refit=bench.refits)
-    return stack._adopt([each.model() for each in kept], blend, record, bench.rows.table)
-
-
-def _held_out(said: list[Floats], bench: SearchContext) -> tuple[HeldOutFold, ...]:
-    record, pairs = bench.record, [*zip(bench.splits, said, strict=True)]
-    if len(bench.folds) == 1 and pairs:  # the blend's folds divide the holdout
-        tested = np.concatenate([split.test for split in bench.splits])
-        pairs = [(Fold(tested, tested), np.vstack(said))]
-    folds = (bench.folds[record.fold_of[split.test[0]] % len(bench.folds)] for split, _ in pairs)
-    return tuple(
-        HeldOutFold(
-            fold.train,
-            record.rows[split.test],
-            as_outputs(answers, bench.method, record.target.task),
-        )
-        for fold, (split, answers) in zip(folds, pairs, strict=True)
+    weights[final.kept] = final.blend.weights_
+    return Selection(
+        stack=_stack_of([trials[index] for index in final.kept], final.blend, context),
+        leaderboard=leaderboard_columns(trials, metric=metric, scores=scores, weights=weights),
+        held_out=held_out,
     )
 
 
-def as_frame(board: dict[str, list[Any]]) -> pd.DataFrame:
-    """The committee, then its members by weight."""
-    frame = pd.DataFrame(board).set_index("member")
-    return frame.iloc[::-1].sort_values("weight", ascending=False, kind="stable")
+def selection_cost(context: SearchContext, n_members: int) -> float:
+    """The nominal seconds of `select_ensemble`. The coefficients are fitted to measured times."""
+    size = _blending_size(context)
+    n_choices = 2 if size > _LARGE_BLENDING_SIZE else 1 + len(context.entry_folds)
+    per_choice = (n_members + 4) * (5e-4 + size * 1.3e-7)
+    return 0.01 + per_choice * n_choices / min(context.n_threads, 1.3)
+
+
+def shares(stages: Sequence[Stage], context: SearchContext) -> Floats:
+    """Each member's weight in the best weighted mean, which is a quick stand-in for the blend."""
+    target = context.out_of_fold.target
+    counts = context.counts
+    if target.task.is_classification:
+        return pooling.mixture_weights(np.exp([-stage.losses for stage in stages]), counts)
+    errors = np.hstack([stage.predicted for stage in stages]) - target.values
+    if context.absolute_error:
+        counts = counts * _absolute_error_weights(errors.mean(axis=1))
+    return pooling.least_squares_weights(errors, counts)
+
+
+def _absolute_error_weights(errors: Floats) -> Floats:
+    """Weights under which squared errors near these add up as absolute ones do."""
+    sizes = np.abs(errors)
+    # The floor must be positive even where most errors, or all, are zero.
+    floor = _MIN_ERROR_OVER_MEDIAN * np.median(sizes) or sizes.mean() or 1
+    weights = 1 / np.maximum(sizes, floor)
+    return weights / weights.mean()
+
+
+def _blending_size(context: SearchContext) -> float:
+    """The number of entries, times the relative cost of blending one."""
+    target = context.out_of_fold.target
+    if target.task.is_classification:
+        return len(target.values) * (1 + target.n_outputs)
+    return len(target.values) * (1.2 if context.absolute_error else 0.2)
+
+
+class _SelectionFold(NamedTuple):
+    """Entries to choose a committee on, and the folds whose test entries are not among them."""
+
+    entries: Indices
+    scored_folds: list[Fold]
+
+
+def _selection_folds(context: SearchContext) -> list[_SelectionFold]:
+    """One for each fold or, where entries are many, one for each half of the folds."""
+    folds = context.entry_folds
+    if _blending_size(context) > _LARGE_BLENDING_SIZE and len(folds) >= 2:
+        middle = len(folds) // 2
+        halves = [
+            _SelectionFold(reduce(np.intersect1d, (fold.train for fold in half)), half)
+            for half in (folds[:middle], folds[middle:])
+        ]
+        if all(len(half.entries) > 0 for half in halves):
+            return halves
+    return [_SelectionFold(fold.train, [fold]) for fold in folds]
+
+
+class _BlendedMembers(NamedTuple):
+    """Some of the members, and their fitted blend."""
+
+    stages: Sequence[Stage]  # There is one for every trial, whether it is kept or not.
+    kept: list[int]
+    blend: Blend
+
+    @classmethod
+    def fit(
+        cls, stages: Sequence[Stage], kept: list[int], context: SearchContext, entries: Indices
+    ) -> Self:
+        target = context.out_of_fold.target.take(entries)
+        counts = context.counts[entries]
+        blend = make_blend(target.task, kinds=(context.method,) * len(kept))
+        blended = cls(stages, kept, blend)
+        features = blended.features(entries)
+        blend.fit(features, target, counts)
+        if context.absolute_error:
+            for _ in range(_N_REWEIGHTINGS):
+                errors = blend.predict(features) - target.values[:, 0]
+                blend.fit(features, target, counts * _absolute_error_weights(errors))
+        return blended
+
+    def features(self, entries: Indices) -> Floats:
+        return np.hstack([self.stages[index].predicted[entries] for index in self.kept])
+
+    def predict(self, context: SearchContext, entries: Indices) -> Floats:
+        """The blend's predictions, in the form of a member's."""
+        return meta_features(self.blend, context.method, self.features(entries), context.data.task)
+
+
+def _choose(
+    trials: Sequence[Trial], context: SearchContext, metric: str, entries: Indices | None
+) -> _BlendedMembers:
+    """The stages, members and blend that do best on these entries. None means all."""
+    if entries is None:
+        stages = [trial.best for trial in trials]
+        entries = np.flatnonzero(context.out_of_fold.has_weight())
+    else:
+        stages = [trial.best_on(entries) for trial in trials]
+    blended = _BlendedMembers.fit(stages, list(range(len(stages))), context, entries)
+    kept = np.flatnonzero(blended.blend.weights_ >= _MIN_WEIGHT).tolist()
+    if len(kept) < len(stages):
+        blended = _BlendedMembers.fit(stages, kept, context, entries)
+    if not METRICS[metric].greater_is_better:  # The metric is the loss that the blend minimises.
+        return blended
+
+    score = partial(_score, metric, context=context, entries=entries)
+    ranking = np.argsort([-score(stage.predicted[entries]) for stage in stages], kind="stable")
+    top = _BlendedMembers.fit(stages, sorted(ranking[:_N_TOP_MEMBERS].tolist()), context, entries)
+    return max(blended, top, key=lambda each: score(each.predict(context, entries)))
+
+
+def _score(metric: str, predicted: Floats, context: SearchContext, entries: Indices) -> float:
+    target = context.out_of_fold.target.take(entries)
+    outputs = as_outputs(predicted, context.method, target.task)
+    return METRICS[metric].evaluate(target, outputs, context.counts[entries])
+
+
+def _stack_of(kept: Sequence[Trial], blend: Blend, context: SearchContext) -> StackedEnsemble:
+    out_of_fold = context.out_of_fold.with_members(
+        [trial.best.predicted for trial in kept], seconds=[trial.seconds for trial in kept]
+    )
+    return assemble_stack(
+        [(trial.candidate.name, trial.template()) for trial in kept],
+        members=[trial.model() for trial in kept],
+        blend=blend,
+        out_of_fold=out_of_fold,
+        data=context.data,
+        refit=context.refits,
+    )
+
+
+def _held_out_folds(
+    predictions: Sequence[Floats], context: SearchContext
+) -> tuple[HeldOutFold, ...]:
+    """The committee's predictions for `context.entry_folds`, by the rows of the members' folds."""
+    record = context.out_of_fold
+
+    def held_out(fold: Fold, entries: Indices, predicted: Floats) -> HeldOutFold:
+        outputs = as_outputs(predicted, context.method, context.data.task)
+        return HeldOutFold(train=fold.train, test=record.rows[entries], predicted=outputs)
+
+    if len(context.folds) == 1:  # The folds of entries divide a holdout, which is put together.
+        entries = tested_rows(context.entry_folds)
+        return (held_out(context.folds[0], entries, np.vstack(predictions)),)
+    return tuple(
+        held_out(context.folds[record.fold_of[fold.test[0]]], fold.test, predicted)
+        for fold, predicted in zip(context.entry_folds, predictions, strict=True)
+    )

@@ -1,27 +1,29 @@
 """What bagging, AdaBoost and LogitBoost share: every member is made from one template."""
 
-from collections.abc import Iterator
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from committee.core.base import Ensemble
 from committee.core.callbacks import ProgressMixin
 from committee.core.parameters import ParameterError, check_number
 from committee.data.table import Table
+from committee.data.types import RandomStateLike
 from committee.engine.runtime.arrays import Floats, Indices
 
 
 class HomogeneousEnsemble(ProgressMixin, Ensemble):
     """`n_estimators` members like `estimator`, or like `_default_member()` where that is None."""
 
+    estimator: BaseEstimator | None
     n_estimators: int
-    random_state: Any
+    random_state: RandomStateLike
     verbose: int
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> BaseEstimator:
         """The unfitted estimator that the members were made from."""
         self._check_fitted()
         return self._template()
@@ -36,28 +38,31 @@ class HomogeneousEnsemble(ProgressMixin, Ensemble):
     def __len__(self) -> int:
         return len(self.estimators_)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> BaseEstimator | Sequence[BaseEstimator]:
         return self.estimators_[index]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[BaseEstimator]:
         return iter(self.estimators_)
 
     def __bool__(self) -> bool:
-        return True  # or `member or default` would ask an unfitted ensemble for its length
+        # Without this, `member or default` would ask an unfitted ensemble for its length.
+        return True
 
     def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
         smaller = super()._with_members(positions, training)
         return smaller.set_params(n_estimators=len(positions) // self.rule_.members_per_round)
 
     def _member_importance(self) -> Floats:
+        """The weight of each member in `feature_importances_`."""
         return self.rule_.member_weights()
 
-    def _default_member(self) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _default_member(self) -> BaseEstimator:
+        """The base estimator where the user gives none."""
 
-    def _template(self) -> Any:
-        estimator = getattr(self, "estimator", None)
-        return self._default_member() if estimator is None else estimator
+    def _template(self) -> BaseEstimator:
+        """The unfitted base estimator."""
+        return self._default_member() if self.estimator is None else self.estimator
 
     def _check_shared_parameters(self, members_classify: bool) -> None:
         check_number("n_estimators", self.n_estimators, 1, integer=True)

@@ -1,16 +1,25 @@
 """Random forests and extra trees: bagging over trees that choose among random columns."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from committee.core.base import Classifier, Ensemble, Regressor
-from committee.core.parameters import check_flag
+from committee.core.base import Classifier, Ensemble
+from committee.core.parameters import ParameterError, check_flag
+from committee.data.dataset import Dataset
 from committee.data.table import Table
-from committee.data.targets import Target
+from committee.data.types import (
+    CategoricalFeatures,
+    ClassWeight,
+    MonotonicConstraints,
+    RandomStateLike,
+    TableLike,
+)
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.ensembles.bagging.bagging import MAX_BINS, BaggedEnsemble
+from committee.ensembles.bagging.base import MAX_BINS, BaggedEnsemble, BaggedRegressor
 from committee.ensembles.bagging.draws import Sampling
 from committee.ensembles.bagging.quantiles import LeafTargets
 from committee.learners.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -38,15 +47,15 @@ _REFERENCE = """
     criterion : str, default={criterion!r}
         The measure of a split, as in `{tree}`.
     max_depth, max_leaf_nodes : int, default=None
-        The most levels and leaves of a tree.
+        The maximum depth of a tree, and its maximum number of leaves.
     min_samples_split, min_samples_leaf : int or float, default=2 and 1
-        The fewest rows in a node that is split, and in a leaf: a count or a fraction.
+        The minimum number of rows in a node that is split, and in a leaf: a count or a fraction.
     min_weight_fraction_leaf : float, default=0.0
-        The least share of the weight in a leaf.
+        The minimum share of the weight in a leaf.
     max_features : int, float, "sqrt", "log2" or None, default={max_features!r}
         The columns that each split chooses from.
     min_impurity_decrease : float, default=0.0
-        The least gain for which a node is split.
+        The minimum gain for which a node is split.
     bootstrap : {bootstrap_type}, default={bootstrap}
         Whether rows are drawn with replacement.{bootstrap_more}
     oob_score : bool or callable, default=False
@@ -68,7 +77,7 @@ _REFERENCE = """
     monotonic_cst : array of shape (n_features,), default=None
         1 or -1 for a column in which the prediction may only rise or only fall; else 0.
     max_bins : int, default=256
-        The candidate cuts for each column in each node. None tries every value.
+        The candidate thresholds for each column in each node. None tries every value.
     categorical_features : "from_dtype", names, positions or mask, default="from_dtype"
         The columns that hold categories.
     {own_parameter}
@@ -79,7 +88,7 @@ _REFERENCE = """
     estimators_samples_ : list of arrays
         The rows that each tree drew.
     feature_importances_ : array of shape (n_features,)
-        Each column's share of the fall in impurity.
+        Each column's share of the decrease in impurity.
     oob_score_ : float
     {own_attributes}
 """
@@ -115,23 +124,51 @@ _FOR_REGRESSORS = {
 
 
 class _Forest(BaggedEnsemble):
+    _tree_class: ClassVar[type[DecisionTreeClassifier] | type[DecisionTreeRegressor]]
     _splitter: ClassVar[str] = "best"
 
-    def _default_member(self) -> Any:
-        tree = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
+    def _template(self) -> BaseEstimator:
+        """A forest has no `estimator` parameter."""
+        return self._default_member()
+
+    def _default_member(self) -> BaseEstimator:
         parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
-        return tree(splitter=self._splitter, **parameters)
+        return self._tree_class(splitter=self._splitter, **parameters)
 
     def _sampling(self) -> Sampling:
-        class_weight = getattr(self, "class_weight", None)
-        in_each_draw = isinstance(class_weight, str) and class_weight == "balanced_subsample"
-        return Sampling(self.bootstrap, self.max_samples, balanced_subsample=in_each_draw)
+        return Sampling(self.bootstrap, self.max_samples)
 
 
-class _ForestRegressor(Regressor, _Forest):
+class _ForestClassifier(Classifier, _Forest):
+    _tree_class = DecisionTreeClassifier
+
+    class_weight: ClassWeight
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.bootstrap == "balanced" and self.class_weight is not None:
+            raise ParameterError(
+                "bootstrap='balanced' draws every class equally, which would undo class_weight. "
+                "Set only one of them."
+            )
+
+    def _balances_each_draw(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    def _sampling(self) -> Sampling:
+        return super()._sampling()._replace(balanced_subsample=self._balances_each_draw())
+
+    def _table_class_weight(self) -> ClassWeight:
+        return None if self._balances_each_draw() else self.class_weight
+
+
+class _ForestRegressor(BaggedRegressor, _Forest):
+    _tree_class = DecisionTreeRegressor
+
     keep_targets: bool
+    leaf_targets_: LeafTargets | None
 
-    def predict_quantiles(self, X: Any, quantiles: Any) -> Floats:
+    def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> Floats:
         """Quantiles of the training targets, weighted by how often they share a leaf with a row.
 
         Parameters
@@ -152,12 +189,20 @@ class _ForestRegressor(Regressor, _Forest):
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
         result = self.leaf_targets_.quantiles(self.apply(X), levels.ravel())
-        targets = () if self.n_outputs_ == 1 else (self.n_outputs_,)
-        return result.reshape(len(result), *targets, *levels.shape)
+        target_axis = () if self.n_outputs_ == 1 else (self.n_outputs_,)
+        return result.reshape(len(result), *target_axis, *levels.shape)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_flag("keep_targets", self.keep_targets)
+
+    def _check_dask_options(self, fit_params: Mapping[str, object]) -> None:
+        super()._check_dask_options(fit_params)
+        if self.keep_targets:
+            raise ParameterError(
+                "keep_targets=True would gather a Dask DataFrame's targets in the model. "
+                "Set it False."
+            )
 
     def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
         smaller = super()._with_members(positions, training)
@@ -165,13 +210,14 @@ class _ForestRegressor(Regressor, _Forest):
             smaller.leaf_targets_ = self.leaf_targets_.take_trees(positions)
         return smaller
 
-    def _finish_fit(self, table: Table, target: Target, weight: Floats | None) -> None:
-        self.leaf_targets_ = (
-            LeafTargets.of(self.apply(table), target.values, weight) if self.keep_targets else None
-        )
+    def _finish_fit(self, data: Dataset | None) -> None:
+        if self.keep_targets and data is not None:
+            self.leaf_targets_ = LeafTargets.of(self.apply(data.table), data)
+        else:
+            self.leaf_targets_ = None
 
 
-class RandomForestClassifier(Classifier, _Forest):
+class RandomForestClassifier(_ForestClassifier):
     __doc__ = f"""The mean probabilities of trees that split on the best of some random columns.
     {_REFERENCE.format(bootstrap=True, **_FOR_CLASSIFIERS)}
     Examples
@@ -197,15 +243,15 @@ class RandomForestClassifier(Classifier, _Forest):
         bootstrap: bool | str = True,
         oob_score: bool | Callable[..., float] = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: int = 0,
         warm_start: bool = False,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
-        monotonic_cst: Any = None,
+        monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = MAX_BINS,
-        categorical_features: Any = "from_dtype",
-        class_weight: Any = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        class_weight: ClassWeight = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
@@ -258,14 +304,14 @@ class RandomForestRegressor(_ForestRegressor):
         bootstrap: bool = True,
         oob_score: bool | Callable[..., float] = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: int = 0,
         warm_start: bool = False,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
-        monotonic_cst: Any = None,
+        monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = MAX_BINS,
-        categorical_features: Any = "from_dtype",
+        categorical_features: CategoricalFeatures = "from_dtype",
         keep_targets: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
@@ -291,8 +337,8 @@ class RandomForestRegressor(_ForestRegressor):
         self.keep_targets = keep_targets
 
 
-class ExtraTreesClassifier(Classifier, _Forest):
-    __doc__ = f"""The mean probabilities of trees that split at the best of some random cuts.
+class ExtraTreesClassifier(_ForestClassifier):
+    __doc__ = f"""The mean probabilities of trees that split at the best of some random thresholds.
     {_REFERENCE.format(bootstrap=False, **_FOR_CLASSIFIERS)}
     Examples
     --------
@@ -319,15 +365,15 @@ class ExtraTreesClassifier(Classifier, _Forest):
         bootstrap: bool | str = False,
         oob_score: bool | Callable[..., float] = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: int = 0,
         warm_start: bool = False,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
-        monotonic_cst: Any = None,
+        monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = MAX_BINS,
-        categorical_features: Any = "from_dtype",
-        class_weight: Any = None,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        class_weight: ClassWeight = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.criterion = criterion
@@ -353,7 +399,7 @@ class ExtraTreesClassifier(Classifier, _Forest):
 
 
 class ExtraTreesRegressor(_ForestRegressor):
-    __doc__ = f"""The mean of regression trees that split at the best of some random cuts.
+    __doc__ = f"""The mean of regression trees that split at the best of some random thresholds.
     {_REFERENCE.format(bootstrap=False, **_FOR_REGRESSORS)}
     Examples
     --------
@@ -380,14 +426,14 @@ class ExtraTreesRegressor(_ForestRegressor):
         bootstrap: bool = False,
         oob_score: bool | Callable[..., float] = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: int = 0,
         warm_start: bool = False,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
-        monotonic_cst: Any = None,
+        monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = MAX_BINS,
-        categorical_features: Any = "from_dtype",
+        categorical_features: CategoricalFeatures = "from_dtype",
         keep_targets: bool = False,
     ) -> None:
         self.n_estimators = n_estimators

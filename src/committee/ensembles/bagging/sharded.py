@@ -1,18 +1,19 @@
 """Bagging on a Dask DataFrame: each member learns from one shard, on the worker that holds it."""
 
 from collections.abc import Sequence
-from contextlib import closing
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import dask
 import numpy as np
 import pandas as pd
-from distributed import default_client
-from numpy.typing import NDArray
+from distributed import Future, default_client
+from numpy.typing import ArrayLike
 
-from committee.core.callbacks import Progress
+from committee.core.base import Model
+from committee.core.contracts import Members
 from committee.core.parameters import ParameterError
 from committee.data.containers import as_dask_frame
+from committee.data.dataset import Dataset
 from committee.data.groups import group_codes
 from committee.data.partitions import TableSummary, partitions_of, summarise
 from committee.data.schema import Schema
@@ -20,89 +21,142 @@ from committee.data.shards import SIZE_SETTING, Shard, count_shards, shuffle_to_
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import Task
+from committee.data.types import ClassWeight, TableLike
 from committee.data.weights import balancing_factors, weigh_classes
-from committee.engine.runtime.arrays import Floats
-from committee.ensembles.bagging.draws import Draws, column_draws, plan_draws
-from committee.ensembles.bagging.out_of_bag import OutOfBag, check_leaves_rows_out
+from committee.engine.runtime.arrays import ceil_div
+from committee.ensembles.bagging.draws import Draws, Seeds
+from committee.ensembles.bagging.out_of_bag import OutOfBagSum, check_leaves_rows_out
+from committee.ensembles.bagging.settings import BaggingSettings
 from committee.parallel.budget import thread_budget
 from committee.parallel.payload import Payload, shared_payload
 
-Seeds = NDArray[np.int64]
+
+class PartitionedDataset:
+    """The arguments of `fit` on the workers of a cluster, read as the unfitted `model` would."""
+
+    def __init__(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        model: Model,
+    ) -> None:
+        self._partitions = partitions_of(X, y=y, sample_weight=sample_weight, groups=groups)
+        columns = as_dask_frame(X).columns
+        self.header = pd.DataFrame(index=[0], columns=columns)  # It has X's columns and no data.
+        self.summary = summarise(self._partitions, columns, model)
+
+    def move_to_shards(self, n_shards: int, seed: int) -> list[Future]:
+        """Start to shuffle the rows into shards. It can be called only once."""
+        shards = shuffle_to_shards(self._partitions, self.summary, n_shards, seed)
+        futures = default_client().compute(shards)
+        # Without this reference, the workers can drop each partition as soon as it is shuffled.
+        del self._partitions
+        return futures
 
 
-class _Plan(NamedTuple):
-    """What every shard's members have in common."""
+class ShardedFit:
+    """Members that are being fitted on a cluster. Member `i` learns from shard `i % n_shards`.
 
-    model: Any  # unfitted
+    They are fitted in batches: one for each shard, or more where threads would otherwise be idle.
+    """
+
+    def __init__(
+        self,
+        data: PartitionedDataset,
+        settings: BaggingSettings,
+        seeds: Seeds,
+        *,
+        schema: Schema,
+        class_weight: ClassWeight,
+    ) -> None:
+        n_shards = count_shards(data.summary)
+        _check_enough_members(len(seeds), n_shards)
+        self._seeds = seeds
+        self._shards = data.move_to_shards(n_shards, seed=int(seeds[0]))
+        class_weight = _class_weight_for_shards(class_weight, data.summary)
+        reader = _ShardReader(settings, schema, data.summary.target.task, class_weight)
+        self._reader = shared_payload(reader)
+        self._futures = self._submit_batches()
+        self._n_batches = len(self._futures)
+        self._received: list[Members] = []
+        self.n_members = 0  # This counts the members that have been waited for.
+
+    def _submit_batches(self) -> list[Future]:
+        client = default_client()
+        n_shards = len(self._shards)
+        n_threads = max(sum(client.nthreads().values()), 1)
+        n_batches = n_shards * ceil_div(n_threads, n_shards)
+        batches = [
+            dask.delayed(_fit_batch)(
+                self._shards[batch % n_shards], self._reader, self._seeds[batch::n_batches]
+            )
+            for batch in range(min(n_batches, len(self._seeds)))
+        ]
+        return client.compute(batches)
+
+    def wait_for_next_member(self) -> None:
+        """The members take turns among the batches, so the first few bring all the others."""
+        if self.n_members < self._n_batches:
+            self._received.append(self._futures[self.n_members].result().open())
+        self.n_members += 1
+
+    def close(self) -> None:
+        """Cancel the batches that are still running."""
+        self._futures.clear()
+
+    def members(self) -> Members:
+        """The members that have been waited for, in the order of their seeds."""
+        batch_starts = np.cumsum([0, *map(len, self._received)])
+        index_in_batch, batch = np.divmod(np.arange(self.n_members), self._n_batches)
+        return _concatenate(self._received).take(batch_starts[batch] + index_in_batch)
+
+    def out_of_bag_score(self, members: Members) -> float:
+        """The mean of the shards' scores, weighted by the total weight of their rows."""
+        payload = shared_payload(members)
+        n_shards = len(self._shards)
+        results = [
+            dask.delayed(_score_shard)(
+                shard,
+                self._reader,
+                members=payload,
+                seeds=self._seeds[index::n_shards],
+                shard_index=index,
+                n_shards=n_shards,
+            )
+            for index, shard in enumerate(self._shards)
+        ]
+        scores, weights = zip(*dask.compute(*results), strict=True)
+        return float(np.average(scores, weights=weights))
+
+
+@dataclass(frozen=True, eq=False)
+class _ShardReader:
+    """Turns a shard into training data on a worker, in the same way for every shard."""
+
+    settings: BaggingSettings
     schema: Schema
     task: Task
-    class_weight: Any
+    class_weight: ClassWeight
 
-    def read(self, shard: Shard, seeds: Seeds) -> tuple[Table, Target, Floats | None, Draws]:
-        if not len(shard.X):
+    def read(self, shard: Shard, seeds: Seeds) -> tuple[Dataset, Draws]:
+        if len(shard.X) == 0:
             raise ValueError("There are too few groups for each shard to get some. Omit groups.")
-        target = Target(np.array(shard.values), self.task)  # a copy that kernels can read
+        # The arrays are copied, because the kernels cannot read all that Dask hands over.
+        target = Target(np.array(shard.values), self.task)
         weight = None if shard.weight is None else np.array(shard.weight)
-        weight = weigh_classes(self.class_weight, target, weight)
-        groups, sampling = group_codes(shard.groups, len(shard.X)), self.model._sampling()
-        draws = plan_draws(sampling, seeds, self.schema.n_columns, target, weight, groups)
-        if self.model.oob_score:
+        data = Dataset(
+            Table(self.schema, shard.X),
+            target,
+            weight=weigh_classes(self.class_weight, target, weight),
+            groups=group_codes(shard.groups, len(shard.X)),
+        )
+        draws = self.settings.draws(data, seeds)
+        if self.settings.oob_score:
             check_leaves_rows_out([draws])
-        return Table(self.schema, shard.X), target, weight, draws
-
-
-def fit_on_shards(
-    model: Any, X: Any, y: Any, sample_weight: Any, groups: Any, fit_params: Any
-) -> None:
-    """Set the fitted attributes of a `BaggedEnsemble`. Member `i` learns from shard `i % n`."""
-    is_warm = model.warm_start and model.__sklearn_is_fitted__()
-    _check_options(model, is_warm, fit_params)
-    bare = type(model)(**model.get_params(deep=False))  # without its members and callbacks
-    partitions = partitions_of(X, y=y, sample_weight=sample_weight, groups=groups)
-    columns = as_dask_frame(X).columns
-    found = summarise(partitions, columns, bare)
-    if is_warm:
-        model._table(pd.DataFrame(index=[0], columns=columns))
-        model._check_same_target(found.target)
-    else:
-        model._record(found.schema, found.target)
-    seeds, n_shards = model._new_seeds(), count_shards(found)
-    if not len(seeds):
-        return
-    _check_enough_members(len(seeds), n_shards)
-    draws = column_draws(model._sampling(), seeds, model.schema_.n_columns)
-    shards = default_client().compute(shuffle_to_shards(partitions, found, n_shards, int(seeds[0])))
-    del partitions  # The workers may now drop each one as soon as it is dealt.
-    plan = shared_payload(
-        _Plan(bare, model.schema_, found.target.task, _class_weight(model, found))
-    )
-    lots = _Lots(shards, plan, seeds)
-
-    def fitted() -> dict[str, Any] | None:
-        return model._grown_by(lots.members(), draws, found.target) if lots.n_grown else None
-
-    progress = Progress(model, len(seeds), X, y, fitted, sample_weight=sample_weight)
-    with closing(lots), progress:
-        for _ in progress:
-            lots.await_next()
-    model._finish_members(fitted())
-    model._finish_fit(None, found.target, None)
-    if model.oob_score:
-        model.oob_score_ = _oob_score(model.members_, shards, plan, seeds)
-
-
-def _check_options(model: Any, is_warm: bool, fit_params: Any) -> None:
-    if fit_params:
-        raise ValueError(f"Metadata cannot be routed on a Dask DataFrame. Got: {set(fit_params)}")
-    if getattr(model, "keep_targets", False):
-        raise ParameterError(
-            "keep_targets=True would gather a Dask DataFrame's targets in the model. Set it False."
-        )
-    if is_warm and model.oob_score:
-        raise ParameterError(
-            "On a Dask DataFrame, the rows that earlier members drew are not known. "
-            "Set oob_score=False or warm_start=False."
-        )
+        return data, draws
 
 
 def _check_enough_members(n_members: int, n_shards: int) -> None:
@@ -114,82 +168,54 @@ def _check_enough_members(n_members: int, n_shards: int) -> None:
         )
 
 
-def _class_weight(model: Any, found: TableSummary) -> Any:
-    """Classes are balanced over the table, and not over each shard."""
-    given, classes = getattr(model, "class_weight", None), found.target.task.classes
-    if isinstance(given, str) and given == "balanced" and found.target.task.is_classification:
-        factors = balancing_factors(np.arange(len(classes), dtype=np.int32), found.class_totals)
-        return dict(zip(classes.tolist(), factors.tolist(), strict=True))
-    return None if model._sampling().balanced_subsample else given
+def _class_weight_for_shards(class_weight: ClassWeight, summary: TableSummary) -> ClassWeight:
+    """Turn "balanced" into factors, so that it balances the whole table and not each shard."""
+    if not (isinstance(class_weight, str) and class_weight == "balanced"):
+        return class_weight
+    classes = summary.target.task.classes
+    factors = balancing_factors(np.arange(len(classes), dtype=np.int32), summary.class_totals)
+    return dict(zip(classes.tolist(), factors.tolist(), strict=True))
 
 
-class _Lots:
-    """Members that are growing, in lots: one for each shard, or more where threads would idle."""
-
-    def __init__(self, shards: Sequence[Any], plan: Any, seeds: Seeds) -> None:
-        client, n_shards = default_client(), len(shards)
-        n_lots = n_shards * -(-max(sum(client.nthreads().values()), 1) // n_shards)
-        self._futures = client.compute(
-            [
-                dask.delayed(_grow)(shards[lot % n_shards], plan, seeds[lot::n_lots])
-                for lot in range(min(n_lots, len(seeds)))
-            ]
-        )
-        self._arrived: list[Any] = []
-        self._n_lots, self.n_grown = len(self._futures), 0
-
-    def await_next(self) -> None:
-        if self.n_grown < self._n_lots:
-            self._arrived.append(self._futures[self.n_grown].result().open())
-        self.n_grown += 1
-
-    def close(self) -> None:
-        self._futures.clear()
-
-    def members(self) -> Any:
-        """Those awaited so far, in the order of their seeds."""
-        starts = np.cumsum([0, *map(len, self._arrived)])
-        places, lots = np.divmod(np.arange(self.n_grown), self._n_lots)
-        return _joined(self._arrived).take(starts[lots] + places)
+def _concatenate(batches: Sequence[Members]) -> Members:
+    if len(batches) == 1:
+        return batches[0]
+    half = len(batches) // 2  # Adding one at a time would copy the first batch again and again.
+    return _concatenate(batches[:half]) + _concatenate(batches[half:])
 
 
-def _joined(lots: Sequence[Any]) -> Any:
-    half = len(lots) // 2  # Adding one at a time would copy the first lot again and again.
-    return _joined(lots[:half]) + _joined(lots[half:]) if half else lots[0]
-
-
-def _grow(shard: Shard, packed: Payload, seeds: Seeds) -> Payload:
-    plan = packed.open()
+def _fit_batch(shard: Shard, payload: Payload[_ShardReader], seeds: Seeds) -> Payload[Members]:
+    """On a worker, fit a member to the shard for each seed."""
+    reader = payload.open()
     with thread_budget(1):
-        table, target, weight, draws = plan.read(shard, seeds)
-        learner = plan.model._learner(table, weight, draws.groups, {})
-        return Payload(learner.collect([each.member for each in learner.fit_many(target, draws)]))
+        data, draws = reader.read(shard, seeds)
+        learner = reader.settings.learner(data, routed_params={})
+        members = [fitted.member for fitted in learner.fit_many(data.target, draws)]
+        return Payload(learner.collect(members))
 
 
-def _oob_score(members: Any, shards: Sequence[Any], plan: Any, seeds: Seeds) -> float:
-    """The mean of the shards' scores, by their weight."""
-    packed, n_shards = shared_payload(members), len(shards)
-    scored = (
-        dask.delayed(_score)(shard, plan, packed, seeds[first::n_shards], first, n_shards)
-        for first, shard in enumerate(shards)
-    )
-    scores, weights = zip(*dask.compute(*scored), strict=True)
-    return float(np.average(scores, weights=weights))
-
-
-def _score(
-    shard: Shard, packed: Payload, members: Payload, seeds: Seeds, first: int, n_shards: int
+def _score_shard(
+    shard: Shard,
+    payload: Payload[_ShardReader],
+    *,
+    members: Payload[Members],
+    seeds: Seeds,
+    shard_index: int,
+    n_shards: int,
 ) -> tuple[float, float]:
-    """A row is out of the bags of some of its own shard's members, and of all the others."""
-    plan = packed.open()
-    table, target, _, draws = plan.read(shard, seeds)
-    out_of_bag, metric = OutOfBag(target), plan.model.oob_score
+    """On a worker, find the out-of-bag score of a shard's rows, and their total weight.
+
+    A row is out of bag for some of its own shard's members, and for all members of other shards.
+    """
+    reader = payload.open()
+    data, draws = reader.read(shard, seeds)
+    out_of_bag = OutOfBagSum(data.target)
     with thread_budget(1):
-        for index, output in enumerate(members.open().outputs(table, plan.model._votes)):
-            place, own_shard = divmod(index, n_shards)
-            if own_shard == first:
-                out_of_bag.add(draws, place, output[draws[place].counts == 0])
+        for index, output in enumerate(members.open().outputs(data.table, reader.settings.votes)):
+            index_in_shard, member_shard = divmod(index, n_shards)
+            if member_shard == shard_index:
+                out_of_bag.add_from_all_rows(draws, index_in_shard, output)
             else:
-                out_of_bag.add_stranger(output)
-    found = out_of_bag.attributes(shard.weight, metric if callable(metric) else None)
-    return found["oob_score_"], table.n_rows if shard.weight is None else shard.weight.sum()
+                out_of_bag.add_member_of_other_rows(output)
+    total_weight = data.n_rows if shard.weight is None else shard.weight.sum()
+    return out_of_bag.score(shard.weight, reader.settings.oob_metric), total_weight

@@ -1,89 +1,124 @@
-"""The default combiner of a stack.
+"""The default final estimator of a stack.
 
-It has a few parameters a member, not a few for each pair of member and class, and it starts from
-the members' mean. So it can follow the best member on many classes, rare classes and few rows.
+It has a few parameters for each member, not a few for each pair of member and class, and it starts
+from the members' mean. So it can follow the best member on many classes, rare classes and few rows.
 """
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from committee.core.base import Classifier, Regressor, SingleModel, as_decision
 from committee.core.contracts import Predictor
+from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.data.targets import Target, one_hot
+from committee.data.task import Task
+from committee.data.types import NumericMatrix, TableLike
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking import pooling
 from committee.learners.dense.standardiser import Standardiser
 from committee.parallel.native_threads import limit_blas
 
+# These are the precisions of the priors on a member's inverse temperature. Probabilities are
+# trusted to be calibrated more than other scores are.
+PROBABILITY_TEMPERATURE_PRECISION = 10.0
+_SCORE_TEMPERATURE_PRECISION = 0.1
 
-def _answers(table: Table, width: int) -> Floats:
-    answers = table.numbers[:, :width]
-    answers = answers.toarray() if sparse.issparse(answers) else answers
-    if not np.isfinite(answers).all():
-        raise ValueError("A member of the stack predicts NaN or infinity. Correct it or drop it.")
-    return answers.astype(np.float64, copy=False)
+# These are the precisions of the priors on `ProbabilityPool.factors`. The mixture's factor moves
+# freely from 1, whereas a single member needs evidence to move its own from 0.
+_MIXTURE_FACTOR_PRECISION = 1.0
+_MEMBER_FACTOR_PRECISION = 30.0
 
 
 def widths_of(kinds: tuple[str, ...], n_classes: int) -> list[int]:
+    """The number of meta-features of each member of a classifier."""
     by_class = 1 if n_classes == 2 else n_classes
     return [by_class if kind in ("predict_proba", "decision_function") else 1 for kind in kinds]
 
 
+def probability_floor(counts: Floats, n_classes: int) -> float:
+    """What to add before a logarithm, so that a forest's zero is unlikely and not impossible."""
+    return float(1 / (counts.sum() * n_classes))
+
+
+def log_probabilities(predicted: Floats, n_classes: int, floor: float) -> Floats:
+    """Classes by rows, from the meta-features of a member that gives probabilities."""
+    return np.log(pooling.classes_by_rows(predicted, n_classes).clip(0) + floor)
+
+
+def _member_predictions(table: Table, n_meta_features: int) -> Floats:
+    """The first columns of the table. Any others were passed through."""
+    predicted = table.numbers[:, :n_meta_features]
+    predicted = predicted.toarray() if sparse.issparse(predicted) else predicted
+    if not np.isfinite(predicted).all():
+        raise ValueError("A member of the stack predicts NaN or infinity. Correct it or drop it.")
+    return predicted.astype(np.float64, copy=False)
+
+
+def _passed_columns(standardiser: Standardiser | None, table: Table) -> NumericMatrix | None:
+    return None if standardiser is None else standardiser.columns(table)
+
+
 @dataclass(frozen=True, eq=False)
 class ProbabilityPool:
-    """softmax(factors · the logarithms of the members' mixture and of each member + a linear term).
+    """The fitted function of `BlendClassifier`, which has three steps.
 
-    A member's probabilities here are the softmax of its scores times its `inverse_temperatures`.
+    1. Each member is calibrated, as the softmax of its scores times its inverse temperature.
+    2. The calibrated members are averaged with the weights `mixture`.
+    3. The logarithms of that mean and of each calibrated member are multiplied by `factors` and
+       summed. The result is the softmax of this sum plus a linear term.
     """
 
     kinds: tuple[str, ...]
     n_classes: int
-    floor: float  # added before a logarithm, so that a forest's zero is unlikely, not impossible
+    floor: float  # See `probability_floor`.
     inverse_temperatures: Floats
     mixture: Floats
     factors: Floats
-    coefficients: Floats  # classes by the bias and the standardised columns
+    coefficients: Floats  # Each class has a bias, and then one for each standardised column.
     standardiser: Standardiser | None
 
-    def scores(self, table: Table) -> Floats:
-        """Members by classes by rows: each member's answer on the scale of log probabilities."""
-        ends = np.cumsum(widths_of(self.kinds, self.n_classes))
-        answers = _answers(table, ends[-1])
+    def member_scores(self, table: Table) -> Floats:
+        """Members by classes by rows: their predictions on the scale of log probabilities."""
+        edges = np.cumsum([0, *widths_of(self.kinds, self.n_classes)])
+        predicted = _member_predictions(table, edges[-1])
         scores = np.empty((len(self.kinds), self.n_classes, table.n_rows))
-        for own, kind, start, end in zip(scores, self.kinds, [0, *ends], ends, strict=False):
-            own[:] = self._as_scores(kind, answers[:, start:end])
+        for member, (start, end) in enumerate(pairwise(edges)):
+            scores[member] = self._as_scores(self.kinds[member], predicted[:, start:end])
         return scores
 
-    def _as_scores(self, kind: str, answer: Floats) -> Floats:
+    def _as_scores(self, kind: str, predicted: Floats) -> Floats:
         if kind == "predict_proba":
-            return np.log(pooling.classes_by_rows(answer, self.n_classes).clip(0) + self.floor)
+            return log_probabilities(predicted, self.n_classes, self.floor)
         if kind == "decision_function":
-            return np.vstack([-answer.T, answer.T]) if self.n_classes == 2 else answer.T
+            return np.vstack([-predicted.T, predicted.T]) if self.n_classes == 2 else predicted.T
         if kind == "predict":
-            return one_hot(answer[:, 0], self.n_classes).T
-        codes = np.arange(self.n_classes)[:, None]  # a regressor's: the nearest code is likeliest
-        return codes * (2 * answer.T - codes)
+            return one_hot(predicted[:, 0], self.n_classes).T
+        # The member regresses on class codes, so the nearest code gets the highest score.
+        codes = np.arange(self.n_classes)[:, None]
+        return codes * (2 * predicted.T - codes)
 
-    def probabilities(self, scores: Floats) -> Floats:
+    def calibrate(self, scores: Floats) -> Floats:
+        """The members' probabilities, from `member_scores`."""
         return pooling.softmax_by_class(self.inverse_temperatures[:, None, None] * scores)
 
-    def inputs(self, probabilities: Floats) -> Floats:
-        mixed = (self.mixture @ probabilities.reshape(len(self.kinds), -1)).reshape(
-            1, self.n_classes, -1
-        )
-        return np.log(np.concatenate([mixed, probabilities]) + self.floor)
+    def log_terms(self, probabilities: Floats) -> Floats:
+        """What `factors` multiply: the logarithms of the mixture, and then of each member."""
+        mixed = self.mixture @ probabilities.reshape(len(self.kinds), -1)
+        terms = np.concatenate([mixed.reshape(1, self.n_classes, -1), probabilities])
+        return np.log(terms + self.floor)
 
     def raw(self, table: Table) -> Floats:
         """Classes by rows, before the softmax."""
-        inputs = self.inputs(self.probabilities(self.scores(table)))
-        total = (self.factors @ inputs.reshape(len(inputs), -1)).reshape(self.n_classes, -1)
-        columns = self.standardiser and self.standardiser.columns(table)
+        terms = self.log_terms(self.calibrate(self.member_scores(table)))
+        total = (self.factors @ terms.reshape(len(terms), -1)).reshape(self.n_classes, -1)
+        columns = _passed_columns(self.standardiser, table)
         return pooling.add_linear_term(total, self.coefficients, columns)
 
     def predict(self, table: Table) -> Floats:
@@ -92,16 +127,16 @@ class ProbabilityPool:
 
 @dataclass(frozen=True, eq=False)
 class ValuePool:
-    """The members' values times `weights`, plus an intercept and a linear term."""
+    """The fitted function of `BlendRegressor`: a weighted sum of members plus a linear term."""
 
     weights: Floats
     intercept: float
-    coefficients: Floats  # of the standardised columns
+    coefficients: Floats  # There is one for each standardised column.
     standardiser: Standardiser | None
 
     def predict(self, table: Table) -> Floats:
-        values = _answers(table, len(self.weights)) @ self.weights + self.intercept
-        if self.standardiser:
+        values = _member_predictions(table, len(self.weights)) @ self.weights + self.intercept
+        if self.standardiser is not None:
             values += self.standardiser.columns(table) @ self.coefficients
         return values[:, None]
 
@@ -114,17 +149,19 @@ class Blend(SingleModel):
     def __init__(self, kinds: tuple[str, ...] = ("predict",)) -> None:
         self.kinds = kinds
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the blend from out-of-fold answers."""
+    def fit(
+        self, X: TableLike, y: ArrayLike | Target, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn the blend from out-of-fold predictions."""
         data = self._start_fit(X, y, sample_weight)
-        table, target, weight = data.table, data.target, data.weight
-        with limit_blas(1):  # threads make these thin products ten times slower, and move bits
-            predictor = self._learn(table, target, pooling.as_counts(weight, table.n_rows))
-        self.predictor_ = predictor
+        # Threads make these thin matrix products ten times slower, and change their last bits.
+        with limit_blas(1):
+            self.predictor_ = self._learn(data, pooling.as_counts(data.weight, data.n_rows))
         return self
 
     @abstractmethod
-    def _learn(self, table: Table, target: Target, counts: Floats) -> Predictor: ...
+    def _learn(self, data: Dataset, counts: Floats) -> Predictor:
+        """Set `weights_`, and return the fitted function. `counts` replace the rows' weights."""
 
 
 class BlendClassifier(Classifier, Blend):
@@ -144,39 +181,51 @@ class BlendClassifier(Classifier, Blend):
 
     predictor_: ProbabilityPool
 
-    def _learn(self, table: Table, target: Target, counts: Floats) -> ProbabilityPool:
-        codes = target.values
-        kinds, n_classes, unset = tuple(self.kinds), target.n_outputs, np.empty(0)
-        standardiser = Standardiser.of(table, sum(widths_of(kinds, n_classes)), counts)
-        floor = float(1 / (counts.sum() * n_classes))
-        pool = ProbabilityPool(kinds, n_classes, floor, unset, unset, unset, unset, standardiser)
+    def _learn(self, data: Dataset, counts: Floats) -> ProbabilityPool:
+        table = data.table
+        codes = data.target.values
+        kinds = tuple(self.kinds)
+        n_classes = data.task.n_classes
+        # The empty arrays are learned one step after another, each from the steps before it.
+        pool = ProbabilityPool(
+            kinds=kinds,
+            n_classes=n_classes,
+            floor=probability_floor(counts, n_classes),
+            inverse_temperatures=np.empty(0),
+            mixture=np.empty(0),
+            factors=np.empty(0),
+            coefficients=np.empty(0),
+            standardiser=Standardiser.of(table, sum(widths_of(kinds, n_classes)), counts),
+        )
 
-        scores = pool.scores(table)
+        scores = pool.member_scores(table)
         inverse_temperatures = [
-            _inverse_temperature(*each, codes, counts) for each in zip(kinds, scores, strict=True)
+            _inverse_temperature(kind, member_scores, codes, counts)
+            for kind, member_scores in zip(kinds, scores, strict=True)
         ]
         pool = replace(pool, inverse_temperatures=np.array(inverse_temperatures))
-        probabilities = pool.probabilities(scores)
+
+        probabilities = pool.calibrate(scores)
         likelihoods = probabilities[:, codes, np.arange(table.n_rows)]
         pool = replace(pool, mixture=pooling.mixture_weights(likelihoods, counts))
 
-        # The mixture is free to sharpen; single members need evidence to speak beside it.
         is_mixture = np.arange(1 + len(kinds)) == 0
+        precision = np.where(is_mixture, _MIXTURE_FACTOR_PRECISION, _MEMBER_FACTOR_PRECISION)
         factors, coefficients = pooling.fit_softmax(
-            pool.inputs(probabilities),
+            pool.log_terms(probabilities),
             codes,
             counts,
-            prior=1.0 * is_mixture,
-            firmness=np.where(is_mixture, 1.0, 30.0),
+            prior_mean=np.where(is_mixture, 1.0, 0.0),
+            prior_precision=precision,
             has_linear_term=True,
-            columns=standardiser and standardiser.columns(table),
+            columns=_passed_columns(pool.standardiser, table),
         )
         shares = factors[0] * pool.mixture + factors[1:]
         self.weights_ = shares / shares.sum() if shares.any() else pool.mixture
         return replace(pool, factors=factors, coefficients=coefficients)
 
-    def decision_function(self, X: Any) -> Floats:
-        """Scores before the softmax: one a class, or for two classes the log odds of the second."""
+    def decision_function(self, X: TableLike) -> Floats:
+        """The scores before the softmax, by class; for two classes, the log odds of the second."""
         table = self._table(X)
         return as_decision(self.predictor_.raw(table).T)
 
@@ -184,15 +233,17 @@ class BlendClassifier(Classifier, Blend):
 def _inverse_temperature(
     kind: str, scores: Floats, codes: NDArray[np.int32], counts: Floats
 ) -> float:
-    """The factor that calibrates one member. Probabilities are trusted more than bare scores."""
+    """The factor that calibrates one member."""
     if kind == "predict_proba":
-        unit, firmness = 1.0, 10.0
-    else:
-        unit, firmness = np.sqrt(np.average(scores.var(axis=0), weights=counts)) or 1.0, 0.1
-    factors, _ = pooling.fit_softmax(
-        scores[None] / unit, codes, counts, np.ones(1), np.array([firmness])
+        return pooling.fit_inverse_temperature(
+            scores, codes, counts, PROBABILITY_TEMPERATURE_PRECISION
+        )
+    # Other scores may be in any unit, so they are standardised for the prior to make sense.
+    scale = np.sqrt(np.average(scores.var(axis=0), weights=counts)) or 1.0
+    factor = pooling.fit_inverse_temperature(
+        scores / scale, codes, counts, _SCORE_TEMPERATURE_PRECISION
     )
-    return factors[0] / unit
+    return factor / scale
 
 
 class BlendRegressor(Regressor, Blend):
@@ -201,8 +252,8 @@ class BlendRegressor(Regressor, Blend):
     Parameters
     ----------
     kinds : tuple of str
-        One entry a member, whose values are X's first columns. Any further columns enter a
-        penalised linear term.
+        One for each member. The members' values are X's first columns, and any further columns
+        enter a penalised linear term.
 
     Attributes
     ----------
@@ -212,12 +263,24 @@ class BlendRegressor(Regressor, Blend):
 
     predictor_: ValuePool
 
-    def _learn(self, table: Table, target: Target, counts: Floats) -> ValuePool:
-        answers = _answers(table, len(self.kinds))
-        standardiser = Standardiser.of(table, len(self.kinds), counts)
-        self.weights_ = pooling.least_squares_weights(answers - target.values, counts)
-        columns = standardiser and standardiser.columns(table)
-        slope, intercept, coefficients = pooling.fit_residuals(
-            answers @ self.weights_, target.values[:, 0], counts, columns
+    def _learn(self, data: Dataset, counts: Floats) -> ValuePool:
+        predicted = _member_predictions(data.table, len(self.kinds))
+        standardiser = Standardiser.of(data.table, len(self.kinds), counts)
+        self.weights_ = pooling.least_squares_weights(predicted - data.target.values, counts)
+        correction = pooling.fit_linear_correction(
+            mean=predicted @ self.weights_,
+            y_true=data.target.values[:, 0],
+            counts=counts,
+            columns=_passed_columns(standardiser, data.table),
         )
-        return ValuePool(slope * self.weights_, float(intercept), coefficients, standardiser)
+        return ValuePool(
+            weights=correction.slope * self.weights_,
+            intercept=float(correction.intercept),
+            coefficients=correction.coefficients,
+            standardiser=standardiser,
+        )
+
+
+def make_blend(task: Task, kinds: tuple[str, ...]) -> Blend:
+    """An unfitted blend for the task."""
+    return BlendClassifier(kinds) if task.is_classification else BlendRegressor(kinds)

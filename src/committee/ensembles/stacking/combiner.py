@@ -74,7 +74,7 @@ class FittedCombiner(Rule):
     def refit(self, training: Table | None, entries: Indices | None = None) -> Self:
         """With a clone of the estimator that is fitted to these out-of-fold entries, or to all."""
         record = self.out_of_fold
-        entries = np.flatnonzero(record.counted()) if entries is None else entries
+        entries = np.flatnonzero(record.has_weight()) if entries is None else entries
         features = self._out_of_fold_features(entries, training)
         target = record.target.take(entries)
         weight = None if record.weight is None else record.weight[entries]

@@ -1,7 +1,6 @@
 """The meta-features of a stack: its members' predictions, as columns for the final estimator."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.dummy import DummyClassifier
 
-from committee.data.containers import column_names, distinct_names
+from committee.data.containers import column_names, distinct_names, is_polars
 from committee.data.targets import one_hot
 from committee.data.task import REGRESSION, Task
-from committee.data.types import TableLike
+from committee.data.types import Container, SparseMatrix, TableLike
 from committee.engine.runtime.arrays import Floats
 from committee.learners.external.estimators import (
     align_classes,
@@ -63,16 +62,18 @@ def as_outputs(columns: Floats, method: str, task: Task) -> Floats:
 
 
 def distinct_from(names: Sequence[str], passed: Sequence[str]) -> tuple[str, ...]:
-    """Names for the answers that the passed columns, perhaps a lower stack's answers, lack."""
+    """The meta-features' names, changed where a passed column, as of a lower stack, has one."""
     return distinct_names([*passed, *names])[len(passed) :]
 
 
-def join_features(answers: Sequence[Floats], names: Sequence[str], X: Any = None) -> Any:
-    """The answers, then X's columns if it is given, in X's kind of container."""
-    stacked = np.hstack(answers)
+def join_features(
+    by_member: Sequence[Floats], names: Sequence[str], X: Container | None = None
+) -> Container:
+    """The members' meta-features, then X's columns if it is given, in X's kind of container."""
+    stacked = np.hstack(by_member)
     if X is None:
         return stacked
-    if sparse.issparse(X):
+    if isinstance(X, SparseMatrix):
         return sparse.hstack([stacked, X], format=X.format)
     if (passed := column_names(X)) is None:
         X = np.asarray(X)
@@ -80,4 +81,5 @@ def join_features(answers: Sequence[Floats], names: Sequence[str], X: Any = None
     columns = dict(zip(distinct_from(names, passed), stacked.T, strict=True))
     if isinstance(X, pd.DataFrame):
         return pd.concat([pd.DataFrame(columns, index=X.index), X.rename(columns=str)], axis=1)
+    assert is_polars(X)
     return type(X)(columns).hstack(X)

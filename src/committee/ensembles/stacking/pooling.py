@@ -1,22 +1,33 @@
-"""Weights for members, from their out-of-fold answers. Each is a small convex problem.
+"""Weights for members, from their out-of-fold predictions. Each is a small convex problem.
 
 Every prior here is worth a fixed number of rows: it steadies a tiny table and fades on a large one.
+So rows are weighted by `counts`, the frequency weights that `as_counts` makes.
 Arrays of classes are laid out classes by rows, which NumPy reduces several times faster.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize, nnls
 from sklearn.linear_model import Ridge
 
+from committee.data.types import NumericMatrix
 from committee.engine.runtime.arrays import Floats
 
-_EVEN_WEIGHTS_PRIOR = 20.0  # rows that speak for equal weights, under squared error
-_SLOPE_PRIOR = 400.0  # the slope of a weighted mean has a prior variance of 1 over this
-_CLASS_BIAS_PRIOR = 10.0  # likewise a class's bias
-_COLUMNS_PRIOR = 10.0  # likewise the summed effect of all passed-through columns
+# Under squared error, the prior of equal weights is worth this many rows.
+_EQUAL_WEIGHTS_PRIOR_ROWS = 20.0
+
+# A prior's precision is the inverse of its variance.
+_SLOPE_PRECISION = 400.0  # It is for the slope that corrects a weighted mean.
+_CLASS_BIAS_PRECISION = 10.0
+_COLUMNS_PRECISION = 10.0  # It is for the summed effect of all passed-through columns.
+
+_MIN_SQUARED_ERROR = 1e-200  # A member without any error must not cause a division by zero.
+_LIKELIHOOD_FLOOR_ROWS = 0.01  # Every likelihood is raised by the share of this many rows.
+_MAX_EM_ITERATIONS = 500
+_EM_TOLERANCE = 1e-4
+_LBFGS_OPTIONS = {"ftol": 1e-6, "maxiter": 200}
 
 
 def as_counts(weight: Floats | None, n_rows: int) -> Floats:
@@ -27,7 +38,7 @@ def as_counts(weight: Floats | None, n_rows: int) -> Floats:
 
 
 def classes_by_rows(probabilities: Floats, n_classes: int) -> Floats:
-    """Classes by rows, from a member's answer, which for two classes is the second's alone."""
+    """Classes by rows, from meta-features, which for two classes hold only the second's column."""
     if n_classes == 2:
         return np.vstack([1 - probabilities.T, probabilities.T])
     return probabilities.T
@@ -45,11 +56,13 @@ def least_squares_weights(errors: Floats, counts: Floats) -> Floats:
         return np.full(n_members, 1 / n_members)
     scaled = errors * np.sqrt(counts / counts.sum())[:, None]
     scaled /= np.abs(scaled).max()
-    best = max(np.square(scaled).sum(axis=0).min(), 1e-200)
-    prior = np.sqrt(_EVEN_WEIGHTS_PRIOR / counts.sum()) * np.eye(n_members)
+    best = max(np.square(scaled).sum(axis=0).min(), _MIN_SQUARED_ERROR)
+    prior = np.sqrt(_EQUAL_WEIGHTS_PRIOR_ROWS / counts.sum()) * np.eye(n_members)
     # Asking for a sum of one by a further row changes the solution's length, not its direction.
     system = np.vstack([np.linalg.qr(scaled / np.sqrt(best), mode="r"), prior, np.ones(n_members)])
-    weights = nnls(system, np.eye(len(system))[-1])[0]
+    right_side = np.zeros(len(system))
+    right_side[-1] = 1
+    weights, _ = nnls(system, right_side)
     return weights / weights.sum()
 
 
@@ -58,95 +71,123 @@ def mixture_weights(likelihoods: Floats, counts: Floats) -> Floats:
 
     `likelihoods` is members by rows: the probability that each gave to the true class.
     """
-    n_members, n_rows = len(likelihoods), counts.sum()
-    likelihoods = likelihoods + 0.01 / n_rows
+    n_members = len(likelihoods)
+    n_rows = counts.sum()
+    likelihoods = likelihoods + _LIKELIHOOD_FLOOR_ROWS / n_rows
     weights = np.full(n_members, 1 / n_members)
-    for _ in range(500):
-        before = weights
-        explained = weights * (likelihoods @ (counts / (weights @ likelihoods)))
-        weights = (explained + 1 / n_members) / (n_rows + 1)  # one row speaks for equal weights
-        if np.abs(weights - before).max() < 1e-4:
+    for _ in range(_MAX_EM_ITERATIONS):
+        previous = weights
+        responsibilities = weights * (likelihoods @ (counts / (weights @ likelihoods)))
+        # The prior of equal weights is worth one row.
+        weights = (responsibilities + 1 / n_members) / (n_rows + 1)
+        if np.abs(weights - previous).max() < _EM_TOLERANCE:
             break
     return weights
 
 
 def softmax_by_class(scores: Floats) -> Floats:
-    shares = np.exp(scores - scores.max(axis=-2, keepdims=True))
-    shares /= shares.sum(axis=-2, keepdims=True)
-    return shares
+    """The softmax of scores whose last two axes are classes and rows."""
+    probabilities = np.exp(scores - scores.max(axis=-2, keepdims=True))
+    probabilities /= probabilities.sum(axis=-2, keepdims=True)
+    return probabilities
 
 
-def add_linear_term(scores: Floats, coefficients: Floats, columns: Any) -> Floats:
+def add_linear_term(scores: Floats, coefficients: Floats, columns: NumericMatrix | None) -> Floats:
     """Add each class's bias, which is its first coefficient, and the effect of the columns."""
-    scores = scores + coefficients[:, :1]
-    return (
-        scores
-        if columns is None
-        else np.add(scores, (columns @ coefficients[:, 1:].T).T, out=scores)
-    )
+    total = scores + coefficients[:, :1]
+    if columns is not None:
+        total += (columns @ coefficients[:, 1:].T).T
+    return total
 
 
 def fit_softmax(
     scores: Floats,
     codes: NDArray[np.int32],
     counts: Floats,
-    prior: Floats,
-    firmness: Floats,
     *,
+    prior_mean: Floats,
+    prior_precision: Floats,
     has_linear_term: bool = False,
-    columns: Any = None,
+    columns: NumericMatrix | None = None,
 ) -> tuple[Floats, Floats]:
-    """The factors, none negative, and linear term that give softmax(sum of scores) the least loss.
+    """Minimise the log loss of softmax(the sum of factors times scores + a linear term).
 
-    `scores` is inputs by classes by rows. Each factor is drawn to its `prior` with its `firmness`.
+    `scores` is inputs by classes by rows. Each input has a factor, which is not negative and has a
+    normal prior. The result is the factors, and the coefficients for `add_linear_term`.
     """
     n_inputs, n_classes, n_rows = scores.shape
-    flat, truth = scores.reshape(n_inputs, -1), codes * np.intp(n_rows) + np.arange(n_rows)
-    n_columns = 0 if columns is None else columns.shape[1]
-    linear_firmness = np.r_[_CLASS_BIAS_PRIOR, np.full(n_columns, _COLUMNS_PRIOR * n_columns)]
-    linear_firmness = np.tile(linear_firmness, n_classes * has_linear_term)
-    start = np.r_[prior, np.zeros(len(linear_firmness))]
-    firmness = np.r_[firmness, linear_firmness]
+    flat_scores = scores.reshape(n_inputs, -1)
+    true_class_positions = codes * np.intp(n_rows) + np.arange(n_rows)
+    linear_precision = np.empty(0)
+    if has_linear_term:
+        n_columns = 0 if columns is None else columns.shape[1]
+        of_columns = np.full(n_columns, _COLUMNS_PRECISION * n_columns)
+        linear_precision = np.tile(np.r_[_CLASS_BIAS_PRECISION, of_columns], n_classes)
+    n_coefficients = len(linear_precision)
+    mean = np.r_[prior_mean, np.zeros(n_coefficients)]
+    precision = np.r_[prior_precision, linear_precision]
 
     def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
-        total = (parameters[:n_inputs] @ flat).reshape(n_classes, n_rows)
+        total = (parameters[:n_inputs] @ flat_scores).reshape(n_classes, n_rows)
         if has_linear_term:
             total = add_linear_term(total, parameters[n_inputs:].reshape(n_classes, -1), columns)
         total -= total.max(axis=0)
-        loss = -counts @ total.ravel()[truth]
+        loss = -counts @ total.ravel()[true_class_positions]
         errors = np.exp(total, out=total)
         sums = errors.sum(axis=0)
         loss += counts @ np.log(sums)
         errors *= counts / sums
-        errors.ravel()[truth] -= counts
-        pull = firmness * (parameters - start)
-        gradient = pull.copy()
-        gradient[:n_inputs] += flat @ errors.ravel()
+        errors.ravel()[true_class_positions] -= counts
+        prior_gradient = precision * (parameters - mean)
+        gradient = prior_gradient.copy()
+        gradient[:n_inputs] += flat_scores @ errors.ravel()
         if has_linear_term:
-            effects = [] if columns is None else [(columns.T @ errors.T).T]
-            gradient[n_inputs:] += np.column_stack([errors.sum(axis=1), *effects]).ravel()
-        return loss + 0.5 * pull @ (parameters - start), gradient
+            by_column = [] if columns is None else [(columns.T @ errors.T).T]
+            gradient[n_inputs:] += np.column_stack([errors.sum(axis=1), *by_column]).ravel()
+        return loss + 0.5 * prior_gradient @ (parameters - mean), gradient
 
-    bounds = [(0, None)] * n_inputs + [(None, None)] * len(linear_firmness)
-    options = {"ftol": 1e-6, "maxiter": 200}
+    bounds = [(0, None)] * n_inputs + [(None, None)] * n_coefficients
     best = minimize(
-        loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        loss_and_gradient, mean, jac=True, method="L-BFGS-B", bounds=bounds, options=_LBFGS_OPTIONS
     ).x
-    return best[:n_inputs], best[n_inputs:].reshape(n_classes, len(linear_firmness) // n_classes)
+    return best[:n_inputs], best[n_inputs:].reshape(n_classes, n_coefficients // n_classes)
 
 
-def fit_residuals(
-    mean: Floats, values: Floats, counts: Floats, columns: Any
-) -> tuple[float, float, Floats]:
-    """The slope, intercept and columns' coefficients that correct the members' weighted mean."""
+def fit_inverse_temperature(
+    scores: Floats, codes: NDArray[np.int32], counts: Floats, prior_precision: float
+) -> float:
+    """The factor that calibrates scores, given as classes by rows. Its prior has the mean 1."""
+    factors, _ = fit_softmax(
+        scores[None],
+        codes,
+        counts,
+        prior_mean=np.ones(1),
+        prior_precision=np.array([prior_precision]),
+    )
+    return factors[0]
+
+
+class LinearCorrection(NamedTuple):
+    slope: float
+    intercept: float
+    coefficients: Floats  # There is one for each passed-through column.
+
+
+def fit_linear_correction(
+    mean: Floats, y_true: Floats, counts: Floats, columns: NumericMatrix | None
+) -> LinearCorrection:
+    """Regress the target on the members' weighted mean, with a slope near 1, and on the columns."""
     centre = np.average(mean, weights=counts)
-    offsets, residuals = mean - centre, values - mean
+    centred = mean - centre
+    residuals = y_true - mean
     bias = np.average(residuals, weights=counts)
-    noise = np.average(np.square(residuals - bias), weights=counts)
-    spread = counts @ np.square(offsets) + _SLOPE_PRIOR * noise
-    stretch = (counts * offsets) @ (residuals - bias) / spread if spread > 0 else 0.0
+    noise_variance = np.average(np.square(residuals - bias), weights=counts)
+    sum_of_squares = counts @ np.square(centred) + _SLOPE_PRECISION * noise_variance
+    extra_slope = 0.0
+    if sum_of_squares > 0:
+        extra_slope = (counts * centred) @ (residuals - bias) / sum_of_squares
     if columns is None:
-        return 1 + stretch, bias - stretch * centre, np.empty(0)
-    ridge = Ridge(_COLUMNS_PRIOR * columns.shape[1])
-    ridge.fit(columns, residuals - stretch * offsets, counts)
-    return 1 + stretch, ridge.intercept_ - stretch * centre, ridge.coef_
+        return LinearCorrection(1 + extra_slope, bias - extra_slope * centre, np.empty(0))
+    ridge = Ridge(alpha=_COLUMNS_PRECISION * columns.shape[1])
+    ridge.fit(columns, residuals - extra_slope * centred, sample_weight=counts)
+    return LinearCorrection(1 + extra_slope, ridge.intercept_ - extra_slope * centre, ridge.coef_)

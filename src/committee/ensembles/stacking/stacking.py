@@ -1,9 +1,9 @@
-"""Stacked generalisation (Wolpert, 1992): a combiner learns from members' out-of-fold answers."""
+"""Stacked generalisation (Wolpert, 1992): a final estimator learns from out-of-fold predictions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -17,40 +17,36 @@ from committee.core.base import Classifier, Ensemble, Regressor, flatten
 from committee.core.contracts import HeldOutPredictions
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.parameters import ParameterError, check_choice, check_flag, draw_seeds
+from committee.core.splitters import CVLike
 from committee.data.dataset import Dataset
 from committee.data.table import Table
-from committee.data.types import TableLike
+from committee.data.types import Labels, RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.ensembles.stacking.blend import Blend, BlendClassifier, BlendRegressor
+from committee.ensembles.stacking.base import FitInputs, NamedEnsemble
+from committee.ensembles.stacking.blend import Blend, make_blend
 from committee.ensembles.stacking.combiner import FittedCombiner
-from committee.ensembles.stacking.fold_average import FoldAverageClassifier, FoldAverageRegressor
+from committee.ensembles.stacking.composition import NamedEstimator
+from committee.ensembles.stacking.cross_fitting import MemberFits
+from committee.ensembles.stacking.fold_average import average_fold_models
 from committee.ensembles.stacking.leaderboard import stack_leaderboard
-from committee.ensembles.stacking.meta_features import (
-    STACK_METHODS,
-    distinct_from,
-    meta_features,
-)
-from committee.ensembles.stacking.named import FitPlan, NamedEnsemble
-from committee.ensembles.stacking.out_of_fold import OutOfFold, Trained
-from committee.learners.external.estimators import (
-    class_codes,
-    seeded_clone,
-)
+from committee.ensembles.stacking.meta_features import STACK_METHODS, distinct_from, meta_features
+from committee.ensembles.stacking.out_of_fold import OutOfFold
+from committee.learners.external.estimators import class_codes, seeded_clone
 from committee.learners.external.members import ExternalMembers
 from committee.parallel.budget import thread_budget
 
 _SHARED_DOCS = """cv : int, float, splitter, list of splits or "prefit", default=None
-        How the combiner gets answers on rows that the members did not learn from.
+        How the final estimator gets predictions of rows that the members did not learn from.
 
         - None or an integer: 5 or that many folds, shuffled and stratified, with `groups` whole.
-        - A fraction: members learn on one part, and the combiner on this share of the rows.
+        - A fraction: the final estimator learns on this share of the rows, and members on the rest.
         - A splitter or a list of (train, test) positions, which need not cover every row.
         - "prefit": the members are fitted already, on other rows than those given to `fit`.
     refit : bool or "auto", default="auto"
         True fits each member again on all rows. False keeps its fold models and averages them.
         "auto" refits, unless `cv` is a fraction.
     passthrough : bool, default=False
-        Whether the combiner also reads the columns of X.
+        Whether the final estimator also reads the columns of X.
     n_jobs : int, default=None
         Threads, shared by all members and folds. None means all cores. If it is set and no member
         is ours, the members are fitted in worker processes.
@@ -66,48 +62,45 @@ _SHARED_DOCS = """cv : int, float, splitter, list of splits or "prefit", default
     named_estimators_ : Bunch
         The same by name.
     final_estimator_ : estimator
-        The fitted combiner. The default one has each member's share in `weights_`.
+        The fitted final estimator. The default one has each member's share in `weights_`.
     stack_method_ : list of str
-        The method by which each member answers.
+        The method by which each member predicts.
     out_of_fold_ : OutOfFold
-        The members' `answers` that the combiner learned from, with their `rows` and `target`.
+        What the final estimator learned from: the members' predictions as `answers`, with their
+        `rows` and `target`.
     n_features_in_ : int
         The number of columns in `fit`.
     feature_names_in_ : ndarray
         Their names, if they had any."""
 
 
-def _combiner_has(method: str) -> Callable[[Any], bool]:
-    def check(stack: Any) -> bool:
-        combiner = getattr(stack, "final_estimator_", stack.final_estimator)
-        return combiner is None or bool(getattr(combiner, method))
+def _final_estimator_has(method: str) -> Callable[["StackedEnsemble"], bool]:
+    def check(stack: "StackedEnsemble") -> bool:
+        estimator = stack._current_final_estimator()
+        # `available_if` shows an AttributeError from here as the cause of its own.
+        return estimator is None or bool(getattr(estimator, method))
 
     return check
 
 
-class _Stacking(NamedEnsemble):
-    final_estimator: Any
+class StackedEnsemble(NamedEnsemble):
+    """The base class of the two stacking estimators."""
+
+    final_estimator: BaseEstimator | None
     passthrough: bool
     refit: bool | str
+    stack_method_: list[str]
     rule_: FittedCombiner
 
     @property
-    def final_estimator_(self) -> Any:
-        """The fitted combiner."""
+    def final_estimator_(self) -> BaseEstimator:
+        """The fitted final estimator."""
         self._check_fitted()
         return self.rule_.estimator
 
-    def _adopt(
-        self, members: Sequence[BaseEstimator], blend: Blend, record: OutOfFold, table: Table
-    ) -> Self:
-        """In place of `fit`: take members, and a default combiner, that were fitted elsewhere."""
-        self._record(table.schema, record.target)
-        self.member_names_ = tuple(self.named_estimators)
-        self.out_of_fold_ = record
-        self.members_ = ExternalMembers.of(members, table, record.target)
-        self.stack_method_ = list(blend.kinds)
-        self.rule_ = self._combiner(blend)
-        return self
+    def _current_final_estimator(self) -> BaseEstimator | None:
+        """The fitted one if there is any, and otherwise the parameter."""
+        return self.rule_.estimator if self.__sklearn_is_fitted__() else self.final_estimator
 
     def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
         smaller = super()._with_members(positions, training)
@@ -120,22 +113,24 @@ class _Stacking(NamedEnsemble):
         with thread_budget(self._n_threads()):
             return self.rule_.cross_predict(data.table)
 
-    def _fit(self, plan: FitPlan) -> None:
+    def _fit(self, inputs: FitInputs) -> None:
+        data = inputs.data
         is_holdout = isinstance(self.cv, Real) and not isinstance(self.cv, Integral)
         refit = not is_holdout if self.refit == "auto" else bool(self.refit)
-        results = self._cross_fit(plan, refit)
-        members = [self._kept_model(result, plan) for result in results]
-        self.members_ = ExternalMembers.of(members, plan.data.table, plan.data.target)
-        self.stack_method_ = [candidate.method for candidate in plan.candidates]
-        self._fit_rule(plan.data.table)
+        members = [_model_to_keep(fits, data) for fits in self._cross_fit(inputs, refit)]
+        self.members_ = ExternalMembers.of(members, data.table, data.target)
+        self.stack_method_ = [member.method for member in inputs.members]
+        self._fit_rule(data.table)
 
-    def with_final_estimator(self, final_estimator: Any, X: Any = None) -> Self:
-        """A copy with another combiner, fitted to the kept answers. No member is fitted again.
+    def with_final_estimator(
+        self, final_estimator: BaseEstimator | None, X: TableLike | None = None
+    ) -> Self:
+        """A copy with another final estimator, fitted to `out_of_fold_`. No member is refitted.
 
         Parameters
         ----------
         final_estimator : estimator or None
-            None is the default combiner.
+            None is the default one.
         X : array, sparse matrix or data frame, default=None
             The training table, which is needed with `passthrough` because it is not kept.
 
@@ -146,14 +141,14 @@ class _Stacking(NamedEnsemble):
         table = self._training_table(X)
         other = copy(self)
         other.final_estimator = final_estimator
-        other._check_combiner()
+        other._check_final_estimator()
         other._fit_rule(table)
         return other
 
-    def leaderboard(self, X: Any = None) -> pd.DataFrame:
+    def leaderboard(self, X: TableLike | None = None) -> pd.DataFrame:
         """Each member's out-of-fold scores and seconds, and the stack's on the same rows.
 
-        For the stack's row the combiner is fitted again for each fold, without that fold's rows.
+        For the stack's row, the final estimator is fitted again without each fold in turn.
 
         Parameters
         ----------
@@ -169,104 +164,98 @@ class _Stacking(NamedEnsemble):
         with thread_budget(self._n_threads()):
             return stack_leaderboard(self.rule_, self.member_names_, table)
 
-    def transform(self, X: Any) -> Any:
-        """What the combiner reads: the members' answers and, with `passthrough`, X's columns."""
+    def transform(self, X: TableLike) -> TableLike:
+        """The members' predictions and, with `passthrough`, X's columns after them."""
         return self._features(X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> NDArray[np.object_]:
         """The names of the columns of `transform`."""
-        passed = self._input_names(input_features)
-        kept = passed.tolist() if self.rule_.passthrough else []
-        return np.array([*distinct_from(self.rule_.names, kept), *kept], object)
+        input_names = self._input_names(input_features)
+        passed = input_names.tolist() if self.rule_.passthrough else []
+        return np.array([*distinct_from(self.rule_.names, passed), *passed], object)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Routes `fit`'s metadata to the members, and `predict`'s to the combiner."""
-        combiner = getattr(self, "final_estimator_", self.final_estimator)
+        """Routes `fit`'s metadata to the members, and `predict`'s to the final estimator."""
+        router = super().get_metadata_routing()
         mapping = MethodMapping().add(caller="predict", callee="predict")
-        return super().get_metadata_routing().add(final_estimator_=combiner, method_mapping=mapping)
+        return router.add(final_estimator_=self._current_final_estimator(), method_mapping=mapping)
 
-    def _check_parameters(self) -> list[str]:
+    def _check_parameters(self) -> None:
         self._check_members(allows_regressors=True)
-        self._check_combiner()
+        self._check_final_estimator()
         check_flag("passthrough", self.passthrough)
         check_choice("refit", self.refit, ("auto", True, False))
         if self._is_prefit() and self.refit != "auto" and self.refit:
             raise ValueError("cv='prefit' fits no member, so refit=True cannot hold. Drop one.")
-        return [self._method_of(name, member) for name, member in self._active()]
 
-    def _check_combiner(self) -> None:
-        combiner = self.final_estimator
-        kind, is_right = (
-            ("classifier", is_classifier) if is_classifier(self) else ("regressor", is_regressor)
-        )
-        if combiner is not None and not (hasattr(combiner, "fit") and is_right(combiner)):
-            raise ParameterError(f"'final_estimator' parameter should be a {kind}. Got {combiner}")
+    def _check_final_estimator(self) -> None:
+        estimator = self.final_estimator
+        kind = "classifier" if is_classifier(self) else "regressor"
+        is_same_kind = is_classifier if is_classifier(self) else is_regressor
+        if estimator is not None and not (hasattr(estimator, "fit") and is_same_kind(estimator)):
+            raise ParameterError(f"'final_estimator' parameter should be a {kind}. Got {estimator}")
 
-    def _method_of(self, name: str, member: Any) -> str:
-        wanted = getattr(self, "stack_method", "predict")
-        check_choice("stack_method", wanted, ("auto", *STACK_METHODS))
-        for method in STACK_METHODS if wanted == "auto" else (wanted,):
+    def _requested_method(self) -> str:
+        """One of `STACK_METHODS`, or "auto" for the first of them that a member has."""
+        return "predict"
+
+    def _method_of(self, name: str, member: BaseEstimator) -> str:
+        requested = self._requested_method()
+        check_choice("stack_method", requested, ("auto", *STACK_METHODS))
+        for method in STACK_METHODS if requested == "auto" else (requested,):
             if hasattr(member, method):
                 return method
         raise ValueError(
-            f"Underlying estimator {name} does not implement the method {wanted}. "
+            f"Underlying estimator {name} does not implement the method {requested}. "
             "Use stack_method='auto', or another member."
-        )
-
-    def _kept_model(self, result: Trained, plan: FitPlan) -> Any:
-        if result.whole is not None:
-            return result.whole.model
-        models = [fit.model for fit in result.folds]
-        average = FoldAverageClassifier if is_classifier(models[0]) else FoldAverageRegressor
-        return (
-            models[0] if len(models) == 1 else average.of(models, plan.data.table, plan.data.target)
-        )
-
-    def _kinds(self) -> tuple[str, ...]:
-        return tuple(
-            "regression" if is_regressor(member) else method
-            for member, method in zip(self.members_, self.stack_method_, strict=True)
         )
 
     def _training_table(self, X: TableLike | None) -> Table | None:
         self._check_fitted()
         return self._table(X) if self.passthrough and X is not None else None
 
-    def _fit_rule(self, table: Table | None) -> None:
+    def _fit_rule(self, training: Table | None) -> None:
+        """Fit the final estimator to `out_of_fold_`."""
         if self.final_estimator is None:
-            self._check_widths()
-            blend = BlendClassifier if self.task_.is_classification else BlendRegressor
-            estimator = blend(self._kinds())
+            estimator = self._default_final_estimator()
         else:
             seed = draw_seeds(self.random_state, 1)[0]
             estimator = seeded_clone(self.final_estimator, seed, keep_seeds=True)
         with thread_budget(self._n_threads()):
-            self.rule_ = self._combiner(estimator).refit(table)
+            self.rule_ = self._rule_with(estimator).refit(training)
 
-    def _combiner(self, estimator: BaseEstimator) -> FittedCombiner:
+    def _default_final_estimator(self) -> Blend:
+        record = self.out_of_fold_
+        for name, columns in zip(self.member_names_, record.answers, strict=True):
+            if columns.shape[1] not in (1, record.target.n_outputs):
+                raise ValueError(
+                    f"The default combiner needs one score a class, and member {name!r} gives "
+                    f"{columns.shape[1]}. Use decision_function_shape='ovr', or a final_estimator."
+                )
+        kinds = tuple(
+            "regression" if is_regressor(member) else method
+            for member, method in zip(self.members_, self.stack_method_, strict=True)
+        )
+        return make_blend(self.task_, kinds)
+
+    def _rule_with(self, final_estimator: BaseEstimator) -> FittedCombiner:
         widths = [columns.shape[1] for columns in self.out_of_fold_.answers]
         return FittedCombiner(
-            estimator,
+            final_estimator,
             methods=tuple(self.stack_method_),
-            names=tuple(self._answer_names(widths)),
+            names=tuple(self._meta_feature_names(widths)),
             passthrough=bool(self.passthrough),
             out_of_fold=self.out_of_fold_,
         )
 
-    def _check_widths(self) -> None:
-        record = self.out_of_fold_
-        for name, answers in zip(self.member_names_, record.answers, strict=True):
-            if answers.shape[1] not in (1, record.target.n_outputs):
-                raise ValueError(
-                    f"The default combiner needs one score a class, and member {name!r} gives "
-                    f"{answers.shape[1]}. Use decision_function_shape='ovr', or a final_estimator."
-                )
-
-    def _features(self, X: Any) -> Any:
+    def _features(self, X: TableLike) -> TableLike:
+        """As `transform`, but unaffected by `set_output`."""
         table = self._table(X)
         return self.rule_.features(self.members_, table, self._n_threads())
 
-    def _ask_combiner(self, X: Any, params: dict[str, Any]) -> Any:
+    def _final_predictions(self, X: TableLike, params: Mapping[str, object]) -> NDArray:
         features = self._features(X)
         if params and get_config()["enable_metadata_routing"]:
             params = process_routing(self, "predict", **params)["final_estimator_"]["predict"]
@@ -274,7 +263,13 @@ class _Stacking(NamedEnsemble):
             return self.final_estimator_.predict(features, **params)
 
 
-class StackingClassifier(Classifier, _Stacking):
+def _model_to_keep(fits: MemberFits, data: Dataset) -> BaseEstimator:
+    if fits.on_all_rows is not None:
+        return fits.on_all_rows.model
+    return average_fold_models([fit.model for fit in fits.on_folds], data)
+
+
+class StackingClassifier(Classifier, StackedEnsemble):
     __doc__ = f"""A classifier that learns how to combine classifiers of different kinds.
 
     Parameters
@@ -282,9 +277,9 @@ class StackingClassifier(Classifier, _Stacking):
     estimators : list of (str, estimator)
         The members, which may be ensembles or stacks themselves. "drop" leaves one out.
     final_estimator : classifier, default=None
-        The combiner. The default calibrates and mixes the members, with no negative weight.
+        The meta-learner. The default calibrates and mixes the members, with no negative weight.
     stack_method : {{"auto", "predict_proba", "decision_function", "predict"}}, default="auto"
-        How members answer. "auto" takes the first of these that a member has.
+        How members predict. "auto" takes the first of these that a member has.
     {_SHARED_DOCS}
     classes_ : ndarray
         The labels, sorted.
@@ -304,15 +299,15 @@ class StackingClassifier(Classifier, _Stacking):
 
     def __init__(
         self,
-        estimators: Any,
-        final_estimator: Any = None,
+        estimators: Sequence[NamedEstimator],
+        final_estimator: BaseEstimator | None = None,
         *,
-        cv: Any = None,
+        cv: CVLike = None,
         stack_method: str = "auto",
         refit: bool | str = "auto",
         passthrough: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         verbose: int = 0,
     ) -> None:
         self.estimators = estimators
@@ -326,33 +321,36 @@ class StackingClassifier(Classifier, _Stacking):
         self.verbose = verbose
 
     @lazy_on_dask
-    def predict(self, X: Any, **predict_params: Any) -> NDArray[Any]:
-        """The combiner's label for each row. It also receives `predict_params`."""
-        labels = np.asarray(self._ask_combiner(X, predict_params)).ravel()
+    def predict(self, X: TableLike, **predict_params: object) -> Labels:
+        """The final estimator's label for each row. It also receives `predict_params`."""
+        labels = np.asarray(self._final_predictions(X, predict_params)).ravel()
         return self.classes_[class_codes(self.final_estimator_, labels, self.task_)]
 
-    @available_if(_combiner_has("predict_proba"))
+    @available_if(_final_estimator_has("predict_proba"))
     @lazy_on_dask
-    def predict_proba(self, X: Any) -> Floats:
-        """The combiner's probabilities, in the order of `classes_`."""
+    def predict_proba(self, X: TableLike) -> Floats:
+        """The final estimator's probabilities, in the order of `classes_`."""
         return self._predict_outputs(X)
 
-    @available_if(_combiner_has("predict_proba"))
-    def predict_log_proba(self, X: Any) -> Floats:
+    @available_if(_final_estimator_has("predict_proba"))
+    def predict_log_proba(self, X: TableLike) -> Floats:
         """The logarithms of `predict_proba`."""
         return super().predict_log_proba(X)
 
-    @available_if(_combiner_has("decision_function"))
+    @available_if(_final_estimator_has("decision_function"))
     @lazy_on_dask
-    def decision_function(self, X: Any) -> Floats:
-        """The combiner's scores: one a class, or for two classes the second's."""
+    def decision_function(self, X: TableLike) -> Floats:
+        """The final estimator's score of each class, or for two classes of the second."""
         features = self._features(X)
         return flatten(
             meta_features(self.final_estimator_, "decision_function", features, self.task_)
         )
 
+    def _requested_method(self) -> str:
+        return self.stack_method
 
-class StackingRegressor(Regressor, _Stacking):
+
+class StackingRegressor(Regressor, StackedEnsemble):
     __doc__ = f"""A regressor that learns how to combine regressors of different kinds.
 
     Parameters
@@ -360,7 +358,7 @@ class StackingRegressor(Regressor, _Stacking):
     estimators : list of (str, estimator)
         The members, which may be ensembles or stacks themselves. "drop" leaves one out.
     final_estimator : regressor, default=None
-        The combiner. The default is a weighted mean with no negative weight, then a line.
+        The meta-learner. The default is a weighted mean with no negative weight, then a line.
     {_SHARED_DOCS}
 
     Examples
@@ -377,14 +375,14 @@ class StackingRegressor(Regressor, _Stacking):
 
     def __init__(
         self,
-        estimators: Any,
-        final_estimator: Any = None,
+        estimators: Sequence[NamedEstimator],
+        final_estimator: BaseEstimator | None = None,
         *,
-        cv: Any = None,
+        cv: CVLike = None,
         refit: bool | str = "auto",
         passthrough: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         verbose: int = 0,
     ) -> None:
         self.estimators = estimators
@@ -397,6 +395,30 @@ class StackingRegressor(Regressor, _Stacking):
         self.verbose = verbose
 
     @lazy_on_dask
-    def predict(self, X: Any, **predict_params: Any) -> Any:
-        """The combiner's value for each row. It also receives `predict_params`."""
-        return self._ask_combiner(X, predict_params)
+    def predict(self, X: TableLike, **predict_params: object) -> Floats:
+        """The final estimator's value for each row. It also receives `predict_params`."""
+        return self._final_predictions(X, predict_params)
+
+
+def assemble_stack(
+    templates: Sequence[NamedEstimator],
+    *,
+    members: Sequence[BaseEstimator],
+    blend: Blend,
+    out_of_fold: OutOfFold,
+    data: Dataset,
+    refit: bool,
+) -> StackedEnsemble:
+    """A fitted stack, out of members and a blend that were fitted to `data` elsewhere.
+
+    `templates` and `refit` become its parameters, so that it can be cloned and fitted again.
+    """
+    stack_class = StackingClassifier if data.task.is_classification else StackingRegressor
+    stack = stack_class(templates, refit=refit)
+    stack._record(data.table.schema, data.target)
+    stack.member_names_ = tuple(name for name, _ in templates)
+    stack.out_of_fold_ = out_of_fold
+    stack.members_ = ExternalMembers.of(members, data.table, data.target)
+    stack.stack_method_ = list(blend.kinds)
+    stack.rule_ = stack._rule_with(blend)
+    return stack

@@ -1,27 +1,31 @@
 """Voting: a weighted mean of members of different kinds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
 from committee.core.base import Classifier, Regressor
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.parameters import check_choice, check_flag
 from committee.core.rules.weighted_sum import WeightedSum, mean_rule
+from committee.core.splitters import CVLike
 from committee.data.targets import one_hot
+from committee.data.types import RandomStateLike, TableLike
 from committee.data.weights import check_weights
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking import pooling
-from committee.ensembles.stacking.named import FitPlan, NamedEnsemble
+from committee.ensembles.stacking.base import FitInputs, NamedEnsemble
+from committee.ensembles.stacking.composition import NamedEstimator
 from committee.learners.external.members import ExternalMembers
 from committee.parallel.budget import thread_budget
 from committee.parallel.native_threads import limit_blas
 
 _SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None
-        Each member's say; None gives all the same. "learn" finds the weights with the least
+        Each member's weight; None gives all the same. "learn" finds the weights with the lowest
         out-of-fold loss: log loss for soft votes, otherwise squared error.
     cv : int, float, splitter, list of splits or "prefit", default=None
         The folds for `weights="learn"`, as in stacking. With "prefit" the members are fitted
@@ -43,7 +47,7 @@ _SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None
     weights_ : ndarray
         Their weights, which sum to one.
     out_of_fold_ : OutOfFold
-        With `weights="learn"`, the members' answers that the weights were learned from.
+        With `weights="learn"`, the members' predictions that the weights were learned from.
     n_features_in_ : int
         The number of columns in `fit`.
     feature_names_in_ : ndarray
@@ -51,7 +55,7 @@ _SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None
 
 
 class _Voting(NamedEnsemble):
-    weights: Any
+    weights: ArrayLike | str | None
     rule_: WeightedSum
 
     @property
@@ -60,49 +64,51 @@ class _Voting(NamedEnsemble):
         self._check_fitted()
         return self.rule_.weights
 
-    def _check_parameters(self) -> list[str]:
+    def _check_parameters(self) -> None:
         self._check_members()
-        return [self._method()] * len(self._active())
 
-    def _fit(self, plan: FitPlan) -> None:
+    def _method_of(self, name: str, member: BaseEstimator) -> str:
+        return "predict"
+
+    def _fit(self, inputs: FitInputs) -> None:
+        data = inputs.data
         weights = self._given_weights()
         if weights is None:
-            results = self._cross_fit(plan, refit=True)
+            by_member = self._cross_fit(inputs, refit=True)
             record = self.out_of_fold_
-            with limit_blas(1):  # so that the number of threads changes no bit
+            # BLAS gets one thread, so that the number of threads changes no bit.
+            with limit_blas(1):
                 weights = self._learn_weights(pooling.as_counts(record.weight, len(record.rows)))
         else:
-            results = self._train(plan, [], refit=True)
-        members = [result.whole.model for result in results if result.whole]
-        self.members_ = ExternalMembers.of(members, plan.data.table, plan.data.target)
-        self.rule_ = mean_rule(weights, plan.data.target, self._is_hard())
+            by_member = self._fit_members(inputs, folds=[], refit=True)
+        members = [fits.on_all_rows.model for fits in by_member if fits.on_all_rows is not None]
+        self.members_ = ExternalMembers.of(members, data.table, data.target)
+        self.rule_ = mean_rule(weights, data.target, votes=self._is_hard())
 
     def _is_hard(self) -> bool:
         return False
 
-    def _method(self) -> str:
-        return "predict"
-
     def _given_weights(self) -> Floats | None:
-        """None where they are to be learned."""
+        """The active members' weights, scaled to sum to one; None if they are to be learned."""
         if isinstance(self.weights, str):
             check_choice("weights", self.weights, ("learn",))
             return None
-        is_active = [member != "drop" for _, member in self._pairs()]
+        is_active = [member != "drop" for _, member in self._given_members()]
         given = np.ones(len(is_active)) if self.weights is None else np.atleast_1d(self.weights)
         if len(given) != len(is_active):
             raise ValueError(
                 "Number of `estimators` and weights must be equal; "
                 f"got {len(given)} weights, {len(is_active)} estimators"
             )
-        weights: Any = check_weights(given[is_active], sum(is_active), "weights")
+        weights = check_weights(given[is_active], sum(is_active), "weights")
+        assert weights is not None
         return weights / weights.sum()
 
     def _learn_weights(self, counts: Floats) -> Floats:
         errors = np.hstack(self.out_of_fold_.answers) - self.out_of_fold_.target.values
         return pooling.least_squares_weights(errors, counts)
 
-    def _outputs(self, X: Any) -> list[Floats]:
+    def _outputs(self, X: TableLike) -> list[Floats]:
         table = self._table(X)
         with thread_budget(self._n_threads()):
             return list(self.members_.outputs(table, self._is_hard()))
@@ -139,16 +145,18 @@ class VotingClassifier(Classifier, _Voting):
     ['low', 'high']
     """
 
+    _rounds_ties = True
+
     def __init__(
         self,
-        estimators: Any,
+        estimators: Sequence[NamedEstimator],
         *,
         voting: str = "hard",
         flatten_transform: bool = True,
-        weights: Any = None,
-        cv: Any = None,
+        weights: ArrayLike | str | None = None,
+        cv: CVLike = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         verbose: bool = False,
     ) -> None:
         self.estimators = estimators
@@ -160,27 +168,27 @@ class VotingClassifier(Classifier, _Voting):
         self.random_state = random_state
         self.verbose = verbose
 
-    _rounds_ties = True
-
     @available_if(_is_soft)
     @lazy_on_dask
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: TableLike) -> Floats:
         """The weighted mean of the members' probabilities, in the order of `classes_`."""
         return self._predict_outputs(X)
 
     @available_if(_is_soft)
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: TableLike) -> Floats:
         """The logarithms of `predict_proba`."""
         return super().predict_log_proba(X)
 
-    def transform(self, X: Any) -> NDArray[Any]:
+    def transform(self, X: TableLike) -> Floats | Indices:
         """Each member's probabilities or, for hard votes, its label's position in `classes_`."""
         outputs = self._outputs(X)
         if self._is_hard():
             return np.column_stack([output.argmax(axis=1) for output in outputs])
         return np.hstack(outputs) if self.flatten_transform else np.array(outputs)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> NDArray[np.object_]:
         """The names of the columns of `transform`."""
         self._input_names(input_features)
         if not self._is_hard() and not self.flatten_transform:
@@ -189,7 +197,7 @@ class VotingClassifier(Classifier, _Voting):
                 "`flatten_transform=False`"
             )
         width = 1 if self._is_hard() else len(self.classes_)
-        return np.array(self._answer_names([width] * len(self.members_)), dtype=object)
+        return np.array(self._meta_feature_names([width] * len(self.members_)), dtype=object)
 
     def _is_hard(self) -> bool:
         return self.voting == "hard"
@@ -200,29 +208,37 @@ class VotingClassifier(Classifier, _Voting):
             return self.rule_
         return replace(self.rule_, votes=self._is_hard())
 
-    def _method(self) -> str:
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         check_choice("voting", self.voting, ("hard", "soft"))
         check_flag("flatten_transform", self.flatten_transform)
+
+    def _method_of(self, name: str, member: BaseEstimator) -> str:
         if self._is_hard():
             return "predict"
-        for name, member in self._active():
-            if not hasattr(member, "predict_proba"):
-                raise ValueError(
-                    f"voting='soft' needs probabilities, and member {name!r} "
-                    f"({type(member).__name__}) has no predict_proba. Use voting='hard', or "
-                    "StackingClassifier, which calibrates its scores."
-                )
+        if not hasattr(member, "predict_proba"):
+            raise ValueError(
+                f"voting='soft' needs probabilities, and member {name!r} "
+                f"({type(member).__name__}) has no predict_proba. Use voting='hard', or "
+                "StackingClassifier, which calibrates its scores."
+            )
         return "predict_proba"
 
     def _learn_weights(self, counts: Floats) -> Floats:
-        answers, target = self.out_of_fold_.answers, self.out_of_fold_.target
+        by_member = self.out_of_fold_.answers
+        target = self.out_of_fold_.target
+        n_classes = target.n_outputs
         if self._is_hard():
-            truth = one_hot(target.values, target.n_outputs)
-            errors = [(one_hot(each[:, 0], target.n_outputs) - truth).ravel() for each in answers]
-            by_cell = np.repeat(counts / target.n_outputs, target.n_outputs)
-            return pooling.least_squares_weights(np.column_stack(errors), by_cell)
-        cells = target.values, np.arange(len(counts))
-        likelihoods = [pooling.classes_by_rows(each, target.n_outputs)[cells] for each in answers]
+            # Each pair of a row and a class is one term of the squared error.
+            y_true = target.as_outputs()
+            errors = [(one_hot(codes[:, 0], n_classes) - y_true).ravel() for codes in by_member]
+            term_counts = np.repeat(counts / n_classes, n_classes)
+            return pooling.least_squares_weights(np.column_stack(errors), term_counts)
+        entries = np.arange(len(counts))
+        likelihoods = [
+            pooling.classes_by_rows(probabilities, n_classes)[target.values, entries]
+            for probabilities in by_member
+        ]
         return pooling.mixture_weights(np.array(likelihoods), counts)
 
 
@@ -247,12 +263,12 @@ class VotingRegressor(Regressor, _Voting):
 
     def __init__(
         self,
-        estimators: Any,
+        estimators: Sequence[NamedEstimator],
         *,
-        weights: Any = None,
-        cv: Any = None,
+        weights: ArrayLike | str | None = None,
+        cv: CVLike = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         verbose: bool = False,
     ) -> None:
         self.estimators = estimators
@@ -262,11 +278,13 @@ class VotingRegressor(Regressor, _Voting):
         self.random_state = random_state
         self.verbose = verbose
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: TableLike) -> Floats:
         """Each member's values, side by side."""
         return np.hstack(self._outputs(X))
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+    def get_feature_names_out(
+        self, input_features: Sequence[str] | None = None
+    ) -> NDArray[np.object_]:
         """The names of the columns of `transform`."""
         self._input_names(input_features)
-        return np.array(self._answer_names([1] * len(self.members_)), dtype=object)
+        return np.array(self._meta_feature_names([1] * len(self.members_)), dtype=object)

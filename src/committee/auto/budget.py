@@ -1,0 +1,119 @@
+"""How much work a search may do: so many nominal seconds, or whatever fits before a deadline."""
+
+import time
+from contextlib import suppress
+from typing import Protocol
+
+import numpy as np
+from numba.core import event
+
+from committee.auto.candidate import Candidate, TableShape
+from committee.auto.context import SearchContext
+from committee.auto.selection import selection_cost
+from committee.auto.trials import Trial
+from committee.engine.runtime.arrays import ceil_div
+
+# Estimates count on no speed-up from any more threads than these.
+MAX_USEFUL_THREADS = 4
+_THREAD_SCALING_EXPONENT = 0.8  # One fit's speed grows as this power of its threads.
+
+_SECONDS_PER_ROOT_OF_SIZE = 0.05
+_ROW_OVERHEAD_VALUES = 10  # A row counts as this many values besides its own.
+_MIN_DEFAULT_SECONDS = 3
+_MAX_DEFAULT_SECONDS = 600
+_MIN_FIRST_STAGE_FITS = 8  # The default pays for this many, even beyond its maximum.
+
+_SAFETY_FACTOR = 1.25  # A stage may take this many times as long as its estimate.
+_UNTIMED_SAFETY_FACTOR = 1.5  # This one applies as well to a candidate that has not run yet.
+_PRIOR_SECONDS = 0.02  # The clock is taken to have matched the estimates for this long.
+
+
+def default_seconds(shape: TableShape, first: Candidate) -> float:
+    """The nominal seconds of a fit with no time budget. They grow with the root of its size."""
+    size = shape.n_rows * (_ROW_OVERHEAD_VALUES + shape.values_per_row) * shape.trees_per_round**0.5
+    seconds = min(_SECONDS_PER_ROOT_OF_SIZE * np.sqrt(size), _MAX_DEFAULT_SECONDS)
+    return max(seconds, _MIN_DEFAULT_SECONDS, _MIN_FIRST_STAGE_FITS * first.cost(0, shape.n_rows))
+
+
+class SearchBudget(Protocol):
+    """`n_members` counts the trials that have begun, all of which must be blended in the end."""
+
+    def affords(self, trial: Trial, n_members: int) -> bool:
+        """Whether the trial's next stage fits into what is left."""
+
+    def spend(self, trial: Trial, n_members: int) -> None:
+        """Train the trial's next stage, and account for it."""
+
+
+class ComputeBudget:
+    """Nominal seconds to spend. No clock is read, so a fit is the same on any machine."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds_left = seconds
+
+    def affords(self, trial: Trial, n_members: int) -> bool:
+        return trial.cost() <= self._seconds_left
+
+    def spend(self, trial: Trial, n_members: int) -> None:
+        self._seconds_left -= trial.cost()
+        trial.advance()
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class Deadline:
+    """A moment by which the stages, and the blending that follows them, must be over.
+
+    A slowdown here is the number of seconds on the clock that one nominal second takes.
+    """
+
+    def __init__(self, moment: float, context: SearchContext) -> None:
+        self._moment = moment
+        self._context = context
+        self._last_slowdowns: dict[str, float] = {}  # They go by the candidate's name.
+        self._nominal_seconds = _PRIOR_SECONDS
+        self._measured_seconds = _PRIOR_SECONDS
+
+    def affords(self, trial: Trial, n_members: int) -> bool:
+        untimed = _UNTIMED_SAFETY_FACTOR * self._mean_slowdown()
+        slowdown = self._last_slowdowns.get(trial.candidate.name, untimed)
+        needed = _SAFETY_FACTOR * slowdown * self._nominal_wall_time(trial)
+        return needed <= self._seconds_left(n_members)
+
+    def spend(self, trial: Trial, n_members: int) -> None:
+        """A stage that turns out too long is given up between folds, unless it is the first."""
+        is_first = not self._last_slowdowns
+
+        def check_time() -> None:
+            if not is_first and self._seconds_left(n_members) < 0:
+                raise _OutOfTime
+
+        started = time.perf_counter()
+        nominal = self._nominal_wall_time(trial)
+        # The time spent on compiling or loading kernels says nothing of later stages.
+        compile_times: list[float] = []
+        with event.install_timer("numba:compiler_lock", compile_times.append), suppress(_OutOfTime):
+            trial.advance(check_time)
+        compile_times.append(self._context.executor.warm_up_seconds)
+        measured = max(time.perf_counter() - started - sum(compile_times), 0)
+        self._last_slowdowns[trial.candidate.name] = measured / nominal
+        self._nominal_seconds += nominal
+        self._measured_seconds += measured
+
+    def _mean_slowdown(self) -> float:
+        return self._measured_seconds / self._nominal_seconds
+
+    def _nominal_wall_time(self, trial: Trial) -> float:
+        """The nominal seconds of the trial's next stage, when it is spread over the threads."""
+        n_fits = len(self._context.train_sets)
+        n_threads = self._context.executor.n_threads
+        if n_fits == 1 and trial.candidate.is_multithreaded:
+            return trial.cost() / min(n_threads, MAX_USEFUL_THREADS) ** _THREAD_SCALING_EXPONENT
+        return trial.cost() / n_fits * ceil_div(n_fits, n_threads)
+
+    def _seconds_left(self, n_members: int) -> float:
+        """The time for stages, after a reserve for selecting among these members and one more."""
+        reserve = max(self._mean_slowdown(), 1) * selection_cost(self._context, n_members + 1)
+        return self._moment - time.perf_counter() - reserve

@@ -1,0 +1,315 @@
+"""How each family of candidates adapts its settings to a table, and what its training costs.
+
+The coefficients inside the `training_seconds` functions were fitted by hand to measured times.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal, TypedDict, Unpack
+
+import numpy as np
+
+from committee.auto.candidate import Candidate, TableShape
+from committee.ensembles.bagging.forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from committee.ensembles.boosting.gradient import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+)
+from committee.learners.dense.inputs import (
+    MOST_COLUMNS,
+    MOST_FLAGS,
+    MOST_INPUTS,
+    MOST_PIECES,
+    N_COMPONENTS,
+)
+from committee.learners.dense.kernel_ridge import (
+    CELL_ROWS,
+    KernelRidgeClassifier,
+    KernelRidgeRegressor,
+    count_cells,
+)
+from committee.learners.dense.neighbours import NeighboursClassifier, NeighboursRegressor
+from committee.learners.dense.network import (
+    NetworkClassifier,
+    NetworkRegressor,
+    batch_size,
+    steps_in_cycle,
+)
+from committee.learners.dense.oblique import MOST_PAIRS, ObliqueClassifier, ObliqueRegressor
+
+# These are the nominal seconds of single operations.
+_SECONDS_PER_MULTIPLY_ADD = 2.2e-11  # In a matrix product.
+_SECONDS_PER_VALUE_FOR_BOOSTING = 1e-8
+_SECONDS_PER_VALUE_FOR_FORESTS = 2e-8
+_SECONDS_PER_ENCODED_VALUE = 1.2e-8
+
+# Boosting's learning rate grows with the root of a table's size, counted in these many values.
+_LARGE_TABLE_VALUES = 1e6
+_MAX_RELATIVE_TABLE_SIZE = 16
+_MAX_LEARNING_RATE = 0.2
+_LONG_TABLE_ROWS = 50_000
+_WIDE_TABLE_COLUMNS = 200
+_WIDE_TABLE_BINS = 32
+_MIN_COLUMNS_PER_SPLIT = 2.5
+_N_BOOSTING_STAGES = 10
+_FIRST_STAGE_ROUNDS_TIMES_RATE = 2.4
+_ROUNDS_GROWTH_PER_STAGE = 1.6
+
+# A forest's smallest leaf gets one more row for this many rows of the table.
+_ROWS_PER_LEAF_ROW = {"classification": 30_000, "regression": 4000}
+# A forest's split chooses among this many times the root of the number of columns.
+_COLUMNS_PER_ROOT = {"classification": 1.5, "regression": 2.5}
+_SMALL_FOREST_TABLE_ROWS = 5000
+
+_MAX_DENSE_VALUES = 50_000_000  # This bounds the rows times the inputs of one dense fit.
+_MAX_KERNEL_ROWS = 50_000
+_MAX_NEIGHBOURS_ROWS = 20_000
+
+
+class BoostingOptions(TypedDict, total=False):
+    """Further parameters of gradient boosting. Those left out keep their defaults."""
+
+    subsample: float
+    l2_regularization: float
+    splitter: str
+    max_depth: int
+    max_bins: int
+    loss: str
+
+
+@dataclass(frozen=True)
+class CandidateFactory:
+    """Makes candidates for one table, out of settings that suit a table of middling size."""
+
+    shape: TableShape
+    absolute_error: bool  # Whether a regressor is to fit the median, if it can.
+
+    def boosting(
+        self,
+        name: str,
+        *,
+        learning_rate: float,
+        max_leaf_nodes: int,
+        min_samples_leaf: int,
+        max_features: float,
+        **options: Unpack[BoostingOptions],
+    ) -> Candidate:
+        """A larger table gets a higher rate, a long one larger trees, and a wide one smaller."""
+        shape = self.shape
+        n_values = shape.n_rows * shape.values_per_row * shape.trees_per_round
+        size = float(np.clip(n_values / _LARGE_TABLE_VALUES, 1, _MAX_RELATIVE_TABLE_SIZE))
+        learning_rate = min(_MAX_LEARNING_RATE, learning_rate * size**0.5)
+        if shape.n_rows > _LONG_TABLE_ROWS:
+            max_leaf_nodes *= 3
+            min_samples_leaf *= 4
+            options.pop("max_depth", None)
+        if shape.n_columns > _WIDE_TABLE_COLUMNS:
+            max_leaf_nodes = 2 + max_leaf_nodes // 3
+            max_features *= (20 / shape.n_columns) ** 0.5
+            options["max_bins"] = _WIDE_TABLE_BINS
+        if self.absolute_error:
+            options["loss"] = "absolute_error"
+        estimator_class = self._for_task(GradientBoostingClassifier, GradientBoostingRegressor)
+        estimator = estimator_class(
+            learning_rate=learning_rate,
+            max_leaf_nodes=max_leaf_nodes,
+            min_samples_leaf=min(min_samples_leaf, 1 + shape.n_rows // 25),
+            max_features=max(max_features, min(1.0, _MIN_COLUMNS_PER_SPLIT / shape.n_columns)),
+            **options,
+        )
+
+        def training_seconds(n_rows: int, n_rounds: int) -> float:
+            n_leaves = min(max_leaf_nodes, 1 + n_rows / min_samples_leaf / 2)
+            depth = 1 + np.log2(n_leaves)
+            for_rows = n_rows * (6 + 0.55 * shape.values_per_row) * depth / 5.5 * 1e-9
+            if n_rows > 100_000:
+                for_rows *= 2
+            for_leaves = n_leaves * (1 + shape.values_per_row / 12) * 1e-6
+            seconds = n_rounds * shape.trees_per_round * (1e-5 + for_rows + for_leaves)
+            return 1.6 * seconds if options.get("splitter") == "random" else seconds
+
+        first_rounds = _FIRST_STAGE_ROUNDS_TIMES_RATE / learning_rate
+        return Candidate(
+            name=name,
+            family="boosting",
+            estimator=estimator,
+            parameter="n_estimators",
+            values=tuple(
+                round(first_rounds * _ROUNDS_GROWTH_PER_STAGE**stage)
+                for stage in range(_N_BOOSTING_STAGES)
+            ),
+            training_seconds=training_seconds,
+            preparation_seconds_per_row=shape.values_per_row * _SECONDS_PER_VALUE_FOR_BOOSTING,
+            is_multithreaded=True,
+        )
+
+    def oblique_boosting(
+        self,
+        name: str,
+        *,
+        learning_rate: float,
+        max_leaf_nodes: int,
+        min_samples_leaf: int,
+        max_features: float,
+        **options: Unpack[BoostingOptions],
+    ) -> Candidate:
+        """Boosting on the dense inputs, and on the sums and differences of some pairs of them."""
+        n_columns = self.shape.n_columns
+        width = self._n_dense_inputs() + min(2 * MOST_PAIRS, n_columns * (n_columns - 1))
+        widened = replace(self, shape=self.shape._replace(n_columns=width, values_per_row=width))
+        booster = widened.boosting(
+            name,
+            learning_rate=learning_rate,
+            max_leaf_nodes=max_leaf_nodes,
+            min_samples_leaf=min_samples_leaf,
+            max_features=max_features,
+            **options,
+        )
+        seconds_per_row = booster.preparation_seconds_per_row + self._encoding_seconds_per_row()
+        return booster._replace(
+            family="oblique",
+            estimator=self._for_task(ObliqueClassifier, ObliqueRegressor)(booster.estimator),
+            preparation_seconds_per_row=seconds_per_row,
+            max_rows=_MAX_DENSE_VALUES // width,
+            is_multithreaded=False,
+        )
+
+    def extra_trees(self, name: str) -> Candidate:
+        estimator_class = self._for_task(ExtraTreesClassifier, ExtraTreesRegressor)
+        return self._forest(name, estimator_class, extra_leaf_rows=0)
+
+    def random_forest(self, name: str) -> Candidate:
+        estimator_class = self._for_task(RandomForestClassifier, RandomForestRegressor)
+        return self._forest(name, estimator_class, extra_leaf_rows=2)
+
+    def _forest(self, name: str, estimator_class: type, extra_leaf_rows: int) -> Candidate:
+        """Each fold gets few trees, since the folds' forests add up and full trees take memory."""
+        shape = self.shape
+        root = shape.n_columns**0.5
+        max_features = min(shape.n_columns, round(_COLUMNS_PER_ROOT[shape.task.kind] * root))
+        leaf_rows = 1 + shape.n_rows // _ROWS_PER_LEAF_ROW[shape.task.kind]
+
+        def training_seconds(n_rows: int, n_trees: int) -> float:
+            depth = np.log2(1 + n_rows / leaf_rows)
+            return n_trees * (2e-5 + n_rows * depth * (4 + 3 * max_features) * 1e-9)
+
+        return Candidate(
+            name=name,
+            family="forest",
+            estimator=estimator_class(
+                max_features=max_features, min_samples_leaf=leaf_rows + extra_leaf_rows
+            ),
+            parameter="n_estimators",
+            values=(50, 100) if shape.n_rows < _SMALL_FOREST_TABLE_ROWS else (25, 50),
+            training_seconds=training_seconds,
+            preparation_seconds_per_row=shape.values_per_row * _SECONDS_PER_VALUE_FOR_FORESTS,
+            is_multithreaded=True,
+        )
+
+    def network(
+        self,
+        name: str,
+        *,
+        hidden: tuple[int, ...],
+        learning_rate: float,
+        weight_decay: float,
+        n_pieces: int = 0,
+        dropout: float = 0.0,
+    ) -> Candidate:
+        """Without hidden layers it is a linear model. `n_pieces` are as in `DenseEncoder`."""
+        estimator = self._for_task(NetworkClassifier, NetworkRegressor)(
+            hidden=hidden,
+            n_pieces=n_pieces,
+            learning_rate=learning_rate,
+            weight_decay=weight_decay,
+            dropout=dropout,
+            absolute_error=self.absolute_error,
+        )
+        n_inputs = self._n_dense_inputs(n_pieces)
+        widths = (n_inputs, *hidden, max(self.shape.n_classes, 1))
+
+        def training_seconds(n_rows: int, n_cycles: int) -> float:
+            n_weights = sum(n_in * max(n_out, 8) for n_in, n_out in pairwise(widths))
+            per_step = 2 * n_weights * (batch_size(n_rows) + 16) * _SECONDS_PER_MULTIPLY_ADD
+            n_steps = (2**n_cycles - 1) * steps_in_cycle(0, n_rows)
+            return n_steps * (per_step + 5e-6)
+
+        return Candidate(
+            name=name,
+            family="network" if hidden else "linear",
+            estimator=estimator,
+            parameter="n_cycles",
+            values=(1, 2, 3, 4, 5, 6, 7, 8) if hidden else (2, 3, 4, 5, 6),
+            training_seconds=training_seconds,
+            preparation_seconds_per_row=self._encoding_seconds_per_row(n_pieces),
+            max_rows=_MAX_DENSE_VALUES // n_inputs,
+        )
+
+    def kernel_ridge(
+        self,
+        name: str,
+        *,
+        kernel: Literal["laplace", "gauss"],
+        rotates: bool = False,
+        n_pieces: int = 0,
+    ) -> Candidate:
+        estimator_class = self._for_task(KernelRidgeClassifier, KernelRidgeRegressor)
+        seconds_per_pair = self._seconds_per_pair_of_rows(n_pieces)
+
+        def training_seconds(n_rows: int, n_passes: int) -> float:
+            size = min(n_rows, CELL_ROWS)
+            per_system = size**2 * (seconds_per_pair + size / 6 * _SECONDS_PER_MULTIPLY_ADD)
+            tuning = min(n_rows, 400) ** 2 * 8e-8
+            return n_passes * (count_cells(n_rows) * per_system + tuning)
+
+        return Candidate(
+            name=name,
+            family="kernel",
+            estimator=estimator_class(kernel=kernel, rotates=rotates, n_pieces=n_pieces),
+            parameter="n_passes",
+            values=(1, 2, 3, 4),
+            training_seconds=training_seconds,
+            preparation_seconds_per_row=self._encoding_seconds_per_row(n_pieces),
+            max_rows=_MAX_KERNEL_ROWS,
+        )
+
+    def neighbours(self, name: str, *, n_neighbors: int) -> Candidate:
+        def training_seconds(n_rows: int, _: int) -> float:
+            """The cost is that of predicting the fold's test rows."""
+            n_test_rows = min(self.shape.n_rows / 4, 50_000)
+            return n_rows * n_test_rows * self._seconds_per_pair_of_rows()
+
+        return Candidate(
+            name=name,
+            family="neighbours",
+            estimator=self._for_task(NeighboursClassifier, NeighboursRegressor)(),
+            parameter="n_neighbors",
+            values=(n_neighbors,),
+            training_seconds=training_seconds,
+            preparation_seconds_per_row=self._encoding_seconds_per_row(),
+            max_rows=_MAX_NEIGHBOURS_ROWS,
+        )
+
+    def _for_task(self, classifier: type, regressor: type) -> type:
+        return classifier if self.shape.task.is_classification else regressor
+
+    def _n_dense_inputs(self, n_pieces: int = 0) -> int:
+        """About how many columns `DenseEncoder` makes of the table."""
+        n_plain = self.shape.n_columns + min(self.shape.n_levels, MOST_FLAGS)
+        if n_plain > MOST_INPUTS:
+            return N_COMPONENTS
+        return n_plain + min(n_pieces * self.shape.n_columns, MOST_PIECES)
+
+    def _encoding_seconds_per_row(self, n_pieces: int = 0) -> float:
+        n_read = min(self.shape.n_columns, MOST_COLUMNS)
+        return (n_read + self._n_dense_inputs(n_pieces)) * _SECONDS_PER_ENCODED_VALUE
+
+    def _seconds_per_pair_of_rows(self, n_pieces: int = 0) -> float:
+        """The cost of one distance, and of using it for every class."""
+        n_products = self._n_dense_inputs(n_pieces) + self.shape.n_classes
+        return 3e-9 + n_products * _SECONDS_PER_MULTIPLY_ADD
