@@ -120,7 +120,7 @@ def test_awkward_sums_of_trees_stay_exact(case):
 def test_estimates_of_a_linear_model_are_its_terms_in_any_container_and_batch(
     container, monkeypatch
 ):
-    monkeypatch.setattr(shapley, "_MOST_CASES", 100)
+    monkeypatch.setattr(shapley, "_MAX_BATCH_CASES", 100)
     X, y = table(60, 0, messy=False)
     X = X.to_numpy()
     vote = committee.VotingRegressor([("line", Ridge())]).fit(container(X), y)

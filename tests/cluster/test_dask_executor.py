@@ -187,7 +187,7 @@ def test_dask_annotations_choose_the_workers(client):
 
 @pytest.mark.parametrize("n_killed", [1, 2])
 def test_killed_workers_change_no_bit(client, killer, monkeypatch, n_killed):
-    monkeypatch.setattr("committee.learners.trees.learner._CLUSTER_LOT_ROWS", 1)  # a task a tree
+    monkeypatch.setattr("committee.learners.trees.learner._CLUSTER_BATCH_ROWS", 1)  # a task a tree
     (X, y), before = table(2000, 3), set(client.run(os.getpid).values())
     here = c.RandomForestClassifier(60, oob_score=True, random_state=0).fit(X, y)
     there = c.RandomForestClassifier(**here.get_params()).set_callbacks(killer(n_killed))

@@ -9,10 +9,10 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
@@ -25,11 +25,15 @@ from committee.core.view import EnsembleView, HasMembers
 from committee.data.containers import as_container
 from committee.data.dataset import Dataset
 from committee.data.groups import check_groups
-from committee.data.schema import Schema
+from committee.data.schema import Schema, is_from_dtype
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import Task
-from committee.data.types import TableLike
+from committee.data.types import (
+    CategoricalFeatures,
+    Container,
+    TableLike,
+)
 from committee.data.weights import check_weights, weigh_classes
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.budget import count_threads
@@ -46,7 +50,11 @@ def reads_tables(estimator: object) -> bool:
 
 
 class Model(BaseEstimator):
-    """Any of our estimators."""
+    """Any of our estimators.
+
+    It acts on the parameters `estimator`, `categorical_features`, `class_weight`, `warm_start` and
+    `n_jobs`, in a subclass that has them.
+    """
 
     schema_: Schema
     task_: Task
@@ -58,15 +66,19 @@ class Model(BaseEstimator):
     def _predict_outputs(self, X: TableLike) -> Floats:
         """Probabilities as rows by classes, or values as rows by targets."""
 
+    @abstractmethod
+    def _read_y(self, y: ArrayLike) -> Target:
+        """y as class labels, or as regression targets."""
+
     def __sklearn_tags__(self) -> Tags:
-        """Our trees take gaps and sparse input; an ensemble takes what all its members take."""
+        """Our trees take NaN and sparse input. An ensemble takes what all its members take."""
         tags = super().__sklearn_tags__()
         inputs = [get_tags(template).input_tags for template in self._templates()]
         tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
         tags.input_tags.sparse = all(each.sparse for each in inputs)
         return tags
 
-    def _templates(self) -> list[Any]:
+    def _templates(self) -> list[BaseEstimator]:
         """The estimators that the user gave as members."""
         estimator = getattr(self, "estimator", None)
         return [estimator] if hasattr(estimator, "__sklearn_tags__") else []
@@ -77,16 +89,17 @@ class Model(BaseEstimator):
         ours = [each for each in templates if isinstance(each, Model)]
         return not templates or any(each._encodes() for each in ours)
 
-    def _categorical_features(self) -> Any:
+    def _categorical_features(self) -> CategoricalFeatures:
         """The estimator's own setting or, where that is the default, its member's."""
         setting = getattr(self, "categorical_features", "from_dtype")
-        member: Any = getattr(self, "estimator", None)
-        is_inherited = _is_default(setting) and isinstance(member, Model)
-        return member._categorical_features() if is_inherited else setting
+        member = getattr(self, "estimator", None)
+        if is_from_dtype(setting) and isinstance(member, Model):
+            return member._categorical_features()
+        return setting
 
-    def _schema_of(self, X: Any) -> Schema:
+    def _schema_of(self, X: Container) -> Schema:
         setting = self._categorical_features()
-        if not self._encodes() and _is_default(setting):
+        if not self._encodes() and is_from_dtype(setting):
             return Schema.layout_of(X)
         return Schema.of(X, setting)
 
@@ -107,7 +120,7 @@ class Model(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         is_warm = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
-        table = self._table(X) if is_warm else self._first_table(X)
+        table = self._table(X) if is_warm else self._new_training_table(X)
         data = Dataset(table, self._target(y), groups=check_groups(groups, table.n_rows))
         weight = check_weights(sample_weight, table.n_rows)
         class_weight = getattr(self, "class_weight", None)
@@ -119,20 +132,18 @@ class Model(BaseEstimator):
             self._record(table.schema, data.target)
         return replace(data, weight=weight)
 
-    def _first_table(self, X: Any) -> Table:
-        if isinstance(X, Table) and X.is_shared and _is_default(self._categorical_features()):
+    def _new_training_table(self, X: TableLike) -> Table:
+        """X under a schema of its own, or an ensemble's table if this member can share it."""
+        if isinstance(X, Table) and X.is_shared and is_from_dtype(self._categorical_features()):
             return X
         X = X.source if isinstance(X, Table) else as_container(X)
         return Table(self._schema_of(X), X)
 
-    def _target(self, y: Any) -> Target:
-        if isinstance(y, Target):
-            return y
-        if isinstance(self, ClassifierMixin):
-            return Target.of_labels(y)
-        return Target.of_numbers(y, several=get_tags(self).target_tags.multi_output)
+    def _target(self, y: ArrayLike | Target) -> Target:
+        return y if isinstance(y, Target) else self._read_y(y)
 
     def _record(self, schema: Schema, target: Target) -> None:
+        """Forget any earlier fit, and set the attributes that describe X and y."""
         # Old members must not outlive their schema, even if this fit fails.
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
@@ -173,7 +184,7 @@ class Model(BaseEstimator):
                 "appropriate arguments before using this estimator."
             )
 
-    def _table(self, X: Any) -> Table:
+    def _table(self, X: TableLike) -> Table:
         """X, read as the training table was."""
         self._check_fitted()
         if isinstance(X, Table):
@@ -203,7 +214,7 @@ class Ensemble(Model, HasMembers):
     """Members and the rule that combines them.
 
     The methods from `_view` on are what analysis knows of an ensemble, through `EnsembleView`.
-    A subclass overrides those on which it has more to say.
+    A subclass overrides those whose default does not suit it.
     """
 
     members_: Members
@@ -235,7 +246,7 @@ class Ensemble(Model, HasMembers):
         return None
 
     def _with_members(self, positions: Indices, training: Table | None) -> "Ensemble":
-        """A subclass that has fitted attributes about its members cuts those too."""
+        """A subclass that has fitted attributes about its members takes subsets of those too."""
         smaller = copy(self)
         smaller.members_ = self.members_.take(positions)
         smaller.rule_ = self._current_rule().subset(positions, training)
@@ -251,10 +262,6 @@ class Ensemble(Model, HasMembers):
         return None
 
 
-def _is_default(categorical_features: Any) -> bool:
-    return isinstance(categorical_features, str) and categorical_features == "from_dtype"
-
-
 def flatten(columns: Floats) -> Floats:
     """A single column as a vector, as scikit-learn returns it."""
     return columns[:, 0] if columns.shape[1] == 1 else columns
@@ -263,23 +270,27 @@ def flatten(columns: Floats) -> Floats:
 class Classifier(ClassifierMixin, Model):
     """A model that predicts probabilities."""
 
-    # Whether classes whose shares differ only by rounding error count as tied.
+    # Whether classes whose probabilities differ only by rounding error count as tied.
     _rounds_ties: ClassVar[bool] = False
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest label of each row; the first of `classes_` wins a tie."""
-        shares = self._predict_outputs(X)
-        codes = predicted_classes(shares) if self._rounds_ties else shares.argmax(axis=1)
-        return self.classes_[codes]
+    def _read_y(self, y: ArrayLike) -> Target:
+        return Target.of_labels(y)
 
     @lazy_on_dask
-    def predict_proba(self, X: Any) -> Floats:
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The likeliest label of each row; the first of `classes_` wins a tie."""
+        probabilities = self._predict_outputs(X)
+        if self._rounds_ties:
+            return self.classes_[predicted_classes(probabilities)]
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    @lazy_on_dask
+    def predict_proba(self, X: TableLike) -> Floats:
         """Each row's probabilities, in the order of `classes_`."""
         return self._predict_outputs(X)
 
     @lazy_on_dask
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: TableLike) -> Floats:
         """The logarithms of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
@@ -288,12 +299,15 @@ class Classifier(ClassifierMixin, Model):
 class Regressor(RegressorMixin, Model):
     """A model that predicts values."""
 
+    def _read_y(self, y: ArrayLike) -> Target:
+        return Target.of_numbers(y, several=get_tags(self).target_tags.multi_output)
+
     @lazy_on_dask
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: TableLike) -> Floats:
         """Each row's value, or its values where there are several targets."""
         return flatten(self._predict_outputs(X))
 
 
 def as_decision(raw: Floats) -> Floats:
-    """Scores as scikit-learn returns them: for two classes, the second's lead alone."""
+    """Scores as scikit-learn returns them: for two classes, the second minus the first."""
     return raw[:, 1] - raw[:, 0] if raw.shape[1] == 2 else flatten(raw)

@@ -1,4 +1,4 @@
-"""Every measure of predictions that the library reports or optimises.
+"""Every metric of predictions that the library reports or optimises.
 
 Predictions are probabilities as rows by classes, or values as rows by targets. A class code of -1
 stands for a label that the model does not know, which it gives no probability.

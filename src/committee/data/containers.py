@@ -13,6 +13,7 @@ from committee.data.types import Container, DataFrame
 from committee.engine.runtime.arrays import Indices
 
 if TYPE_CHECKING:
+    import dask.array as da
     import dask.dataframe as dd
     import polars as pl
 
@@ -24,7 +25,7 @@ def is_polars(X: object) -> TypeGuard["pl.DataFrame"]:
     return "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame)
 
 
-def is_dask(X: object) -> bool:
+def is_dask(X: object) -> TypeGuard["da.Array | dd.DataFrame"]:
     return type(X).__module__.startswith("dask.")
 
 

@@ -1,6 +1,6 @@
 """Choose the learner for a member."""
 
-from typing import Any
+from sklearn.base import BaseEstimator
 
 from committee.core.contracts import Learner
 from committee.data.table import Table
@@ -11,11 +11,11 @@ from committee.parallel.budget import count_threads
 
 
 def make_learner(
-    estimator: Any, table: Table, weight: Floats | None, n_jobs: int | None
+    estimator: BaseEstimator, table: Table, weight: Floats | None, n_jobs: int | None
 ) -> Learner:
     """Our trees grow in the engine, from one binning; any other estimator is cloned and fitted.
 
-    Rows whose `weight` is zero have no say in the preparation.
+    Rows whose `weight` is zero are left out of the binning.
     """
     if isinstance(estimator, EngineTree):
         return estimator.make_learner(table, weight, count_threads(n_jobs))

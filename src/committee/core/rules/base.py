@@ -21,7 +21,7 @@ SubsetPredictor = Callable[[Indices], Floats]  # It takes members' positions, in
 class MemberEffects(NamedTuple):
     """`base + values.sum(axis=1)` is the rule's raw score."""
 
-    values: Floats  # rows by members by outputs
+    values: Floats  # Rows by members by outputs.
     base: Floats
     is_exact: bool
 
@@ -113,8 +113,8 @@ class Rule(ABC):
     ) -> Iterator[Floats]:
         """The prediction without the first round, without the second, and so on."""
         predict = self.subset_predictor(members, table, training)
-        everyone = np.arange(len(members))
-        return (predict(np.delete(everyone, position)) for position in everyone)
+        positions = np.arange(len(members))
+        return (predict(np.delete(positions, position)) for position in positions)
 
     def as_weighted_sum(self) -> "WeightedSum | None":
         """The same rule as a sum of the members' outputs, if it is one before its link."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from committee.engine.runtime.arrays import Floats
 
-_LARGEST_EXPONENT = 709.0  # Beyond this, exp overflows in float64.
+_MAX_EXPONENT = 709.0  # Beyond this, exp overflows in float64.
 
 
 def softmax(raw: Floats) -> Floats:
@@ -22,7 +22,7 @@ def logistic(raw: Floats) -> Floats:
     both[:, 0] = raw[:, 0]
     np.negative(raw[:, 0], out=both[:, 1])
     # NumPy's exp is vectorised, and SciPy's expit is not.
-    np.exp(np.minimum(both, _LARGEST_EXPONENT, out=both), out=both)
+    np.exp(np.minimum(both, _MAX_EXPONENT, out=both), out=both)
     both += 1.0
     return np.reciprocal(both, out=both)
 

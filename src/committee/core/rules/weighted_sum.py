@@ -24,8 +24,8 @@ from committee.engine.runtime.arrays import Floats, Indices
 class WeightedSum(FieldsOnly, Rule):
     """link(base + the sum of each member's output times its weight)."""
 
-    weights: Floats  # one for each member
-    base: Floats  # one for each column of the sum
+    weights: Floats  # There is one for each member.
+    base: Floats  # There is one for each column of the sum.
     link: str = "identity"
     votes: bool = False
     # The column of the sum that each member corrects. None means that members fill all columns.

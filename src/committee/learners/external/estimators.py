@@ -1,63 +1,66 @@
-"""Any scikit-learn estimator as a member."""
+"""Fit any scikit-learn estimator as a member, and read its predictions in the ensemble's terms."""
 
 from collections.abc import Mapping
 from inspect import signature
-from typing import Any
 
 import numpy as np
-import sklearn  # loads pipeline and model_selection, which take half a second, on first use
-from numpy.typing import NDArray
+import sklearn  # Its pipeline and model_selection are slow to import, so they load on first use.
+from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from committee.core.base import reads_tables
+from committee.core.parameters import SEED_LIMIT
 from committee.data.table import Table
 from committee.data.targets import Target, one_hot
 from committee.data.task import REGRESSION, Task
 from committee.data.types import Labels, TableLike
-from committee.engine.runtime.arrays import Floats
-from committee.learners.external.shortcuts import (
-    checked_for_tree,
-    learned_from_numbers,
-)
+from committee.engine.runtime.arrays import Floats, Indices
+from committee.learners.external.shortcuts import checked_for_tree, was_fitted_on_array
 from committee.learners.external.threads import comes_from, sharing_threads
 
 
-def last_step(estimator: Any) -> Any:
-    return (
-        last_step(estimator[-1]) if isinstance(estimator, sklearn.pipeline.Pipeline) else estimator
-    )
+def _is_pipeline(estimator: BaseEstimator) -> bool:
+    return isinstance(estimator, sklearn.pipeline.Pipeline)
 
 
-def fit_keyword(estimator: Any, name: str) -> str | None:
+def _is_search(estimator: BaseEstimator) -> bool:
+    searches = sklearn.model_selection.GridSearchCV, sklearn.model_selection.RandomizedSearchCV
+    return isinstance(estimator, searches)
+
+
+def last_step(estimator: BaseEstimator) -> BaseEstimator:
+    """The estimator at the end of a pipeline, or the estimator itself if it is no pipeline."""
+    return last_step(estimator[-1]) if _is_pipeline(estimator) else estimator
+
+
+def fit_keyword(estimator: BaseEstimator, name: str) -> str | None:
     """The keyword by which `fit` takes "sample_weight" or "groups", if it does."""
     if has_fit_parameter(estimator, name):
         return name
     if get_config()["enable_metadata_routing"]:
         return name if get_routing_for_object(estimator).consumes("fit", [name]) else None
-    if name == "groups" and isinstance(
-        estimator, sklearn.model_selection.GridSearchCV | sklearn.model_selection.RandomizedSearchCV
-    ):
+    if name == "groups" and _is_search(estimator):
         return name
-    if isinstance(estimator, sklearn.pipeline.Pipeline) and (
-        keyword := fit_keyword(estimator[-1], name)
-    ):
-        return f"{estimator.steps[-1][0]}__{keyword}"
+    if _is_pipeline(estimator):
+        step_name, step = estimator.steps[-1]
+        if keyword := fit_keyword(step, name):
+            return f"{step_name}__{keyword}"
     return None
 
 
-def group_arguments(estimator: Any, groups: Any) -> dict[str, Any]:
-    """Groups for its `fit`, if it takes them: its own inner splits need them."""
+def group_arguments(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[str, object]:
+    """The argument that passes groups to the estimator's `fit`, if it takes any for its splits."""
     keyword = None if groups is None else fit_keyword(estimator, "groups")
     return {keyword: groups} if keyword else {}
 
 
-def check_routing(ensemble: Any, fit_params: Mapping[str, Any]) -> None:
+def check_routing(ensemble: BaseEstimator, fit_params: Mapping[str, object]) -> None:
+    """Refuse extra arguments to an ensemble's `fit`, unless metadata routing is enabled."""
     if fit_params and not get_config()["enable_metadata_routing"]:
         raise ValueError(
             f"Passing extra keyword arguments to {type(ensemble).__name__}.fit is only supported "
@@ -65,7 +68,7 @@ def check_routing(ensemble: Any, fit_params: Mapping[str, Any]) -> None:
         )
 
 
-def seeded_clone(estimator: Any, seed: int, keep_seeds: bool = False) -> Any:
+def seeded_clone(estimator: BaseEstimator, seed: int, keep_seeds: bool = False) -> BaseEstimator:
     """A clone with every nested `random_state` set; with `keep_seeds`, only those that are None."""
     member = clone(estimator)
     names = [
@@ -74,20 +77,24 @@ def seeded_clone(estimator: Any, seed: int, keep_seeds: bool = False) -> Any:
         if name.rpartition("__")[2] == "random_state" and not (keep_seeds and value is not None)
     ]
     if names:
-        member.set_params(**{name: (int(seed) + n) % 2**31 for n, name in enumerate(names)})
+        seeds = {name: (int(seed) + index) % SEED_LIMIT for index, name in enumerate(names)}
+        member.set_params(**seeds)
     return member
 
 
 def _labels_for(member: BaseEstimator, task: Task) -> Labels:
-    """Members learn the original labels, but for XGBoost, which refuses all but 0, 1, 2..."""
+    """Members learn the original labels, except XGBoost, which takes only 0, 1, 2 and so on."""
     return np.arange(task.n_classes) if comes_from(last_step(member), "xgboost") else task.classes
 
 
-def fit_member(member: Any, X: Any, target: Target, **fit_params: Any) -> Any:
-    """The member, fitted. Ours take a `Table` and the target with nothing encoded again."""
+def fit_member(
+    member: BaseEstimator, X: TableLike, target: Target, **fit_params: object
+) -> BaseEstimator:
+    """The member, fitted. One of ours gets the `Table` and `Target`, so nothing is read twice."""
     if isinstance(member, FrozenEstimator):
         return member
-    if target.task.is_classification and is_regressor(member):  # a stack may regress on class codes
+    if target.task.is_classification and is_regressor(member):
+        # A stacking classifier may have members that regress on the class codes.
         target = Target(target.values[:, None].astype(np.float64))
     if target.task.is_classification and (target.values == target.values[0]).all():
         # Many classifiers refuse a single class, which a draw or a fold may well hold.
@@ -104,18 +111,20 @@ def fit_member(member: Any, X: Any, target: Target, **fit_params: Any) -> Any:
     return member
 
 
-def _input_for(member: Any, X: Any) -> Any:
+def _input_for(member: BaseEstimator, X: TableLike) -> TableLike:
     return X.source if isinstance(X, Table) and not reads_tables(member) else X
 
 
-def call_method(member: Any, method: str, X: Any) -> NDArray[Any]:
-    X = X.numbers if learned_from_numbers(member, X) else _input_for(member, X)
+def call_method(member: BaseEstimator, method: str, X: TableLike) -> np.ndarray:
+    """Call a fitted member's `predict` or the like, with X in the form that it was fitted on."""
+    if isinstance(X, Table):
+        X = X.numbers if was_fitted_on_array(member, X) else _input_for(member, X)
     if (checked := checked_for_tree(member, X)) is not None:
         return getattr(member, method)(checked, check_input=False)
     return np.asarray(getattr(member, method)(X))
 
 
-def class_codes(member: Any, labels: Labels, task: Task) -> NDArray[np.intp]:
+def class_codes(member: BaseEstimator, labels: Labels, task: Task) -> Indices:
     """The positions among the task's classes of a member's labels."""
     known = _labels_for(member, task)
     if (known.dtype.kind in "OUS") == (labels.dtype.kind in "OUS"):
@@ -159,8 +168,10 @@ def task_of(estimator: BaseEstimator) -> Task:
     return REGRESSION
 
 
-def row_arguments(estimator: Any, weight: Floats | None, groups: Any) -> dict[str, Any]:
-    """Weights, which it must take, and groups, if it takes them: its own inner splits need them."""
+def row_arguments(
+    estimator: BaseEstimator, weight: Floats | None, groups: ArrayLike | None
+) -> dict[str, object]:
+    """The arguments that pass weights and groups to `fit`. It must take weights, if given."""
     if isinstance(estimator, FrozenEstimator):
         return {}
     arguments = group_arguments(estimator, groups)
@@ -175,8 +186,8 @@ def row_arguments(estimator: Any, weight: Floats | None, groups: Any) -> dict[st
     return arguments
 
 
-def _takes_any_keyword(estimator: Any) -> bool:
-    """As searches do, which hand `**params` on to their estimator."""
+def _takes_any_keyword(estimator: BaseEstimator) -> bool:
+    """Whether `fit` has `**params`, as a search does, which hands them on to its estimator."""
     parameters = signature(estimator.fit).parameters.values()
-    is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-    return is_open and not isinstance(estimator, Pipeline)
+    has_keywords = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    return has_keywords and not _is_pipeline(estimator)

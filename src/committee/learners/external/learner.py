@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from committee.core.base import flatten
@@ -13,7 +13,8 @@ from committee.core.contracts import Draw, Fitted
 from committee.data.containers import cut_to_rows
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.engine.runtime.arrays import Floats
+from committee.data.task import Task
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.learners.external.estimators import (
     call_method,
     class_codes,
@@ -24,12 +25,18 @@ from committee.learners.external.estimators import (
     seeded_clone,
 )
 from committee.learners.external.members import ExternalMembers
-from committee.learners.external.shortcuts import (
-    may_learn_from_numbers,
-)
+from committee.learners.external.shortcuts import can_fit_on_array
 from committee.learners.external.threads import fit_workload
 from committee.parallel.budget import count_threads
 from committee.parallel.executor import run_tasks
+
+
+class ExternalMember(NamedTuple):
+    """One fitted member, until `collect` joins it with the others."""
+
+    estimator: BaseEstimator
+    columns: Indices | None  # None means all.
+    task: Task
 
 
 class ExternalLearner:
@@ -37,21 +44,23 @@ class ExternalLearner:
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         table: Table,
         n_jobs: int | None,
-        fit_params: Mapping[str, Any] | None = None,
+        fit_params: Mapping[str, object] | None = None,
     ) -> None:
+        self._estimator = estimator
+        self._table = table
+        self._n_threads = count_threads(n_jobs)
         self._fit_params = fit_params or {}
         self._workload = fit_workload([estimator], table, n_jobs)
-        self._gives_numbers = may_learn_from_numbers(estimator, table)
+        self._fits_on_array = can_fit_on_array(estimator, table)
         self._counts_as_weights = has_fit_parameter(estimator, "sample_weight")
-        self._estimator, self._table, self._n_threads = estimator, table, count_threads(n_jobs)
-        self._keyword = fit_keyword(estimator, "sample_weight")
-        self.takes_weights = self._keyword is not None
+        self._weight_keyword = fit_keyword(estimator, "sample_weight")
+        self.takes_weights = self._weight_keyword is not None
 
-    def fit_one(self, target: Target, draw: Draw) -> Fitted:
-        # A member may keep what it is given.
+    def fit_one(self, target: Target, draw: Draw) -> Fitted[ExternalMember]:
+        # The caller reuses these arrays, and a member may keep what it is given.
         target = Target(target.values.copy(), target.task)
         draw = draw if draw.weight is None else draw._replace(weight=draw.weight.copy())
         work = partial(self._fit_and_predict, target)
@@ -60,49 +69,52 @@ class ExternalLearner:
 
     def fit_many(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
-    ) -> Iterator[Fitted]:
+    ) -> Iterator[Fitted[ExternalMember]]:
         work = partial(self._fit_draw, target, draws, out_of_bag, votes)
         return run_tasks(work, range(len(draws)), self._n_threads, self._workload)
 
-    def collect(self, members: Sequence[Any]) -> ExternalMembers:
+    def collect(self, members: Sequence[ExternalMember]) -> ExternalMembers:
         estimators, columns, tasks = zip(*members, strict=True)
         return ExternalMembers(estimators, columns, self._table.schema.n_columns, tasks[0])
 
-    def _fit_and_predict(self, target: Target, draw: Draw) -> Fitted:
+    def _fit_and_predict(self, target: Target, draw: Draw) -> Fitted[ExternalMember]:
         fraction = getattr(last_step(self._estimator), "max_samples", None)
         if draw.weight is not None and isinstance(fraction, float | np.floating):
-            # It is one of the total weight, and a booster's weights may sum to one.
+            # Such a fraction is of the total weight, and a booster's weights may sum to one.
             scale = np.count_nonzero(draw.weight) / draw.weight.sum()
             draw = draw._replace(weight=draw.weight * scale)
-        member, table = self._fit(target, draw), self._table.take(columns=draw.columns)
+        member = self._fit(target, draw)
+        table = self._table.take(columns=draw.columns)
         if target.task.is_regression:
             output = flatten(member_output(member, table, target.task))
         else:
             labels = call_method(member, "predict", table).ravel()
             output = class_codes(member, labels, target.task).astype(np.float64)
-        return Fitted((member, draw.columns, target.task), output)
+        return Fitted(ExternalMember(member, draw.columns, target.task), output)
 
     def _fit_draw(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool, votes: bool, index: int
-    ) -> Fitted:
+    ) -> Fitted[ExternalMember]:
         draw = draws[index]
-        member, output = self._fit(target, draw), np.empty((0, target.n_outputs))
+        member = self._fit(target, draw)
+        output = np.empty((0, target.n_outputs))
         if out_of_bag and draw.counts is not None and not draw.counts.all():
-            unseen = self._table.take(draw.counts == 0, draw.columns)
-            output = member_output(member, unseen, target.task, votes)
-        return Fitted((member, draw.columns, target.task), output)
+            left_out = self._table.take(draw.counts == 0, draw.columns)
+            output = member_output(member, left_out, target.task, votes)
+        return Fitted(ExternalMember(member, draw.columns, target.task), output)
 
-    def _fit(self, target: Target, draw: Draw) -> Any:
+    def _fit(self, target: Target, draw: Draw) -> BaseEstimator:
         rows, weight = self._rows_and_weight(draw)
-        table, target = self._table.take(rows, draw.columns), target.take(rows)
+        table = self._table.take(rows, draw.columns)
+        target = target.take(rows)
         fit_params = cut_to_rows(self._fit_params, rows, self._table.n_rows)
         if weight is not None:
-            fit_params[str(self._keyword)] = weight
-        X = table.numbers if self._gives_numbers else table
+            fit_params[str(self._weight_keyword)] = weight
+        X = table.numbers if self._fits_on_array else table
         return fit_member(seeded_clone(self._estimator, draw.seed), X, target, **fit_params)
 
-    def _rows_and_weight(self, draw: Draw) -> tuple[NDArray[np.intp] | None, Floats | None]:
-        """The rows that count (None: all, once) and their weights (None: equal)."""
+    def _rows_and_weight(self, draw: Draw) -> tuple[Indices | None, Floats | None]:
+        """The rows to fit on and their weights. None means each row once, or equal weights."""
         counts = np.ones(self._table.n_rows, np.intp) if draw.counts is None else draw.counts
         weight = draw.weight
         if weight is not None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 
 from committee.core.base import reads_tables
@@ -19,20 +19,23 @@ from committee.learners.external.estimators import member_output
 from committee.parallel.budget import thread_budget
 from committee.parallel.executor import Workload, run_tasks
 
-_ROWS_FOR_THREADS = 50  # a prediction of fewer is mostly Python, which threads only slow
+# Predicting fewer rows than this is mostly Python code, which threads would only slow down.
+_MIN_ROWS_FOR_THREADS = 50
 
 
 @dataclass(frozen=True, eq=False)
 class ExternalMembers(Members):
     """Fitted estimators, each with the columns that it reads."""
 
-    estimators: tuple[Any, ...]
-    columns: tuple[NDArray[np.intp] | None, ...]  # None: all
-    n_columns: int  # of the whole table
+    estimators: tuple[BaseEstimator, ...]
+    columns: tuple[Indices | None, ...]  # None means all.
+    n_columns: int  # It is that of the whole table.
     task: Task
 
     @classmethod
-    def of(cls, estimators: Sequence[Any], table: Table, target: Target) -> "ExternalMembers":
+    def of(
+        cls, estimators: Sequence[BaseEstimator], table: Table, target: Target
+    ) -> "ExternalMembers":
         """Members that all read the whole table."""
         columns = (None,) * len(estimators)
         return cls(tuple(estimators), columns, table.schema.n_columns, target.task)
@@ -40,21 +43,20 @@ class ExternalMembers(Members):
     def __len__(self) -> int:
         return len(self.estimators)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> BaseEstimator | Sequence[BaseEstimator]:
         if isinstance(index, slice):
             return replace(self, estimators=self.estimators[index], columns=self.columns[index])
         return self.estimators[index]
 
     def __add__(self, later: "ExternalMembers") -> "ExternalMembers":
-        estimators, columns = self.estimators + later.estimators, self.columns + later.columns
+        estimators = self.estimators + later.estimators
+        columns = self.columns + later.columns
         return replace(later, estimators=estimators, columns=columns)
 
-    def take(self, positions: Sequence[int] | NDArray[np.intp]) -> "ExternalMembers":
-        """Some of the members, in the order given."""
-        estimators = tuple(self.estimators[each] for each in positions)
-        return replace(
-            self, estimators=estimators, columns=tuple(self.columns[each] for each in positions)
-        )
+    def take(self, positions: Sequence[int] | Indices) -> "ExternalMembers":
+        estimators = tuple(self.estimators[position] for position in positions)
+        columns = tuple(self.columns[position] for position in positions)
+        return replace(self, estimators=estimators, columns=columns)
 
     def columns_of(self, index: int) -> Indices | None:
         return self.columns[index]
@@ -63,8 +65,8 @@ class ExternalMembers(Members):
         return None
 
     def _output(self, table: Table, votes: bool, index: int) -> Floats:
-        part = table.take(columns=self.columns[index])
-        return member_output(self.estimators[index], part, self.task, votes)
+        subset = table.take(columns=self.columns[index])
+        return member_output(self.estimators[index], subset, self.task, votes)
 
     def outputs(self, table: Table, votes: bool = False) -> Iterator[Floats]:
         return map(partial(self._output, table, votes), range(len(self)))
@@ -79,11 +81,12 @@ class ExternalMembers(Members):
         n_threads: int,
     ) -> None:
         outputs: Iterator[Floats]
-        if table.n_rows >= _ROWS_FOR_THREADS and not any(map(reads_tables, self.estimators)):
+        if table.n_rows >= _MIN_ROWS_FOR_THREADS and not any(map(reads_tables, self.estimators)):
             work = partial(self._output, table, votes)
             outputs = run_tasks(work, range(len(self)), n_threads, Workload.PREDICTIONS)
         else:
-            outputs = self.outputs(table, votes)  # ours spread their rows over the threads
+            # Our own estimators predict one after another, each on all the threads.
+            outputs = self.outputs(table, votes)
         with thread_budget(n_threads):
             for output, weight, start in zip(outputs, weights, first_columns, strict=True):
                 total[:, start : start + output.shape[1]] += weight * output

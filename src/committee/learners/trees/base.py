@@ -1,15 +1,19 @@
 """What our trees and stumps share as estimators."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from committee.core.base import Ensemble
 from committee.core.contracts import Draw
 from committee.core.parameters import check_number, draw_seeds
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.table import Table
+from committee.data.targets import Target
+from committee.data.types import (
+    TableLike,
+)
 from committee.engine.runtime.arrays import Floats
 from committee.learners.trees.learner import Grower, TreeLearner
 from committee.learners.trees.members import TreeMembers
@@ -22,7 +26,9 @@ class EngineTree(Ensemble):
 
     members_: TreeMembers
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: TableLike, y: ArrayLike | Target, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Grow the tree.
 
         Parameters
@@ -35,9 +41,10 @@ class EngineTree(Ensemble):
         check_class_weight(self)
         data = self._start_fit(X, y, sample_weight)
         learner = TreeLearner(self, data.table, data.weight, self._n_threads())
+        # A stump has no `random_state`, and makes no use of its seed.
         seed = int(draw_seeds(getattr(self, "random_state", 0), 1)[0])
         member = learner.fit_member(data.target, Draw(seed, weight=data.weight))
-        return self._adopt(learner.collect([member]))
+        return self._set_tree(learner.collect([member]))
 
     def make_learner(self, table: Table, weight: Floats | None, n_threads: int) -> TreeLearner:
         """A learner of trees with this one's parameters."""
@@ -50,33 +57,29 @@ class EngineTree(Ensemble):
         self._check_fitted()
         return self.members_
 
-    def _adopt(self, alone: TreeMembers) -> Self:
-        self.members_ = alone
-        self.rule_ = WeightedSum(np.ones(1), np.zeros(alone.trees.values.shape[1]))
+    def _set_tree(self, members: TreeMembers) -> Self:
+        """Complete a fit with `members`, which holds the one tree."""
+        self.members_ = members
+        self.rule_ = WeightedSum(np.ones(1), np.zeros(members.trees.values.shape[1]))
         return self
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each column's share of the fall in impurity."""
+        """Each column's share of the decrease in impurity."""
         return self._fitted_members().importances()[0]
 
-    def apply(self, X: Any) -> NDArray[np.int32]:
+    def apply(self, X: TableLike) -> NDArray[np.int32]:
         """The number of each row's leaf."""
         table = self._table(X)
         return self.members_.apply(table, self._n_threads())[:, 0]
 
     def get_n_leaves(self) -> int:
         """The number of leaves."""
-        return len(self._fitted_members().trees.splits) + 1
+        return int(self._fitted_members().trees.n_leaves[0])
 
     def get_depth(self) -> int:
-        """The most splits between the root and a leaf."""
-        splits = self._fitted_members().trees.splits
-        level, depth = np.arange(min(len(splits), 1)), 0
-        while len(level):
-            steps = np.stack([splits["left"][level], splits["right"][level]])
-            level, depth = (level + steps)[steps > 0], depth + 1
-        return depth
+        """The largest number of splits between the root and a leaf."""
+        return int(self._fitted_members().trees.depths[0])
 
     def to_text(self, max_depth: int | None = 10) -> str:
         """The tree as indented rules, in the columns' own names and categories.

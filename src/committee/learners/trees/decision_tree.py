@@ -1,29 +1,37 @@
 """Decision trees."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import Bunch, Tags
 
 from committee.core.base import Classifier, Regressor
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.types import (
+    CategoricalFeatures,
+    ClassWeight,
+    MonotonicConstraints,
+    RandomStateLike,
+    TableLike,
+)
 from committee.engine.runtime.arrays import Floats
 from committee.engine.tree.pruning import price_path
 from committee.learners.trees.base import EngineTree
 from committee.learners.trees.grower import LOGARITHMIC, TreeGrower, gain_unit
 
 _PARAMETERS = """splitter : {"best", "random"}, default="best"
-        Whether a column offers its best cut, or one drawn at random.
+        Whether a column offers its best threshold, or one drawn at random.
     max_depth : int, optional
-        The most splits from the root to a leaf.
+        The maximum number of splits from the root to a leaf.
     min_samples_split : int or float, default=2
-        The fewest rows, or share of all rows, in a node that may be split.
+        The minimum number, or fraction, of rows in a node that may be split.
     min_samples_leaf : int or float, default=1
-        The fewest rows, or share of all rows, in a leaf.
+        The minimum number, or fraction, of rows in a leaf.
     min_weight_fraction_leaf : float, default=0.0
-        The least share of the total weight in a leaf.
+        The minimum fraction of the total weight in a leaf.
     max_features : int, float, "sqrt" or "log2", optional
         How many columns a node draws. It draws more if none of them can be split.
     random_state : int or RandomState, optional
@@ -31,26 +39,39 @@ _PARAMETERS = """splitter : {"best", "random"}, default="best"
     max_leaf_nodes : int, optional
         If given, the splits with the greatest gain are made first.
     min_impurity_decrease : float, default=0.0
-        The least fall in impurity, times the node's share of the weight, that is worth a split.
+        A split must lower the impurity, times the node's share of the weight, by at least this.
     ccp_alpha : float, default=0.0
-        The price of a leaf in cost-complexity pruning.
+        The cost of each leaf in minimal cost-complexity pruning.
     monotonic_cst : array of -1, 0 and 1, or dict by column name, optional
         The direction in which the prediction, or the second class's probability, may move.
     max_bins : int, optional
-        The most cuts that a node tries in a column. They are spread over the node's own values, so
-        they grow finer with depth. None tries every value.
+        The maximum number of thresholds that a node tries in a column. They are spread over the
+        node's own values, so they grow finer with depth. None tries every value.
     categorical_features : "from_dtype", positions, names or a mask, default="from_dtype"
         Columns to split as sets of categories, besides those that hold text."""
 
 
-class _DecisionTree(EngineTree):
+class BaseDecisionTree(EngineTree):
     _criteria: ClassVar[tuple[str, ...]]
     criterion: str
+    splitter: str
+    max_depth: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    max_features: float | str | None
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    ccp_alpha: float
+    monotonic_cst: MonotonicConstraints
+    max_bins: int | None
 
     def _make_grower(self, table: Table, n_threads: int) -> TreeGrower:
         return TreeGrower(self, table, n_threads)
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+    def cost_complexity_pruning_path(
+        self, X: TableLike, y: ArrayLike | Target, sample_weight: ArrayLike | None = None
+    ) -> Bunch:
         """The values of `ccp_alpha` at which the tree shrinks, and its leaves' impurity at each.
 
         Returns
@@ -60,17 +81,18 @@ class _DecisionTree(EngineTree):
         """
         unpruned = clone(self).set_params(ccp_alpha=0.0)
         data = unpruned._start_fit(X, y, sample_weight)
-        target, weight = data.target, data.weight
+        target = data.target
         tree = unpruned.fit(data.table, target, sample_weight).members_.trees[0]
         unit = tree.weight * gain_unit(self.criterion, target)
-        prices, losses = (np.append(0.0, part) for part in price_path(tree))
-        unsplit = tree.weight * _impurity(target, weight, self.criterion in LOGARITHMIC)
-        impurities = np.maximum(unsplit - losses.sum() + losses.cumsum(), 0) / unit
-        return Bunch(ccp_alphas=prices / unit, impurities=impurities)
+        # The path starts with the whole tree, which has given up no gain.
+        alphas, lost_gains = (np.append(0.0, steps) for steps in price_path(tree))
+        root = tree.weight * _root_impurity(target, data.weight, self.criterion in LOGARITHMIC)
+        impurities = np.maximum(root - lost_gains.sum() + lost_gains.cumsum(), 0) / unit
+        return Bunch(ccp_alphas=alphas / unit, impurities=impurities)
 
 
-def _impurity(target: Target, weight: Floats | None, logarithmic: bool) -> float:
-    """Of all the rows together, in the engine's units."""
+def _root_impurity(target: Target, weight: Floats | None, logarithmic: bool) -> float:
+    """The impurity of all rows together, in the engine's units."""
     if target.task.is_classification:
         shares = np.bincount(target.values, weight)
         shares = shares[shares > 0] / shares.sum()
@@ -81,7 +103,7 @@ def _impurity(target: Target, weight: Floats | None, logarithmic: bool) -> float
     return float(np.average(losses, axis=0, weights=weight).sum())
 
 
-class DecisionTreeClassifier(Classifier, _DecisionTree):
+class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     __doc__ = f"""A classification tree that takes missing values and categories as they are.
 
     Parameters
@@ -119,14 +141,14 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
+        monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = None,
-        categorical_features: Any = "from_dtype",
+        categorical_features: CategoricalFeatures = "from_dtype",
     ) -> None:
         self.criterion = criterion
         self.splitter = splitter
@@ -145,8 +167,8 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         self.categorical_features = categorical_features
 
 
-class DecisionTreeRegressor(Regressor, _DecisionTree):
-    __doc__ = f"""A regression tree for one target or several, which takes gaps and categories.
+class DecisionTreeRegressor(Regressor, BaseDecisionTree):
+    __doc__ = f"""A regression tree for one or more targets, with missing values and categories.
 
     Parameters
     ----------
@@ -177,13 +199,13 @@ class DecisionTreeRegressor(Regressor, _DecisionTree):
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
+        monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = None,
-        categorical_features: Any = "from_dtype",
+        categorical_features: CategoricalFeatures = "from_dtype",
     ) -> None:
         self.criterion = criterion
         self.splitter = splitter

@@ -1,7 +1,7 @@
 """Grow a decision tree with an estimator's parameters."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,10 @@ from committee.data.targets import Target
 from committee.engine.binning.bins import bin_table
 from committee.engine.grow.depthwise.grower import DepthwiseGrower
 from committee.engine.grow.depthwise.records import DepthwiseParameters
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.tree.pruning import prune
-from committee.engine.tree.trees import Tree, Trees
+from committee.engine.tree.trees import Trees
+from committee.learners.trees.learner import GrownTree
 from committee.learners.trees.parameters import (
     NO_LIMIT,
     check_monotone_outputs,
@@ -24,13 +25,24 @@ from committee.learners.trees.parameters import (
     monotone_signs,
 )
 
-LOGARITHMIC = ("entropy", "log_loss", "poisson")
-_TAME_WEIGHTS = 1e-30, 1e30  # for the heaviest: the engine multiplies three weights together
-_WIDEST_SPREAD = 1e100  # of a target, whose square it multiplies them by
+if TYPE_CHECKING:
+    from committee.learners.trees.decision_tree import BaseDecisionTree
+
+LOGARITHMIC = ("entropy", "log_loss", "poisson")  # The other criteria are quadratic.
+
+# The engine multiplies three weights together, and those by the square of the target's range.
+# Within these limits, which are for the largest weight, the product stays in the range of float64.
+_MIN_SAFE_WEIGHT = 1e-30
+_MAX_SAFE_WEIGHT = 1e30
+_MAX_TARGET_RANGE = 1e100
+
+# A limit that is met exactly must not be missed through rounding, so each is eased by this share.
+_LEAF_WEIGHT_TOLERANCE = 1e-12
+_GAIN_TOLERANCE = 1e-9
 
 
 def gain_unit(criterion: str, target: Target) -> float:
-    """The engine's gain for a fall of 1 in scikit-learn's impurity, over a weight of 1."""
+    """The engine's gain for a decrease of 1 in scikit-learn's impurity, over a weight of 1."""
     if target.task.is_regression:
         return target.n_outputs
     return math.log(2) if criterion in LOGARITHMIC else 1.0
@@ -39,7 +51,7 @@ def gain_unit(criterion: str, target: Target) -> float:
 class TreeGrower:
     """Checks the parameters of `tree`, bins the table, and grows such trees on it."""
 
-    def __init__(self, tree: Any, table: Table, n_threads: int) -> None:
+    def __init__(self, tree: "BaseDecisionTree", table: Table, n_threads: int) -> None:
         check_choice("criterion", tree.criterion, tree._criteria)
         check_choice("splitter", tree.splitter, ("best", "random"))
         check_number("min_weight_fraction_leaf", tree.min_weight_fraction_leaf, 0, 0.5)
@@ -47,48 +59,49 @@ class TreeGrower:
         check_number("ccp_alpha", tree.ccp_alpha, 0)
         min_leaf_rows = count_of("min_samples_leaf", tree.min_samples_leaf, table.n_rows, 1)
         min_split_rows = count_of("min_samples_split", tree.min_samples_split, table.n_rows, 2)
-        self._rules = DepthwiseParameters(
+        max_bins = limit_of("max_bins", tree.max_bins, 2)
+        max_leaves = limit_of("max_leaf_nodes", tree.max_leaf_nodes, 2)
+        self._parameters = DepthwiseParameters(
             logarithmic=tree.criterion in LOGARITHMIC,
             random_cuts=tree.splitter == "random",
-            max_bins=limit_of("max_bins", tree.max_bins, 2) % NO_LIMIT,
+            max_bins=0 if max_bins == NO_LIMIT else max_bins,
             n_tried=columns_to_try(tree.max_features, table.schema.n_columns),
             max_depth=limit_of("max_depth", tree.max_depth, 1),
-            max_splits=max(limit_of("max_leaf_nodes", tree.max_leaf_nodes, 2) % NO_LIMIT - 1, 0),
+            max_splits=0 if max_leaves == NO_LIMIT else max_leaves - 1,
             min_split_rows=max(min_split_rows, min(2 * min_leaf_rows, NO_LIMIT)),
             min_leaf_rows=min_leaf_rows,
-            min_leaf_share=tree.min_weight_fraction_leaf * (1 - 1e-12),
+            min_leaf_share=tree.min_weight_fraction_leaf * (1 - _LEAF_WEIGHT_TOLERANCE),
             min_gain=0.0,
         )
-        self._tree, self._monotone = tree, monotone_signs(tree.monotonic_cst, table.schema)
-        self._checked: Target | None = None
+        self._tree = tree
+        self._monotone = monotone_signs(tree.monotonic_cst, table.schema)
+        self._checked_target: Target | None = None
         self._all_columns = np.arange(table.schema.n_columns)[None]
         bins = bin_table(table.numbers, table.schema.n_levels, n_threads, between=False)
         self._grower = DepthwiseGrower(bins, self._monotone)
 
     def grow_one(
-        self, target: Target, weight: Floats, columns: Any, seed: int, n_threads: int
-    ) -> tuple[Tree, None]:
-        chosen = None if columns is None else columns[None]
-        return self.grow_many(target, weight[None], chosen, np.array([seed]))[0], None
+        self, target: Target, weight: Floats, columns: Indices | None, seed: int, n_threads: int
+    ) -> GrownTree:
+        one_row = None if columns is None else columns[None]
+        trees = self.grow_many(target, weight[None], one_row, np.array([seed]))
+        return GrownTree(trees[0], predictions=None)
 
     def grow_many(
-        self, target: Target, weights: Floats, columns: Any, seeds: NDArray[np.int64]
+        self, target: Target, weights: Floats, columns: Indices | None, seeds: NDArray[np.int64]
     ) -> Trees:
-        self._check(target)
-        tree, unit, heaviest = (
-            self._tree,
-            gain_unit(self._tree.criterion, target),
-            weights.max(axis=1),
-        )
-        wild = (heaviest > 0) & (heaviest < _TAME_WEIGHTS[0]) | (heaviest > _TAME_WEIGHTS[1])
-        if wild.any():
-            weights = weights / np.where(wild, heaviest, 1)[:, None]
+        self._check_target(target)
+        tree = self._tree
+        unit = gain_unit(tree.criterion, target)
+        weights = _in_safe_range(weights)
         columns = self._all_columns if columns is None else columns.astype(np.int64)
-        rules = self._rules._replace(
+        parameters = self._parameters._replace(
             n_tried=columns_to_try(tree.max_features, columns.shape[1]),
-            min_gain=tree.min_impurity_decrease * unit * (1 - 1e-9),
+            min_gain=tree.min_impurity_decrease * unit * (1 - _GAIN_TOLERANCE),
         )
-        grown = self._grower.grow(target.values, target.n_outputs, weights, columns, rules, seeds)
+        grown = self._grower.grow(
+            target.values, target.n_outputs, weights, columns, parameters, seeds
+        )
         if not tree.ccp_alpha:
             return grown
         pruned = [
@@ -97,19 +110,26 @@ class TreeGrower:
         ]
         return Trees.of(pruned, grown.n_columns)
 
-    def _check(self, target: Target) -> None:
-        if target is self._checked:  # A forest's trees share one target.
+    def _check_target(self, target: Target) -> None:
+        if target is self._checked_target:  # A forest's trees share one target.
             return
-        check_monotone_outputs(
-            self._monotone, target.n_outputs, 1 if target.task.is_regression else 2
-        )
-        low, high = float(target.values.min()), float(target.values.max())
+        max_outputs = 1 if target.task.is_regression else 2
+        check_monotone_outputs(self._monotone, target.n_outputs, max_outputs)
+        low = float(target.values.min())
+        high = float(target.values.max())
         if self._tree.criterion == "poisson" and (low < 0 or high == 0):
             raise ValueError(
                 "criterion='poisson' needs a y with no negative values and a positive sum."
             )
-        if high - low > _WIDEST_SPREAD:
+        if high - low > _MAX_TARGET_RANGE:
             raise ValueError(
                 f"y runs from {low:.3g} to {high:.3g}, so its squares overflow. Scale it down."
             )
-        self._checked = target
+        self._checked_target = target
+
+
+def _in_safe_range(weights: Floats) -> Floats:
+    """The weights of trees by rows. Those of a tree are scaled if they are too small or large."""
+    largest = weights.max(axis=1)
+    is_unsafe = ((largest > 0) & (largest < _MIN_SAFE_WEIGHT)) | (largest > _MAX_SAFE_WEIGHT)
+    return weights / np.where(is_unsafe, largest, 1)[:, None] if is_unsafe.any() else weights

@@ -1,8 +1,8 @@
-"""The learner for our trees and stumps: bin once, and make no estimator object a member."""
+"""The learner for our trees and stumps. It bins the table once, and makes no estimator objects."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,155 +12,223 @@ from committee.core.contracts import Draw, Fitted
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import REGRESSION
+from committee.data.types import ClassWeight
 from committee.data.weights import weigh_classes
 from committee.engine.predict.predictor import tree_output
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices, ceil_div
 from committee.engine.tree.accumulator import TreeAccumulator
 from committee.engine.tree.trees import Tree, Trees
 from committee.learners.trees.members import TreeMembers, as_votes
 from committee.parallel.budget import count_threads
 from committee.parallel.executor import Workload, open_executor
 
-_LOT_ROWS = 1 << 15  # over all trees of one task: enough that Python's part is small
-_CLUSTER_LOT_ROWS = 1 << 19  # likewise, that Dask's part is small
+if TYPE_CHECKING:
+    from committee.learners.trees.base import EngineTree
+
+# One task grows a batch of trees. These count rows over all its trees, and are large enough that
+# the overhead of Python, or of Dask, is small.
+_BATCH_ROWS = 2**15
+_CLUSTER_BATCH_ROWS = 2**19
+_MIN_ROWS_PER_THREAD = 8000
 
 
-_Lot = tuple[Trees, list[tuple[Any, Floats]]]  # with all of each `_Member` but its pile
+class GrownTree(NamedTuple):
+    tree: Tree
+    # Each binned row's predicted class code or value, if the grower has it at no extra cost.
+    predictions: Floats | None
 
 
 class Grower(Protocol):
     """Grows one kind of tree on a table that it has binned."""
 
     def grow_one(
-        self, target: Target, weight: Floats, columns: Any, seed: int, n_threads: int
-    ) -> tuple[Tree, Floats | None]:
-        """A tree and, where that costs nothing more, each row's class code or value."""
+        self, target: Target, weight: Floats, columns: Indices | None, seed: int, n_threads: int
+    ) -> GrownTree:
+        """One tree, which may split on `columns`. None means all."""
 
-    def grow_many(self, target: Target, weights: Floats, columns: Any, seeds: Any) -> Trees:
+    def grow_many(
+        self, target: Target, weights: Floats, columns: Indices | None, seeds: NDArray[np.int64]
+    ) -> Trees:
         """A tree for each row of `weights`, and of `columns` if given, on this thread."""
 
 
-class _Member(NamedTuple):
-    tree: Any  # a Tree or, from `fit_many`, its position in `pile`
+class _AccumulatedTree(NamedTuple):
+    """Where `fit_many` put a tree. A forest's trees share buffers, so that none is held twice."""
+
+    accumulator: TreeAccumulator
+    position: int
+
+
+class TreeMember(NamedTuple):
+    """One fitted member, until `collect` joins it with the others."""
+
+    tree: Tree | _AccumulatedTree
     seed: int
-    columns: NDArray[np.intp] | None
-    pile: TreeAccumulator | None = None
+    columns: Indices | None
 
 
-def _lots(n_trees: int, most: int, n_threads: int) -> list[range]:
-    """Lots of at most `most` trees, and as many for each thread."""
-    n_lots = -(-n_trees // (max(most, 1) * n_threads)) * n_threads
-    size = max(1, -(-n_trees // max(n_lots, 1)))
-    return [range(n_trees)[first : first + size] for first in range(0, n_trees, size)]
+class _GrownBatch(NamedTuple):
+    """What one task of `fit_many` returns. Each field has an item for each tree."""
+
+    trees: Trees
+    seeds: list[int]
+    columns: list[Indices | None]
+    outputs: list[Floats]
+
+
+def _make_batches(n_trees: int, max_size: int, n_threads: int) -> list[range]:
+    """Batches of at most `max_size` trees, about as many of them for each thread."""
+    n_batches = ceil_div(n_trees, max(max_size, 1) * n_threads) * n_threads
+    size = max(1, ceil_div(n_trees, max(n_batches, 1)))
+    return [range(start, min(start + size, n_trees)) for start in range(0, n_trees, size)]
 
 
 class TreeLearner:
-    """Grows trees like `template`. `class_weight` is applied to each draw."""
+    """Grows trees with the parameters of `template`. `class_weight` is applied to each draw."""
 
     takes_weights = True
 
     def __init__(
         self,
-        template: Any,
+        template: "EngineTree",
         table: Table,
         weight: Floats | None,
         n_threads: int,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
     ) -> None:
+        self._template: EngineTree = clone(template)
+        self._table = table
+        self._n_threads = n_threads
         self._class_weight = class_weight
-        self._template, self._table, self._n_threads = clone(template), table, n_threads
-        self._kept = None if weight is None or weight.all() else np.flatnonzero(weight)
-        self._task = REGRESSION
+        # Rows of weight zero must not move the bin edges. None means that all rows are binned.
+        self._binned_rows = None if weight is None or weight.all() else np.flatnonzero(weight)
+        self._task = REGRESSION  # Each fit sets it, for `collect`.
 
     @cached_property
-    def _ones(self) -> Floats:
+    def _unit_weight(self) -> Floats:
         return np.ones(self._table.n_rows)
 
     @cached_property
     def _grower(self) -> Grower:
-        return self._template._make_grower(self._table.take(self._kept), self._n_threads)
+        return self._template._make_grower(self._table.take(self._binned_rows), self._n_threads)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A learner travels without bins. A worker makes them on arrival, for all its threads."""
-        self.__dict__.update(state, _n_threads=count_threads(None))
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A learner is sent to a worker without bins, and makes them once for all its threads."""
+        vars(self).update(state)
+        self._n_threads = count_threads(None)
         _ = self._grower
 
-    def fit_member(self, target: Target, draw: Draw) -> Any:
-        """As `fit_one`, for a caller with no use for the output."""
-        return self._grow(target, draw)[0]
+    def fit_member(self, target: Target, draw: Draw) -> TreeMember:
+        """As `fit_one`, for a caller that does not need the predictions."""
+        return TreeMember(self._grow_one(target, draw).tree, draw.seed, draw.columns)
 
-    def fit_one(self, target: Target, draw: Draw) -> Fitted:
-        member, output = self._grow(target, draw)
-        if output is None or self._kept is not None:
-            verdicts = self._verdicts(member.tree.values)
-            tree = member.tree._replace(values=verdicts)
-            output = tree_output(tree, self._table.numbers, self._n_threads)[:, 0]
-        return Fitted(member, output)
+    def fit_one(self, target: Target, draw: Draw) -> Fitted[TreeMember]:
+        tree, predictions = self._grow_one(target, draw)
+        if predictions is None or self._binned_rows is not None:
+            predictions = self._predict_training_rows(tree)
+        return Fitted(TreeMember(tree, draw.seed, draw.columns), predictions)
 
     def fit_many(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
-    ) -> Iterator[Fitted]:
-        self._task, pile = target.task, TreeAccumulator(len(draws))
-        grow = partial(self._grow_lot, target, target.take(self._kept), draws, out_of_bag, votes)
-        for trees, fits in self._map_lots(grow, len(draws)):
-            pile.add(trees)
-            yield from [Fitted((*member, pile), output) for member, output in fits]
+    ) -> Iterator[Fitted[TreeMember]]:
+        self._task = target.task
+        grow = partial(
+            self._grow_batch,
+            target=target,
+            binned_target=target.take(self._binned_rows),
+            draws=draws,
+            out_of_bag=out_of_bag,
+            votes=votes,
+        )
+        accumulator = TreeAccumulator(len(draws))
+        position = 0
+        for batch in self._map_batches(grow, len(draws)):
+            accumulator.add(batch.trees)
+            for seed, columns, output in zip(
+                batch.seeds, batch.columns, batch.outputs, strict=True
+            ):
+                tree = _AccumulatedTree(accumulator, position)
+                yield Fitted(TreeMember(tree, seed, columns), output)
+                position += 1
 
-    def _map_lots(self, grow: Callable[[range], _Lot], n_trees: int) -> Iterator[_Lot]:
+    def collect(self, members: Sequence[TreeMember]) -> TreeMembers:
+        """The members must all come from `fit_one`, or all from one call of `fit_many`."""
+        trees, seeds, columns = zip(*members, strict=True)
+        schema = self._table.schema
+        if isinstance(trees[0], _AccumulatedTree):
+            joined = trees[0].accumulator.trees([tree.position for tree in trees])
+        else:
+            joined = Trees.of(trees, schema.n_columns)
+        return TreeMembers(
+            trees=joined,
+            template=self._template,
+            schema=schema,
+            task=self._task,
+            seeds=np.array(seeds),
+            columns=None if columns[0] is None else np.array(columns, np.intp),
+        )
+
+    def _grow_one(self, target: Target, draw: Draw) -> GrownTree:
+        self._task = target.task
+        weight = np.asarray(self._weight_of_binned_rows(target, draw), np.float64)
+        return self._grower.grow_one(
+            target.take(self._binned_rows), weight, draw.columns, int(draw.seed), self._n_threads
+        )
+
+    def _map_batches(
+        self, grow: Callable[[range], _GrownBatch], n_trees: int
+    ) -> Iterator[_GrownBatch]:
         n_rows = self._table.n_rows
-        n_threads = max(1, min(self._n_threads, n_trees, n_rows * n_trees // 8000))
+        useful_threads = n_rows * n_trees // _MIN_ROWS_PER_THREAD
+        n_threads = max(1, min(self._n_threads, n_trees, useful_threads))
         with open_executor(grow, n_threads, Workload.KERNELS, n_tasks=n_trees) as executor:
             if not executor.is_remote:
-                _ = self._grower  # once, before the threads each want it
-            lot_rows = _CLUSTER_LOT_ROWS if executor.is_remote else _LOT_ROWS
-            yield from executor.map(_lots(n_trees, lot_rows // n_rows, executor.n_threads))
+                _ = self._grower  # Bin the table now, or each thread would.
+            batch_rows = _CLUSTER_BATCH_ROWS if executor.is_remote else _BATCH_ROWS
+            batches = _make_batches(n_trees, batch_rows // n_rows, executor.n_threads)
+            yield from executor.map(batches)
 
-    def _grow_lot(
+    def _grow_batch(
         self,
+        positions: range,
+        *,
         target: Target,
-        kept_target: Target,
+        binned_target: Target,
         draws: Sequence[Draw],
         out_of_bag: bool,
         votes: bool,
-        positions: range,
-    ) -> _Lot:
-        lot = draws[positions.start : positions.stop]
-        weights = np.array([self._weight(target, draw) for draw in lot], np.float64)
-        columns = None if lot[0].columns is None else np.array([draw.columns for draw in lot])
-        seeds = np.array([draw.seed for draw in lot], np.int64)
-        trees, fits = self._grower.grow_many(kept_target, weights, columns, seeds), []
-        no_output = np.empty((0, target.n_outputs))
-        for index, draw in enumerate(lot):
-            output = no_output
-            if out_of_bag and draw.counts is not None and not draw.counts.all():
-                unseen = self._table.take(np.flatnonzero(draw.counts == 0))
-                output = tree_output(trees[index], unseen.numbers)
-                output = as_votes(output) if votes else output
-            fits.append(((positions[index], draw.seed, draw.columns), output))
-        return trees, fits
-
-    def collect(self, members: Sequence[Any]) -> TreeMembers:
-        trees, seeds, columns, piles = zip(*members, strict=True)
-        schema = self._table.schema
-        given = None if columns[0] is None else np.array(columns, np.intp)
-        joined = piles[0].trees(trees) if piles[0] else Trees.of(trees, schema.n_columns)
-        return TreeMembers(joined, self._template, schema, self._task, np.array(seeds), given)
-
-    def _grow(self, target: Target, draw: Draw) -> tuple[_Member, Any]:
-        self._task, weight = target.task, np.asarray(self._weight(target, draw), np.float64)
-        tree, output = self._grower.grow_one(
-            target.take(self._kept), weight, draw.columns, int(draw.seed), self._n_threads
+    ) -> _GrownBatch:
+        batch = draws[positions.start : positions.stop]
+        weights = [self._weight_of_binned_rows(target, draw) for draw in batch]
+        seeds = [draw.seed for draw in batch]
+        columns = [draw.columns for draw in batch]
+        trees = self._grower.grow_many(
+            binned_target,
+            weights=np.array(weights, np.float64),
+            columns=None if columns[0] is None else np.array(columns),
+            seeds=np.array(seeds, np.int64),
         )
-        return _Member(tree, draw.seed, draw.columns), output
+        outputs = [np.empty((0, target.n_outputs))] * len(batch)
+        for index, draw in enumerate(batch):
+            if out_of_bag and draw.counts is not None and not draw.counts.all():
+                left_out = self._table.take(np.flatnonzero(draw.counts == 0))
+                output = tree_output(trees[index], left_out.numbers)
+                outputs[index] = as_votes(output) if votes else output
+        return _GrownBatch(trees, seeds, columns, outputs)
 
-    def _weight(self, target: Target, draw: Draw) -> NDArray[Any]:
-        """Of each row that was binned."""
-        weight: Any = draw.weight
+    def _weight_of_binned_rows(self, target: Target, draw: Draw) -> np.ndarray:
+        """The product of the draw's counts, its weights and the class weights."""
+        weight: np.ndarray | None = draw.weight
         if draw.counts is not None:
             weight = draw.counts if weight is None else draw.counts * weight
         weight = weigh_classes(self._class_weight, target, weight)
-        weight = self._ones if weight is None else weight
-        return weight if self._kept is None else weight[self._kept]
+        if weight is None:
+            weight = self._unit_weight
+        return weight if self._binned_rows is None else weight[self._binned_rows]
 
-    def _verdicts(self, values: Floats) -> NDArray[Any]:
-        return values if self._task.is_regression else values.argmax(axis=1, keepdims=True) * 1.0
+    def _predict_training_rows(self, tree: Tree) -> Floats:
+        """Each row's class code or value."""
+        if self._task.is_classification:
+            codes = tree.values.argmax(axis=1, keepdims=True)
+            tree = tree._replace(values=codes.astype(np.float64))
+        return tree_output(tree, self._table.numbers, self._n_threads)[:, 0]

@@ -3,72 +3,78 @@
 import math
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from committee.core.parameters import ParameterError, check_choice, check_number
 from committee.data.schema import Schema
+from committee.data.types import (
+    MonotonicConstraints,
+)
 
-NO_LIMIT = 2**62
+NO_LIMIT = 2**62  # It is more than any count, and still fits an int64 when one is added.
 
 
-def count_of(name: str, value: Any, whole: int, least: int) -> int:
-    """A count of rows, given as itself or as a share of `whole`."""
+def count_of(name: str, value: float, total: int, minimum: int) -> int:
+    """A count that the user gave as an integer, or as a fraction of `total`."""
     if isinstance(value, Integral):
-        check_number(name, value, least, integer=True)
+        check_number(name, value, minimum, integer=True)
         return min(int(value), NO_LIMIT)
     check_number(name, value, 0, 1, closed="right")
-    return max(least, math.ceil(value * whole))
+    return max(minimum, math.ceil(value * total))
 
 
-def limit_of(name: str, value: Any, least: int) -> int:
-    """An upper limit, which None lifts."""
-    check_number(name, value, least, integer=True, optional=True)
+def limit_of(name: str, value: int | None, minimum: int) -> int:
+    """An upper limit that the user gave as an integer, or as None for no limit."""
+    check_number(name, value, minimum, integer=True, optional=True)
     return NO_LIMIT if value is None else int(min(value, NO_LIMIT))
 
 
-def columns_to_try(max_features: Any, n_columns: int) -> int:
+def columns_to_try(max_features: float | str | None, n_columns: int) -> int:
+    """The number of columns among which a node looks for its split."""
     if max_features is None or isinstance(max_features, str):
         check_choice("max_features", max_features, ("sqrt", "log2", None))
-        rule = {"sqrt": math.sqrt, "log2": math.log2, None: float}[max_features]
-        return max(1, int(rule(n_columns)))
+        function = {"sqrt": math.sqrt, "log2": math.log2, None: float}[max_features]
+        return max(1, int(function(n_columns)))
     if isinstance(max_features, Integral):
         return min(count_of("max_features", max_features, n_columns, 1), n_columns)
     check_number("max_features", max_features, 0, 1, closed="right")
     return max(1, int(max_features * n_columns))
 
 
-def monotone_signs(monotonic_cst: Any, schema: Schema) -> NDArray[np.int8]:
-    """A sign for each column, or none at all where nothing is constrained."""
+def monotone_signs(monotonic_cst: MonotonicConstraints, schema: Schema) -> NDArray[np.int8]:
+    """A sign for each column, or an empty array if nothing is constrained."""
     if monotonic_cst is None:
         return np.empty(0, np.int8)
     if isinstance(monotonic_cst, Mapping):
         if unknown := [name for name in monotonic_cst if name not in (schema.names or ())]:
             raise ParameterError(f"monotonic_cst names columns that X lacks: {unknown}.")
-        names = schema.names or range(schema.n_columns)
-        monotonic_cst = [monotonic_cst.get(name, 0) for name in names]
+        if schema.names is None:
+            return np.empty(0, np.int8)
+        monotonic_cst = [monotonic_cst.get(name, 0) for name in schema.names]
     signs = np.asarray(monotonic_cst)
     if signs.shape != (schema.n_columns,) or not np.isin(signs, (-1, 0, 1)).all():
         raise ParameterError(
             f"monotonic_cst must hold -1, 0 or 1 for each of the {schema.n_columns} columns, "
             f"not {monotonic_cst!r}."
         )
-    if len(culprits := np.flatnonzero(signs * schema.n_levels)):
-        name = schema.names[culprits[0]] if schema.names else int(culprits[0])
+    if len(categorical := np.flatnonzero(signs * schema.n_levels)):
+        name = schema.names[categorical[0]] if schema.names else int(categorical[0])
         raise ParameterError(f"monotonic_cst constrains {name!r}, whose categories have no order.")
     return signs.astype(np.int8) if signs.any() else np.empty(0, np.int8)
 
 
-def check_class_weight(model: Any) -> None:
+def check_class_weight(model: BaseEstimator) -> None:
+    """Refuse "balanced_subsample", which is only for forests, since they draw rows."""
     class_weight = getattr(model, "class_weight", None)
-    if isinstance(class_weight, str):  # "balanced_subsample" is for forests, which draw rows.
+    if isinstance(class_weight, str):
         check_choice("class_weight", class_weight, ("balanced",))
 
 
-def check_monotone_outputs(signs: NDArray[np.int8], n_outputs: int, most: int) -> None:
-    if len(signs) and n_outputs > most:
+def check_monotone_outputs(signs: NDArray[np.int8], n_outputs: int, max_outputs: int) -> None:
+    if len(signs) and n_outputs > max_outputs:
         raise ParameterError(
             "monotonic_cst needs one target or two classes: monotonicity constraints are not "
             "supported with multiclass classification or multiple outputs."

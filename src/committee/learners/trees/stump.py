@@ -1,46 +1,57 @@
 """Decision stumps, as Weka defines them."""
 
-from typing import Any
-
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from committee.core.base import Classifier, Regressor
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.types import (
+    CategoricalFeatures,
+)
 from committee.engine.grow.stump.grower import StumpGrower
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.tree.trees import Trees
 from committee.learners.trees.base import EngineTree
+from committee.learners.trees.learner import GrownTree
 
 
-class _Grower:
-    """The engine's grower, with the arguments that `TreeLearner` passes."""
+class _StumpAdapter:
+    """The engine's stump grower as a `Grower`. Stumps are not random, so seeds are ignored."""
 
     def __init__(self, table: Table, n_threads: int) -> None:
         self._n_columns = table.schema.n_columns
         self._grower = StumpGrower(table.numbers, table.schema.n_levels, n_threads)
 
-    def grow_one(self, target: Target, weight: Floats, columns: Any, _: int, n_threads: int) -> Any:
-        return self._grower.grow(target.values, target.n_outputs, weight, columns, n_threads)
+    def grow_one(
+        self, target: Target, weight: Floats, columns: Indices | None, seed: int, n_threads: int
+    ) -> GrownTree:
+        tree, predictions = self._grower.grow(
+            target.values, target.n_outputs, weight, columns, n_threads
+        )
+        return GrownTree(tree, predictions)
 
-    def grow_many(self, target: Target, weights: Floats, columns: Any, seeds: Any) -> Trees:
-        chosen = [None] * len(weights) if columns is None else columns
-        stumps = [
-            self.grow_one(target, *draw, 0, 1)[0] for draw in zip(weights, chosen, strict=True)
-        ]
+    def grow_many(
+        self, target: Target, weights: Floats, columns: Indices | None, seeds: NDArray[np.int64]
+    ) -> Trees:
+        stumps = []
+        for index, weight in enumerate(weights):
+            own_columns = None if columns is None else columns[index]
+            stumps.append(self.grow_one(target, weight, own_columns, seed=0, n_threads=1).tree)
         return Trees.of(stumps, self._n_columns)
 
 
 class _DecisionStump(EngineTree):
-    def __init__(self, *, categorical_features: Any = "from_dtype") -> None:
+    def __init__(self, *, categorical_features: CategoricalFeatures = "from_dtype") -> None:
         self.categorical_features = categorical_features
 
-    def _make_grower(self, table: Table, n_threads: int) -> _Grower:
-        return _Grower(table, n_threads)
+    def _make_grower(self, table: Table, n_threads: int) -> _StumpAdapter:
+        return _StumpAdapter(table, n_threads)
 
 
 class DecisionStumpClassifier(Classifier, _DecisionStump):
-    """The one split with the least entropy, and a third branch for missing values.
+    """The one split with the lowest entropy, and a third branch for missing values.
 
     Every threshold is a candidate, and each category against all the others. Where training had no
     missing value in the column, that branch predicts as if there were no split.
@@ -69,7 +80,7 @@ class DecisionStumpClassifier(Classifier, _DecisionStump):
 
 
 class DecisionStumpRegressor(Regressor, _DecisionStump):
-    """The one split with the least squared error, and a third branch for missing values.
+    """The one split with the lowest squared error, and a third branch for missing values.
 
     Parameters
     ----------

@@ -1,63 +1,97 @@
 """A tree as indented rules."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from committee.data.schema import Schema
 from committee.data.task import Task
-from committee.engine.tree.category_sets import read_set
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT, Tree
+from committee.engine.runtime.arrays import Floats
+from committee.engine.tree.trees import Tree
 
-_MOST_NAMED = 12
+_MAX_NAMED_CATEGORIES = 12
+_LEFT, _RIGHT = 0, 1  # These are the columns of `Tree.children`.
+
+
+class _Branch(NamedTuple):
+    split: int
+    side: int
+    depth: int
+    # Missing values of these features cannot get here, because they went another way above.
+    never_missing: frozenset[int]
 
 
 def tree_text(tree: Tree, schema: Schema, task: Task, max_depth: int | None) -> str:
-    """One line a branch. A branch that ends in a leaf also gives its prediction."""
-    if not len(tree.splits):
-        return _leaf(tree.values[0], task)
-    lines: list[str] = []
-    # A branch is its split, side and depth, and the columns whose gaps have gone another way.
-    stack = [(0, side, 0, frozenset[int]()) for side in (1, 0)]
+    """One line for each branch. A branch that ends in a leaf also gives its prediction."""
+    if not tree.n_splits:
+        return _leaf_text(tree.values[0], task)
+    splits = _SplitDescriber(tree, schema)
+    children = tree.children
+    lines = []
+    stack = [_Branch(0, side, 0, frozenset()) for side in (_RIGHT, _LEFT)]
     while stack:
-        index, side, depth, complete = stack.pop()
-        split = tree.splits[index]
-        column, child = int(split["test"]) >> FLAG_BITS, int(split["right" if side else "left"])
-        line = "|   " * depth + _condition(split, tree.sets, schema, side, column in complete)
+        branch = stack.pop()
+        line = "|   " * branch.depth + splits.condition(branch)
+        child = int(children[branch.split, branch.side])
         if child < 0:
-            line += f": {_leaf(tree.values[~child], task)}"
-        elif depth + 1 == max_depth:
+            line += f": {_leaf_text(tree.values[~child], task)}"
+        elif branch.depth + 1 == max_depth:
             line += ": ..."
         else:
-            complete |= {column} if split["test"] & MISSING_RIGHT != side else set()
-            stack += [(index + child, next_side, depth + 1, complete) for next_side in (1, 0)]
+            never_missing = splits.never_missing_below(branch)
+            for side in (_RIGHT, _LEFT):
+                stack.append(_Branch(child, side, branch.depth + 1, never_missing))
         lines.append(line)
     return "\n".join(lines)
 
 
-def _condition(
-    split: Any, sets: NDArray[np.uint32], schema: Schema, side: int, is_complete: bool
-) -> str:
-    test, threshold = int(split["test"]), float(split["threshold"])
-    column, takes_missing = test >> FLAG_BITS, test & MISSING_RIGHT == side
-    name = schema.names[column] if schema.names else f"x{column}"
-    name, levels = name if name.isprintable() else repr(name), schema.levels[column]
-    if threshold == np.inf and test & MISSING_RIGHT:
-        return f"{name} is {'missing' if side else 'present'}"
-    if levels is None:
-        gaps = " or missing" if takes_missing and not is_complete else ""
-        return f"{name} {'>' if side else '<='} {threshold:.15g}{gaps}"
-    if test & IS_SET:
-        codes = read_set(sets, int(threshold))
-    else:
-        codes = np.flatnonzero((np.arange(len(levels)) > threshold) != bool(test & MISSING_RIGHT))
-    named = ", ".join(repr(levels[code]) for code in codes[:_MOST_NAMED])
-    more = f" and {len(codes) - _MOST_NAMED} more" if len(codes) > _MOST_NAMED else ""
-    return f"{name} {'not ' * takes_missing}in {{{named}{more}}}"
+class _SplitDescriber:
+    """Describes the branches of one tree, whose splits it decodes once."""
+
+    def __init__(self, tree: Tree, schema: Schema) -> None:
+        self._tree = tree
+        self._schema = schema
+        self._feature = tree.feature
+        self._threshold = tree.threshold
+        self._is_categorical = tree.is_categorical
+        self._missing_side = np.where(tree.missing_left, _LEFT, _RIGHT)
+
+    def never_missing_below(self, branch: _Branch) -> frozenset[int]:
+        if branch.side == self._missing_side[branch.split]:
+            return branch.never_missing
+        return branch.never_missing | {int(self._feature[branch.split])}
+
+    def condition(self, branch: _Branch) -> str:
+        """What is true of the rows that take this branch."""
+        feature = int(self._feature[branch.split])
+        threshold = float(self._threshold[branch.split])
+        missing_side = self._missing_side[branch.split]
+        takes_missing = branch.side == missing_side
+        name = self._schema.names[feature] if self._schema.names else f"x{feature}"
+        if not name.isprintable():
+            name = repr(name)
+        if threshold == np.inf and missing_side == _RIGHT:
+            return f"{name} is {'missing' if takes_missing else 'present'}"
+
+        levels = self._schema.levels[feature]
+        if levels is None:
+            operator = "<=" if branch.side == _LEFT else ">"
+            may_be_missing = takes_missing and feature not in branch.never_missing
+            return f"{name} {operator} {threshold:.15g}{' or missing' if may_be_missing else ''}"
+
+        # The text lists the categories that go the other way from missing and unseen values.
+        if self._is_categorical[branch.split]:
+            codes = self._tree.categories(branch.split)
+        else:
+            sides = np.where(np.arange(len(levels)) > threshold, _RIGHT, _LEFT)
+            codes = np.flatnonzero(sides != missing_side)
+        listed = ", ".join(repr(levels[code]) for code in codes[:_MAX_NAMED_CATEGORIES])
+        if len(codes) > _MAX_NAMED_CATEGORIES:
+            listed += f" and {len(codes) - _MAX_NAMED_CATEGORIES} more"
+        return f"{name} {'not in' if takes_missing else 'in'} {{{listed}}}"
 
 
-def _leaf(values: NDArray[np.float64], task: Task) -> str:
+def _leaf_text(values: Floats, task: Task) -> str:
     if task.is_regression:
         return ", ".join(f"{value:.12g}" for value in values)
     return f"{task.classes.tolist()[values.argmax()]!r} ({values.max():.0%})"
