@@ -17,7 +17,7 @@ Y = np.array(["ash", "oak", "oak"] * 4)
 
 
 class Prior(Classifier, Ensemble):
-    """The least that an estimator of ours does: it reads the numbers and learns a prior."""
+    """A minimal estimator of ours, which reads the numbers and learns a prior."""
 
     __module__ = "committee.tests"
 

@@ -13,28 +13,28 @@ from committee.learners.external.estimators import member_output
 def test_class_scores_are_scikit_learns(n_classes):
     rng = np.random.default_rng(0)
     y, weight = rng.integers(n_classes, size=900).astype(np.int8), rng.random(900)
-    chances = rng.dirichlet(np.full(n_classes, 3), 900)
-    said, options = chances.argmax(1), {"sample_weight": weight}
+    probabilities = rng.dirichlet(np.full(n_classes, 3), 900)
+    y_pred, options = probabilities.argmax(1), {"sample_weight": weight}
     target = Target(y, Task.classification(np.arange(n_classes)))
     expected = {
-        "log_loss": metrics.log_loss(y, chances, **options),
-        "accuracy": metrics.accuracy_score(y, said, **options),
+        "log_loss": metrics.log_loss(y, probabilities, **options),
+        "accuracy": metrics.accuracy_score(y, y_pred, **options),
     }
     if n_classes == 2:
-        expected["auc"] = metrics.roc_auc_score(y, chances[:, 1], **options)
-    assert usual_scores(target, chances, weight) == pytest.approx(expected)
-    matrix = confusion_matrix(target, chances, weight)
-    np.testing.assert_allclose(matrix, metrics.confusion_matrix(y, said, **options))
-    by_class = metrics.precision_recall_fscore_support(y, said, average=None, **options)[:3]
+        expected["auc"] = metrics.roc_auc_score(y, probabilities[:, 1], **options)
+    assert usual_scores(target, probabilities, weight) == pytest.approx(expected)
+    matrix = confusion_matrix(target, probabilities, weight)
+    np.testing.assert_allclose(matrix, metrics.confusion_matrix(y, y_pred, **options))
+    by_class = metrics.precision_recall_fscore_support(y, y_pred, average=None, **options)[:3]
     np.testing.assert_allclose(list(class_scores(matrix).values()), by_class)
-    balanced = metrics.balanced_accuracy_score(y, said, **options)
-    assert balanced_accuracy(target, chances, weight) == pytest.approx(balanced)
+    balanced = metrics.balanced_accuracy_score(y, y_pred, **options)
+    assert balanced_accuracy(target, probabilities, weight) == pytest.approx(balanced)
 
 
 def test_value_scores_are_scikit_learns():
     y, predicted, weight = np.random.default_rng(0).random((3, 50))
-    measures = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
-    expected = [measure(y, predicted, sample_weight=weight) for measure in measures]
+    functions = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
+    expected = [function(y, predicted, sample_weight=weight) for function in functions]
     assert list(
         usual_scores(Target.of_numbers(y), predicted[:, None], weight).values()
     ) == pytest.approx(expected)

@@ -31,7 +31,7 @@ def test_members_and_rule_rebuild_the_prediction(name):
             np.testing.assert_allclose(stages[0], outputs[0], atol=1e-12)
 
 
-def test_only_fitted_models_of_ours_are_opened():
+def test_only_fitted_models_of_ours_can_be_viewed():
     with pytest.raises(TypeError, match="LinearRegression"):
         EnsembleView.of(LinearRegression())
     with pytest.raises(NotFittedError):

@@ -12,41 +12,41 @@ from sklearn.linear_model import LogisticRegression
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.engine.network import backpropagation
-from committee.learners.dense import kernel_ridge as kernels
+from committee.learners.dense import kernel_ridge
 from committee.learners.dense.inputs import N_COMPONENTS, DenseEncoder
 from committee.learners.dense.kernel_ridge import KernelRidgeRegressor
 from committee.learners.dense.neighbours import NeighboursClassifier
 from committee.learners.dense.network import Layers, NetworkClassifier, NetworkRegressor
 
 
-def block_of(X, asked=None, n_pieces=4):
+def inputs_of(X, X_new=None, n_pieces=4):
     schema = Schema.of(X)
-    inputs = DenseEncoder.of(Table(schema, X), n_pieces, np.random.default_rng(0))
-    return inputs.block(Table(schema, X if asked is None else asked))
+    encoder = DenseEncoder.of(Table(schema, X), n_pieces, np.random.default_rng(0))
+    return encoder.block(Table(schema, X if X_new is None else X_new))
 
 
 def test_inputs_ignore_the_offset_scale_and_container():
     X = np.random.default_rng(0).normal(size=(300, 3))
-    assert_allclose(block_of(1.7e9 + X), block_of(X), atol=1e-4)
-    assert_allclose(block_of(1e200 * X), block_of(X), atol=1e-4)
-    assert_array_equal(block_of(sparse.csc_array(X)), block_of(X))
+    assert_allclose(inputs_of(1.7e9 + X), inputs_of(X), atol=1e-4)
+    assert_allclose(inputs_of(1e200 * X), inputs_of(X), atol=1e-4)
+    assert_array_equal(inputs_of(sparse.csc_array(X)), inputs_of(X))
 
 
 def test_an_outlier_does_not_flatten_the_other_rows_and_inputs_stay_bounded():
     x = np.random.default_rng(0).normal(size=500)
     x[0] = 1e12
     X = pd.DataFrame({"x": x, "empty": np.nan, "same": 1.0, "soil": ["clay", "sand"] * 250})
-    assert block_of(X)[1:, 0].std() > 0.8
-    asked = X[:3].assign(x=[np.inf, np.nan, -1e308], soil="peat")
-    assert (np.abs(block_of(X, asked)) <= 4.001).all()
+    assert inputs_of(X)[1:, 0].std() > 0.8
+    X_new = X[:3].assign(x=[np.inf, np.nan, -1e308], soil="peat")
+    assert (np.abs(inputs_of(X, X_new)) <= 4.001).all()
 
 
 def test_a_wide_table_keeps_its_leading_directions():
     rng = np.random.default_rng(0)
     factors = rng.normal(size=(300, 5))
-    block = block_of(factors @ rng.normal(size=(5, 500)) + rng.normal(size=(300, 500)))
-    assert block.shape == (300, N_COMPONENTS)
-    fitted = block @ np.linalg.lstsq(block, factors - factors.mean(axis=0))[0]
+    inputs = inputs_of(factors @ rng.normal(size=(5, 500)) + rng.normal(size=(300, 500)))
+    assert inputs.shape == (300, N_COMPONENTS)
+    fitted = inputs @ np.linalg.lstsq(inputs, factors - factors.mean(axis=0))[0]
     assert (fitted - factors).std(axis=0).max() < 0.15
 
 
@@ -54,24 +54,24 @@ def test_a_wide_table_keeps_its_leading_directions():
 def test_the_gradient_is_that_of_finite_differences(loss):
     rng, widths = np.random.default_rng(0), np.array([3, 5, 4, 2])
     starts = np.cumsum([0, *((widths[:-1] + 1) * widths[1:])])
-    parameters, block = rng.normal(size=starts[-1]), rng.normal(size=(6, 3))
+    parameters, inputs = rng.normal(size=starts[-1]), rng.normal(size=(6, 3))
     targets, weight = np.eye(2)[rng.integers(2, size=6)], rng.random(6)
 
     def total(parameters):
-        scores = Layers(tuple(widths), parameters, 0).scores(block)
-        by_cell = {
+        scores = Layers(tuple(widths), parameters, 0).scores(inputs)
+        by_output = {
             "SQUARED": (scores - targets) ** 2 / 2,
             "ABSOLUTE": np.abs(scores - targets),
             "LOG_LOSS": -targets * log_softmax(scores, axis=1),
         }
-        return weight @ by_cell[loss].sum(axis=1)
+        return weight @ by_output[loss].sum(axis=1)
 
     single = np.float32
     state = backpropagation.State(single(parameters), *np.zeros((3, starts[-1]), single))
     space = backpropagation.Workspace(widths, starts, *np.zeros((3, 4, 30), single))
     batch = np.arange(6)[None], np.zeros(1, single), np.zeros((1, 4), np.intp), np.ones(60, single)
     steps = backpropagation.Steps(*batch, single(0), getattr(backpropagation, loss))
-    backpropagation.run_steps(single(block), single(targets), single(weight), state, space, steps)
+    backpropagation.run_steps(single(inputs), single(targets), single(weight), state, space, steps)
     nudges = 1e-6 * np.eye(starts[-1])
     expected = [(total(parameters + each) - total(parameters - each)) / 2e-6 for each in nudges]
     assert_allclose(state.gradient, expected, rtol=1e-3, atol=1e-4)
@@ -83,8 +83,8 @@ def test_without_hidden_layers_it_is_weighted_logistic_regression():
     y = (X + rng.gumbel(size=X.shape)).argmax(axis=1)
     weight[y == 0] *= 3
     model = NetworkClassifier((), n_cycles=6, learning_rate=0.02, weight_decay=0, random_state=0)
-    block = block_of(X, n_pieces=0)
-    expected = LogisticRegression().fit(block, y, 1e4 * weight).predict_proba(block)
+    inputs = inputs_of(X, n_pieces=0)
+    expected = LogisticRegression().fit(inputs, y, 1e4 * weight).predict_proba(inputs)
     assert_allclose(model.fit(X, y, weight).predict_proba(X), expected, atol=0.02)
 
 
@@ -101,26 +101,26 @@ def test_stages_give_the_same_bits_as_one_fit(kind, parameter):
 
 
 @pytest.mark.parametrize(
-    ("shape", "distance"), [("laplace", "euclidean"), ("gauss", "sqeuclidean")]
+    ("kernel", "distance"), [("laplace", "euclidean"), ("gauss", "sqeuclidean")]
 )
-def test_one_cell_is_kernel_ridge_regression(shape, distance):
+def test_one_cluster_is_kernel_ridge_regression(kernel, distance):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 3))
     y = np.sin(2 * X[:, 0]) + 0.5 * rng.normal(size=150)
-    model = KernelRidgeRegressor(shape, n_passes=1, random_state=0).fit(X, y)
+    model = KernelRidgeRegressor(kernel, n_passes=1, random_state=0).fit(X, y)
     points = model.predictor_.function.points
-    near = np.exp(-np.sqrt(cdist(points, points, distance) ** 2 + 1e-4 * (shape == "laplace")))
+    gram = np.exp(-np.sqrt(cdist(points, points, distance) ** 2 + 1e-4 * (kernel == "laplace")))
     errors = [
         y.mean()
-        + near @ np.linalg.solve(near + ridge * np.eye(150), y - y.mean())
+        + gram @ np.linalg.solve(gram + ridge * np.eye(150), y - y.mean())
         - model.predict(X)
-        for ridge in kernels._PENALTIES
+        for ridge in kernel_ridge._PENALTIES
     ]
     assert np.abs(errors).max(axis=1).min() < 0.01
 
 
 @pytest.mark.parametrize("rotates", [False, True])
-def test_cells_cover_a_long_table_and_passes_find_the_column_that_matters(rotates):
+def test_clusters_cover_a_long_table_and_passes_find_the_column_that_matters(rotates):
     X = np.random.default_rng(0).normal(size=(2500, 8))
     y, errors = np.sin(3 * X[:, 0]), []
     model = KernelRidgeRegressor(rotates=rotates, warm_start=True, random_state=0)
@@ -142,15 +142,15 @@ def test_a_warm_start_refuses_layers_that_the_kernel_would_overrun():
 
 def test_one_neighbour_gives_the_label_of_the_nearest_row():
     rng = np.random.default_rng(0)
-    X, asked, y = rng.normal(size=(80, 2)), rng.normal(size=(40, 2)), rng.integers(3, size=80)
-    nearest = cdist(block_of(X, asked, 0), block_of(X, None, 0)).argmin(axis=1)
-    assert_array_equal(NeighboursClassifier(1).fit(X, y).predict(asked), y[nearest])
+    X, X_new, y = rng.normal(size=(80, 2)), rng.normal(size=(40, 2)), rng.integers(3, size=80)
+    nearest = cdist(inputs_of(X, X_new, 0), inputs_of(X, None, 0)).argmin(axis=1)
+    assert_array_equal(NeighboursClassifier(1).fit(X, y).predict(X_new), y[nearest])
 
 
 def test_neighbours_that_are_equally_far_all_count():
     rng = np.random.default_rng(0)
     X, y = rng.integers(2, size=(400, 3)).astype(float), rng.integers(2, size=400)
-    same_cell = (X[:, None] == X).all(axis=2)
-    shares = same_cell @ y / same_cell.sum(axis=1)
+    is_equal = (X[:, None] == X).all(axis=2)
+    shares = is_equal @ y / is_equal.sum(axis=1)
     found = NeighboursClassifier(5).fit(X, y).predict_proba(X)[:, 1]
     np.testing.assert_allclose(found, (shares + 0.01) / 1.02, atol=1e-3)

@@ -38,11 +38,11 @@ def fit(estimator, target, draws, n_threads=1, **options):
 )
 def test_counts_are_repeated_rows(estimator):
     draw = Draw(0, COUNTS, columns=np.array([2, 0]))
-    members, (unseen,) = fit(estimator, Target.of_numbers(Y), [draw], out_of_bag=True)
-    rows, part = np.repeat(np.arange(90), COUNTS), X[["c", "a"]]
-    expected = clone(estimator).fit(part.iloc[rows], Y[rows]).predict(part)[:, None]
+    members, (out_of_bag,) = fit(estimator, Target.of_numbers(Y), [draw], out_of_bag=True)
+    rows, subset = np.repeat(np.arange(90), COUNTS), X[["c", "a"]]
+    expected = clone(estimator).fit(subset.iloc[rows], Y[rows]).predict(subset)[:, None]
     assert_allclose(next(members.outputs(TABLE)), expected)
-    assert_allclose(unseen, expected[COUNTS == 0])
+    assert_allclose(out_of_bag, expected[COUNTS == 0])
     assert members[0].n_features_in_ == 2
 
 

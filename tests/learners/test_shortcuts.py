@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,16 +13,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from committee import AdaBoostRegressor, BaggingRegressor
+from committee.learners.external.shortcuts import ARRAY_ESTIMATORS
 
-CELLS = np.random.default_rng(0).normal(size=(100, 3))
-FRAME, Y = pd.DataFrame(CELLS, columns=["a", "b", "c"]), CELLS.sum(axis=1)
+ARRAY = np.random.default_rng(0).normal(size=(100, 3))
+FRAME, Y = pd.DataFrame(ARRAY, columns=["a", "b", "c"]), ARRAY.sum(axis=1)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", [BaggingRegressor, AdaBoostRegressor])
 def test_a_frame_of_numbers_is_read_once_and_still_by_name(kind):
     model = kind(make_pipeline(StandardScaler(), Ridge()), n_estimators=3, random_state=0)
-    expected = model.fit(CELLS, Y).predict(CELLS)
+    expected = model.fit(ARRAY, Y).predict(ARRAY)
     assert_allclose(model.fit(FRAME, Y).predict(FRAME[["c", "a", "b"]]), expected)
     assert not hasattr(model[0], "feature_names_in_")
 
@@ -30,12 +35,36 @@ def test_members_that_may_need_the_frame_get_it():
         BaggingRegressor(Ridge(), 2).fit(FRAME.assign(soil="clay"), Y)
 
 
-def test_trees_answer_and_object_as_they_do_alone():
-    model = BaggingRegressor(DecisionTreeRegressor(), 1, random_state=0).fit(CELLS, Y)
-    for X in CELLS, np.asfortranarray(CELLS), CELLS[::-2], np.where(CELLS > 1, np.nan, CELLS):
+@pytest.mark.parametrize("module", ARRAY_ESTIMATORS)
+def test_the_listed_estimators_are_public(module):
+    removed_in_1_10 = {"PassiveAggressiveClassifier", "PassiveAggressiveRegressor"}
+    assert ARRAY_ESTIMATORS[module] - removed_in_1_10 <= set(import_module(module).__all__)
+
+
+def test_a_subclass_gets_the_frame_even_under_the_name_of_its_base():
+    subclass = type("Ridge", (Ridge,), {"__module__": Ridge.__module__})
+    assert list(BaggingRegressor(subclass(), 1).fit(FRAME, Y)[0].feature_names_in_) == list(FRAME)
+
+
+def test_recognising_a_member_imports_no_other_estimators():
+    script = """
+import sys, pandas as pd
+from sklearn.naive_bayes import GaussianNB
+from committee import BaggingClassifier
+X = pd.DataFrame({"area": [1.0, 2.0, 3.0, 4.0]})
+BaggingClassifier(GaussianNB(), 2, bootstrap=False).fit(X, [0, 0, 1, 1]).predict(X)
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"sklearn.linear_model", "sklearn.svm", "sklearn.tree"}.intersection(loaded)
+
+
+def test_trees_predict_and_raise_as_they_do_alone():
+    model = BaggingRegressor(DecisionTreeRegressor(), 1, random_state=0).fit(ARRAY, Y)
+    for X in ARRAY, np.asfortranarray(ARRAY), ARRAY[::-2], np.where(ARRAY > 1, np.nan, ARRAY):
         assert_array_equal(model.predict(X), model[0].predict(X))
     with pytest.raises(ValueError, match="infinity"):
-        model.predict(CELLS * np.inf)
+        model.predict(ARRAY * np.inf)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.float32])

@@ -9,7 +9,7 @@ from committee import BaggingRegressor, DecisionStumpClassifier, DecisionStumpRe
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_without_gaps_it_is_the_tree_of_depth_one(seed):
+def test_without_missing_values_it_is_the_tree_of_depth_one(seed):
     rng = np.random.default_rng(seed)
     X, probe = rng.normal(size=(2, 2000, 5)).astype(np.float32)
     y, weight = make_signal(rng, X), rng.lognormal(size=2000)
@@ -23,7 +23,7 @@ def test_without_gaps_it_is_the_tree_of_depth_one(seed):
     assert_allclose(stump.predict_proba(probe), expected.predict_proba(probe))
 
 
-def test_gaps_have_a_third_branch():
+def test_missing_values_have_a_third_branch():
     stump = DecisionStumpRegressor().fit(pd.DataFrame({"age": [1, 3, None]}), [10, 20, 60])
     assert stump.to_text().splitlines() == [
         "age is present",
@@ -33,14 +33,14 @@ def test_gaps_have_a_third_branch():
     ]
 
 
-def test_gaps_and_categories_that_training_lacked_get_the_overall_mean():
+def test_missing_values_and_categories_that_training_lacked_get_the_overall_mean():
     X = pd.DataFrame({"soil": ["clay", "sand", "peat", "peat"]})
     stump = DecisionStumpRegressor().fit(X, [1, 9, 1, 1])
     later = pd.DataFrame({"soil": ["sand", "clay", "loam", None]})
     assert stump.predict(later).tolist() == [9, 1, 3, 3]
 
 
-def test_the_first_column_and_the_lowest_cut_win_ties():
+def test_the_first_column_and_the_lowest_threshold_win_ties():
     X = np.arange(4.0)[:, None].repeat(11, axis=1)
     assert "x0 <= 0.5" in DecisionStumpClassifier().fit(X, [0, 1, 1, 0]).to_text()
 
@@ -57,8 +57,8 @@ def test_in_an_ensemble_it_keeps_to_its_rows_and_columns():
         assert_allclose(member.predict(X[:, columns]), alone.predict(X[:, columns]))
 
 
-@pytest.mark.parametrize(("heavy", "scale"), [(1e200, 1e200), (1e-200, 1e-200), (1e-310, 1.0)])
-def test_weights_and_targets_may_be_of_any_size_together(heavy, scale):
+@pytest.mark.parametrize(("weight", "scale"), [(1e200, 1e200), (1e-200, 1e-200), (1e-310, 1.0)])
+def test_weights_and_targets_may_be_of_any_size_together(weight, scale):
     X, y = np.arange(6.0)[:, None], np.array([1, 1, 1, 1, 3, 3]) * scale
-    stump = DecisionStumpRegressor().fit(X, y, np.full(6, heavy))
+    stump = DecisionStumpRegressor().fit(X, y, np.full(6, weight))
     np.testing.assert_allclose(stump.predict(X), y, rtol=1e-12)

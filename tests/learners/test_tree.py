@@ -69,8 +69,8 @@ def test_a_member_reads_a_table_of_its_own_columns():
     )
     y = make_labels(SIGNAL + X[:, 0], 2)
     model = BaggingClassifier(n_estimators=5, max_features=3, random_state=0).fit(frame, y)
-    parts = zip(model.estimators_, model.estimators_features_, strict=True)
-    outputs = [member.predict_proba(frame.iloc[:, columns]) for member, columns in parts]
+    members = zip(model.estimators_, model.estimators_features_, strict=True)
+    outputs = [member.predict_proba(frame.iloc[:, columns]) for member, columns in members]
     assert_allclose(np.mean(outputs, axis=0), model.predict_proba(frame))
     assert [member.to_text() for member in model.estimators_[::-2]] == [
         model[i].to_text() for i in (4, 2, 0)
@@ -85,7 +85,7 @@ def test_a_tree_of_one_leaf():
     assert tree.cost_complexity_pruning_path(X, np.ones(600)).ccp_alphas.tolist() == [0]
 
 
-def test_the_text_tells_where_gaps_go_once_and_can_be_cut_short():
+def test_the_text_tells_where_missing_values_go_once_and_can_be_cut_short():
     frame = pd.DataFrame({"age": [1, 2, 3, 3, np.nan]})
     tree = DecisionTreeRegressor().fit(frame, [0, 10, 12, 12, 0])
     assert tree.to_text().splitlines() == [
@@ -131,12 +131,12 @@ def test_what_cannot_be_fitted_is_explained(parameters, y, message):
         DecisionTreeRegressor(**parameters).fit(X.round(), y)
 
 
-@pytest.mark.parametrize("cuts", [[0.5], [0.02, 0.04, 0.5]])
-def test_a_column_of_ids_does_not_displace_a_real_signal(cuts):
+@pytest.mark.parametrize("quantiles", [[0.5], [0.02, 0.04, 0.5]])
+def test_a_column_of_ids_does_not_displace_a_real_signal(quantiles):
     rng = np.random.default_rng(0)
     x = rng.normal(size=2000)
     noisy = x + rng.normal(size=2000)
-    y = np.digitize(noisy, np.quantile(noisy, cuts))
+    y = np.digitize(noisy, np.quantile(noisy, quantiles))
     X = pd.DataFrame({"x": x, "name": [f"n{each}" for each in rng.permutation(2000)]})
     for seed in range(4):
         tree = DecisionTreeClassifier(max_depth=1, random_state=seed).fit(X, y)

@@ -1,16 +1,18 @@
-"""What the members that are not trees share: scaled inputs, scaled targets and plain state."""
+"""What the members that are not trees share: scaled inputs, scaled targets and a fitted record."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from committee.core.base import SingleModel
 from committee.core.parameters import draw_seeds
 from committee.core.rules.links import softmax
 from committee.data.table import Table
-from committee.data.targets import one_hot
+from committee.data.targets import Target
+from committee.data.types import RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Floats32
 from committee.learners.dense.inputs import DenseEncoder
 from committee.parallel.native_threads import limit_blas
@@ -18,61 +20,82 @@ from committee.parallel.native_threads import limit_blas
 _ROWS_AT_ONCE = 4096
 
 
-class DenseBatch(NamedTuple):
+class DenseData(NamedTuple):
     """The training rows, ready for arithmetic in single precision."""
 
-    block: Floats32
-    targets: Floats32  # a flag for each class, or one standardised column
-    weight: Floats32  # its mean is 1
-    classifies: bool
+    inputs: Floats32
+    targets: Floats32  # The classes one-hot encoded, or one standardised column.
+    weight: Floats32  # Its mean is 1.
+    is_classification: bool
     seed: int
 
 
+class DenseFunction(Protocol):
+    """A fitted, frozen record. It reads its arrays through NumPy alone, since files hold them."""
+
+    def scores(self, inputs: Floats32) -> NDArray[np.floating]:
+        """Rows by outputs: log probabilities up to a constant, or standardised values."""
+
+
+Function = TypeVar("Function", bound=DenseFunction)
+
+
 @dataclass(frozen=True, eq=False)
-class DensePredictor:
-    """A function of the inputs, whose `scores` are log probabilities or standardised values."""
+class DensePredictor(Generic[Function]):
+    """Encodes a table, applies a function, and turns its scores into probabilities or values."""
 
     encoder: DenseEncoder
-    function: Any
-    centre: float
-    scale: float | None  # None for classes
+    function: Function
+    centre: float  # The mean of a regression target.
+    scale: float | None  # Its standard deviation. It is None in classification.
 
     def predict(self, table: Table) -> Floats:
-        with limit_blas(1):  # so that the number of threads changes no bit
-            block = self.encoder.block(table)
-            parts = np.split(block, range(_ROWS_AT_ONCE, len(block), _ROWS_AT_ONCE))
-            scores = np.vstack([*map(self.function.scores, parts)], dtype=np.float64)
+        with limit_blas(1):  # With more BLAS threads, the bits would depend on their number.
+            inputs = self.encoder.block(table)
+            batches = np.split(inputs, range(_ROWS_AT_ONCE, len(inputs), _ROWS_AT_ONCE))
+            scores = np.vstack([self.function.scores(batch) for batch in batches], dtype=np.float64)
         return softmax(scores) if self.scale is None else self.centre + self.scale * scores
 
 
-class DenseModel(SingleModel):
-    """A model without members. With `warm_start`, `_learn` is given its last function."""
+class DenseModel(SingleModel, Generic[Function]):
+    """A model of a dense, scaled matrix. A subclass defines `_learn`."""
 
-    random_state: Any
-    predictor_: DensePredictor
+    random_state: RandomStateLike
+    n_pieces: int = 0  # A subclass may offer the piecewise-linear encoding as a parameter.
+    predictor_: DensePredictor[Function]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the inputs' scales, then the function."""
+    def fit(
+        self, X: TableLike, y: ArrayLike | Target, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn the encoding of the inputs, and then the function."""
         data = self._start_fit(X, y, sample_weight)
-        table, target, weight = data.table, data.target, data.weight
-        weight = np.ones(table.n_rows) if weight is None else weight / weight.mean()
-        past, seed = getattr(self, "predictor_", None), int(draw_seeds(self.random_state, 1)[0])
-        if target.task.is_regression:
-            centre = float(np.average(target.values[:, 0], weights=weight))
-            targets = target.values - centre
+        previous = self.predictor_ if self.__sklearn_is_fitted__() else None
+        seed = int(draw_seeds(self.random_state, 1)[0])
+        weight = np.ones(data.n_rows) if data.weight is None else data.weight / data.weight.mean()
+        targets = data.target.as_outputs()
+        centre = 0.0
+        scale = None
+        if data.task.is_regression:
+            centre = float(np.average(targets[:, 0], weights=weight))
+            targets = targets - centre
             scale = float(np.sqrt(np.average(np.square(targets[:, 0]), weights=weight)))
             targets /= scale or 1
-        else:
-            centre, scale, targets = 0.0, None, one_hot(target.values, target.n_outputs)
         with limit_blas(1):
-            rng, n_pieces = np.random.default_rng(seed), getattr(self, "n_pieces", 0)
-            inputs = past.encoder if past else DenseEncoder.of(table, n_pieces, rng)
-            singles = targets.astype(np.float32), weight.astype(np.float32)
-            lesson = DenseBatch(inputs.block(table), *singles, scale is None, seed)
-            function = self._learn(lesson, past and past.function)
-        self.predictor_ = DensePredictor(inputs, function, centre, scale)
+            if previous is None:
+                encoder = DenseEncoder.of(data.table, self.n_pieces, np.random.default_rng(seed))
+            else:
+                encoder = previous.encoder
+            dense = DenseData(
+                inputs=encoder.block(data.table),
+                targets=targets.astype(np.float32),
+                weight=weight.astype(np.float32),
+                is_classification=data.task.is_classification,
+                seed=seed,
+            )
+            function = self._learn(dense, None if previous is None else previous.function)
+        self.predictor_ = DensePredictor(encoder, function, centre, scale)
         return self
 
     @abstractmethod
-    def _learn(self, lesson: DenseBatch, past: Any) -> Any:
-        """A frozen record with `scores(block)`, which reads its arrays through NumPy alone."""
+    def _learn(self, data: DenseData, previous: Function | None) -> Function:
+        """Fit the function. With `warm_start`, `previous` is that of the last fit."""

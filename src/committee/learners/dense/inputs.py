@@ -1,32 +1,39 @@
-"""Any table as a dense block of well-scaled numbers, for the members that are not trees."""
+"""Any table as a dense matrix of well-scaled numbers, for the members that are not trees."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from committee.data.table import Table
-from committee.engine.runtime.arrays import Floats32, Indices
+from committee.data.types import NumericMatrix
+from committee.engine.runtime.arrays import Floats, Floats32, Indices
 
-MOST_INPUTS = 384  # more are projected on their principal components
+MOST_INPUTS = 384  # More inputs than this are projected on `N_COMPONENTS` principal components.
 N_COMPONENTS = 128
-MOST_COLUMNS = 2000  # of a sparse table: the fullest
-MOST_FLAGS = 200  # for categories: the commonest
-MOST_PIECES = 192
-_SAMPLED_CELLS = 1_500_000
-_CELLS_AT_ONCE = 250_000
+MOST_COLUMNS = 2000  # Of a sparse table, only the columns with the most stored values are read.
+MOST_FLAGS = 200  # It counts the categories of all columns. The rarest are left out.
+MOST_PIECES = 192  # It counts the pieces of all columns.
 SOFT_CLIP = 4.0  # Large standardised values approach this limit smoothly.
-FARTHEST = SOFT_CLIP
 HARD_CLIP = 1e6  # Values are first clipped to this, so that their squares fit single precision.
+
+# The encoder learns from a sample within both of these limits.
+_MAX_SAMPLED_ROWS = 10_000
+_MAX_SAMPLED_VALUES = 1_500_000
+_VALUES_AT_ONCE = 250_000
+_WINSORISE_ONE_IN = 100  # One value in so many is clipped at each end of a column.
+_BINARY_SCALE = 0.5  # This is the standard deviation of a balanced column of 0 and 1.
+_MIN_PIECE_WIDTH = 1e-6
+_SUBSPACE_ITERATIONS = 2
 
 
 @dataclass(frozen=True, eq=False)
 class DenseEncoder:
-    """Standardised numbers, flags for gaps and categories, and ramps between quantiles.
+    """Standardised numbers, missing-value indicators, one-hot categories, and linear pieces.
 
-    Ramps let a smooth model bend where the rows are dense, as a tree does.
+    The pieces are a piecewise-linear encoding: each rises from -0.5 to 0.5 between two quantiles of
+    a column. They let a smooth model bend where the rows are dense, as a tree does.
 
     >>> import pandas as pd
     >>> from committee.data.schema import Schema
@@ -36,130 +43,167 @@ class DenseEncoder:
     [[-1.0, 0.0, 1.0, 0.0], [1.0, 0.0, 0.0, 1.0], [0.0, 1.0, 1.0, 0.0]]
     """
 
-    columns: Indices  # of the table; the other positions count among these
+    columns: Indices  # The table's columns that are read. Other positions count among these.
+    # The numeric columns that vary, with the centre and scale of each.
     numeric: Indices
-    centres: NDArray[np.float64]
-    scales: NDArray[np.float64]
-    with_missing: Indices
-    categories: Indices  # one a flag
-    codes: NDArray[np.float64]  # one a flag
-    piece_columns: Indices  # one a ramp, among the numbers
+    centres: Floats
+    scales: Floats
+    with_missing: Indices  # The columns that get a missing-value indicator.
+    # The column and the category code of each one-hot input.
+    categories: Indices
+    codes: Floats
+    # For each piece: its position in `numeric`, where it starts to rise, and how steeply.
+    piece_columns: Indices
     knots: Floats32
     slopes: Floats32
+    # The projection, if there are more than `MOST_INPUTS` inputs.
     means: Floats32 | None = None
     components: Floats32 | None = None
 
     @classmethod
     def of(cls, table: Table, n_pieces: int, rng: np.random.Generator) -> Self:
-        """Learn from a sample of the rows, with at most `n_pieces` ramps a column."""
-        columns = _fullest_columns(table.numbers)
-        rows = sample_rows(table.n_rows, min(10_000, _SAMPLED_CELLS // len(columns)), rng)
-        cells = _dense(table.numbers[rows], columns).astype(np.float64)
-        is_category = table.schema.n_levels[columns] > 0
-        numbers = np.flatnonzero(~is_category)
-        centres, scales = _centres_and_scales(cells[:, numbers])
-        numbers, centres, scales = (each[scales > 0] for each in (numbers, centres, scales))
-        n_gaps = np.isnan(cells).sum(axis=0)
-        gaps = np.flatnonzero((n_gaps > 1) & (n_gaps < len(cells)))
-        flags = _common_levels(cells, np.flatnonzero(is_category))
-        n_pieces = min(n_pieces, MOST_PIECES // max(len(numbers), 1))
-        ramps = _ramps(_standardised(cells[:, numbers], centres, scales), n_pieces)
-        inputs = cls(columns, numbers, centres, scales, gaps, *flags, *ramps)
-        if len(numbers) + len(gaps) + len(inputs.codes) <= MOST_INPUTS:
-            return inputs
-        block = inputs._of_cells(cells)
-        means = block.mean(axis=0)
-        return replace(inputs, means=means, components=_components(block - means, rng))
+        """Learn from a sample of the rows, with at most `n_pieces` pieces for each column."""
+        columns = _columns_to_read(table.numbers)
+        max_rows = min(_MAX_SAMPLED_ROWS, _MAX_SAMPLED_VALUES // len(columns))
+        rows = sample_rows(table.n_rows, max_rows, rng)
+        sample = _dense_columns(table.numbers[rows], columns).astype(np.float64)
+
+        is_categorical = table.schema.n_levels[columns] > 0
+        numeric = np.flatnonzero(~is_categorical)
+        centres, scales = _centres_and_scales(sample[:, numeric])
+        varies = scales > 0
+        numeric = numeric[varies]
+        centres = centres[varies]
+        scales = scales[varies]
+
+        n_missing = np.isnan(sample).sum(axis=0)
+        with_missing = np.flatnonzero((n_missing > 1) & (n_missing < len(sample)))
+        categories, codes = _common_categories(sample, np.flatnonzero(is_categorical))
+        n_pieces = min(n_pieces, MOST_PIECES // max(len(numeric), 1))
+        standardised = _standardise(sample[:, numeric], centres, scales)
+        piece_columns, knots, slopes = _linear_pieces(standardised, n_pieces)
+        encoder = cls(
+            columns=columns,
+            numeric=numeric,
+            centres=centres,
+            scales=scales,
+            with_missing=with_missing,
+            categories=categories,
+            codes=codes,
+            piece_columns=piece_columns,
+            knots=knots,
+            slopes=slopes,
+        )
+        if len(numeric) + len(with_missing) + len(codes) <= MOST_INPUTS:
+            return encoder
+        inputs = encoder._encode(sample)
+        means = inputs.mean(axis=0)
+        return replace(encoder, means=means, components=_principal_components(inputs - means, rng))
 
     def block(self, table: Table) -> Floats32:
-        """A row for each of the table's, and at least one column."""
-        numbers, step = table.numbers, max(1, _CELLS_AT_ONCE // len(self.columns))
-        numbers = numbers.tocsr() if sparse.issparse(numbers) else numbers
-        parts = (numbers[start : start + step] for start in range(0, table.n_rows, step))
-        return np.vstack([self._of_cells(_dense(part, self.columns)) for part in parts])
+        """The inputs: a row for each of the table's, and at least one column."""
+        numbers = table.numbers
+        if not isinstance(numbers, np.ndarray):
+            numbers = numbers.tocsr()
+        step = max(1, _VALUES_AT_ONCE // len(self.columns))
+        batches = (numbers[start : start + step] for start in range(0, table.n_rows, step))
+        return np.vstack([self._encode(_dense_columns(batch, self.columns)) for batch in batches])
 
-    def _of_cells(self, cells: NDArray[Any]) -> Floats32:
-        numbers = _standardised(cells.take(self.numeric, axis=1), self.centres, self.scales)
-        ramps = ((numbers.take(self.piece_columns, axis=1) - self.knots) * self.slopes).clip(
-            0, 1
-        ) - 0.5
-        gaps = np.isnan(cells.take(self.with_missing, axis=1))
-        flags = cells.take(self.categories, axis=1) == self.codes
-        block = np.hstack([numbers, gaps, flags, ramps], dtype=np.float32)
+    def _encode(self, values: NDArray[np.floating]) -> Floats32:
+        standardised = _standardise(values.take(self.numeric, axis=1), self.centres, self.scales)
+        rises = (standardised.take(self.piece_columns, axis=1) - self.knots) * self.slopes
+        pieces = rises.clip(0, 1) - 0.5
+        is_missing = np.isnan(values.take(self.with_missing, axis=1))
+        one_hot = values.take(self.categories, axis=1) == self.codes
+        inputs = np.hstack([standardised, is_missing, one_hot, pieces], dtype=np.float32)
         if self.means is not None and self.components is not None:
-            return (block - self.means) @ self.components
-        return block if block.shape[1] else np.zeros((len(block), 1), np.float32)
+            return (inputs - self.means) @ self.components
+        return inputs if inputs.shape[1] else np.zeros((len(inputs), 1), np.float32)
 
 
-def sample_rows(n_rows: int, most: int, rng: np.random.Generator) -> Indices:
-    """All positions, or `most` of them at random, in order."""
-    return np.arange(n_rows) if n_rows <= most else np.sort(rng.choice(n_rows, most, replace=False))
+def sample_rows(n_rows: int, max_rows: int, rng: np.random.Generator) -> Indices:
+    """All positions, or `max_rows` of them at random, in rising order."""
+    if n_rows <= max_rows:
+        return np.arange(n_rows)
+    return np.sort(rng.choice(n_rows, max_rows, replace=False))
 
 
-def _fullest_columns(numbers: Any) -> Indices:
-    if not sparse.issparse(numbers):
+def _columns_to_read(numbers: NumericMatrix) -> Indices:
+    if isinstance(numbers, np.ndarray):
         return np.arange(numbers.shape[1])
-    counts = np.bincount(numbers.tocsr().indices, minlength=numbers.shape[1])
-    return np.sort(np.argsort(-counts, kind="stable")[:MOST_COLUMNS])
+    n_stored = np.bincount(numbers.tocsr().indices, minlength=numbers.shape[1])
+    return np.sort(np.argsort(-n_stored, kind="stable")[:MOST_COLUMNS])
 
 
-def _dense(numbers: Any, columns: Indices) -> NDArray[Any]:
+def _dense_columns(numbers: NumericMatrix, columns: Indices) -> NDArray[np.floating]:
     if len(columns) < numbers.shape[1]:
         numbers = numbers[:, columns]
-    return numbers.toarray() if sparse.issparse(numbers) else numbers
+    return numbers if isinstance(numbers, np.ndarray) else numbers.toarray()
 
 
-def _centres_and_scales(cells: NDArray[np.float64]) -> tuple[Any, Any]:
-    """Means and deviations without the outer hundredths. A rare flag is not blown up."""
-    is_known = np.isfinite(cells)
-    counts, columns = np.maximum(is_known.sum(axis=0), 1), np.arange(cells.shape[1])
-    ordered = np.nan_to_num(np.sort(np.where(is_known, cells, np.nan), axis=0))
-    least, low, high, most = (
-        ordered[place, columns]
-        for place in (0, counts // 100, counts - 1 - counts // 100, counts - 1)
-    )
-    span = np.where(high > low, high - low, most - least)
-    shares = np.where(is_known, cells.clip(low, high) - low, 0) / np.where(span > 0, span, 1)
-    means = shares.sum(axis=0) / counts
-    deviations = np.sqrt(np.maximum(np.square(shares).sum(axis=0) / counts - means**2, 0))
-    is_flag = ((shares == 0) | (shares == 1)).all(axis=0)
-    return low + span * means, span * np.where(is_flag, 0.5, deviations)
+def _centres_and_scales(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's winsorised mean and standard deviation.
+
+    A binary column is scaled as if it were balanced, or its rare value would become huge.
+    """
+    is_finite = np.isfinite(values)
+    counts = np.maximum(is_finite.sum(axis=0), 1)
+    columns = np.arange(values.shape[1])
+    ordered = np.nan_to_num(np.sort(np.where(is_finite, values, np.nan), axis=0))
+    n_clipped = counts // _WINSORISE_ONE_IN
+    low = ordered[n_clipped, columns]
+    high = ordered[counts - 1 - n_clipped, columns]
+    whole_range = ordered[counts - 1, columns] - ordered[0, columns]
+    span = np.where(high > low, high - low, whole_range)
+
+    # The moments are taken on a scale from 0 to 1, where no square can overflow.
+    unit = np.where(is_finite, values.clip(low, high) - low, 0) / np.where(span > 0, span, 1)
+    means = unit.sum(axis=0) / counts
+    deviations = np.sqrt(np.maximum(np.square(unit).sum(axis=0) / counts - means**2, 0))
+    is_binary = ((unit == 0) | (unit == 1)).all(axis=0)
+    return low + span * means, span * np.where(is_binary, _BINARY_SCALE, deviations)
 
 
-def _standardised(cells: NDArray[Any], centres: Any, scales: Any) -> Floats32:
+def _standardise(values: NDArray[np.floating], centres: Floats, scales: Floats) -> Floats32:
+    """Z-scores that are softly clipped, and 0 for missing values."""
     with np.errstate(over="ignore"):
-        values = ((cells - centres) / scales).astype(np.float32).clip(-HARD_CLIP, HARD_CLIP)
-    values[np.isnan(values)] = 0
-    return values / np.sqrt(1 + np.square(values / SOFT_CLIP))
+        scores = ((values - centres) / scales).astype(np.float32).clip(-HARD_CLIP, HARD_CLIP)
+    scores[np.isnan(scores)] = 0
+    return scores / np.sqrt(1 + np.square(scores / SOFT_CLIP))
 
 
-def _common_levels(cells: NDArray[np.float64], columns: Indices) -> tuple[Any, Any]:
+def _common_categories(values: Floats, columns: Indices) -> tuple[Indices, Floats]:
+    """The column and code of each category to encode, with the most evenly dividing first."""
     found = [np.empty((0, 3))]
     for column in columns:
-        codes, counts = np.unique_counts(cells[~np.isnan(cells[:, column]), column])
+        codes, counts = np.unique_counts(values[~np.isnan(values[:, column]), column])
         found.append(np.column_stack([np.full(len(codes), column), codes, counts]))
-    levels = np.vstack(found)
-    rarity = np.minimum(levels[:, 2], len(cells) - levels[:, 2])
-    chosen = np.argsort(-rarity, kind="stable")[: min(MOST_FLAGS, (rarity > 1).sum())]
-    return levels[chosen, 0].astype(np.intp), levels[chosen, 1]
+    all_columns, all_codes, all_counts = np.vstack(found).T
+    minority = np.minimum(all_counts, len(values) - all_counts)
+    n_chosen = min(MOST_FLAGS, (minority > 1).sum())
+    chosen = np.argsort(-minority, kind="stable")[:n_chosen]
+    return all_columns[chosen].astype(np.intp), all_codes[chosen]
 
 
-def _ramps(numbers: Floats32, n_pieces: int) -> tuple[Any, Any, Any]:
+def _linear_pieces(standardised: Floats32, n_pieces: int) -> tuple[Indices, Floats32, Floats32]:
+    """The column, first knot and slope of each piece. One piece alone would add nothing."""
     found = [np.empty((0, 3))]
-    for column, values in enumerate(numbers.T if n_pieces > 1 else ()):
-        knots = np.unique(np.quantile(values, np.linspace(0, 1, n_pieces + 1), method="nearest"))
-        if len(knots) > 2:
-            slopes = 1 / np.maximum(np.diff(knots), 1e-6)
-            found.append(np.column_stack([np.full(len(slopes), column), knots[:-1], slopes]))
-    columns, feet, slopes = np.vstack(found).T
-    return columns.astype(np.intp), feet.astype(np.float32), slopes.astype(np.float32)
+    if n_pieces > 1:
+        quantiles = np.linspace(0, 1, n_pieces + 1)
+        for column, values in enumerate(standardised.T):
+            knots = np.unique(np.quantile(values, quantiles, method="nearest"))
+            if len(knots) > 2:
+                slopes = 1 / np.maximum(np.diff(knots), _MIN_PIECE_WIDTH)
+                found.append(np.column_stack([np.full(len(slopes), column), knots[:-1], slopes]))
+    columns, knots, slopes = np.vstack(found).T
+    return columns.astype(np.intp), knots.astype(np.float32), slopes.astype(np.float32)
 
 
-def _components(centred: Floats32, rng: np.random.Generator) -> Floats32:
+def _principal_components(centred: Floats32, rng: np.random.Generator) -> Floats32:
     """A basis near the leading principal components, by subspace iteration."""
     basis = rng.standard_normal((centred.shape[1], N_COMPONENTS), np.float32)
-    for _ in range(2):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    for _ in range(_SUBSPACE_ITERATIONS):
+        basis = np.linalg.qr(centred.T @ (centred @ basis)).Q
     scores = centred @ basis
-    rotation = np.linalg.eigh(scores.T @ scores)[1]
+    rotation = np.linalg.eigh(scores.T @ scores).eigenvectors
     return basis @ rotation / np.float32(np.sqrt(np.square(scores).mean()) or 1)

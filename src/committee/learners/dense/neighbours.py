@@ -1,17 +1,19 @@
 """Nearest neighbours."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from committee.core.base import Classifier, Regressor
+from committee.data.types import (
+    RandomStateLike,
+)
 from committee.engine.runtime.arrays import Floats32
-from committee.learners.dense.base import DenseBatch, DenseModel
+from committee.learners.dense.base import DenseData, DenseModel
 from committee.learners.dense.distances import squared_distances
 
-TIE = 1e-4  # Squared distances that differ by less, in proportion or outright, are the same.
+TIE = 1e-4  # Squared distances within this relative and absolute tolerance count as equal.
 # A neighbour's weight is inversely proportional to its squared distance plus two offsets, which
 # keep an exact match from taking all the weight. The first is a share of the last neighbour's
 # squared distance.
@@ -24,43 +26,54 @@ _PAIRS_AT_ONCE = 500_000
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
+    """The training rows, of which the `size` nearest predict each new row."""
+
     points: Floats32
     targets: Floats32
     weight: Floats32
     size: int
     classifies: bool
 
-    def scores(self, block: Floats32) -> Floats32:
-        n_parts = min(len(block), 1 + len(block) * len(self.points) // _PAIRS_AT_ONCE)
-        means = np.vstack([*map(self._means, np.array_split(block, n_parts))])
+    def scores(self, inputs: Floats32) -> Floats32:
+        n_batches = min(len(inputs), 1 + len(inputs) * len(self.points) // _PAIRS_AT_ONCE)
+        means = np.vstack([self._means(batch) for batch in np.array_split(inputs, n_batches)])
         return np.log(means + LABEL_SMOOTHING / means.shape[1]) if self.classifies else means
 
-    def _means(self, block: Floats32) -> Floats32:
-        distances = squared_distances(block, self.points)
-        reach = np.partition(distances, self.size - 1, axis=1)[:, self.size - 1, None]
-        # Rows as far as the last count too, so that neither their order nor rounding decides.
-        rows, near = np.nonzero(distances <= reach * (1 + TIE) + TIE)
-        say = self.weight[near] / (
-            distances[rows, near] + RELATIVE_OFFSET * reach[rows, 0] + ABSOLUTE_OFFSET
+    def _means(self, inputs: Floats32) -> Floats32:
+        distances = squared_distances(inputs, self.points)
+        radius = np.partition(distances, self.size - 1, axis=1)[:, self.size - 1, None]
+        # Rows as far as the last neighbour count too, so neither their order nor rounding decides.
+        rows, neighbours = np.nonzero(distances <= radius * (1 + TIE) + TIE)
+        divisors = distances[rows, neighbours] + RELATIVE_OFFSET * radius[rows, 0] + ABSOLUTE_OFFSET
+        weights = sparse.csr_array(
+            (self.weight[neighbours] / divisors, (rows, neighbours)), distances.shape
         )
-        shares = sparse.csr_array((say, (rows, near)), distances.shape)
-        return shares @ self.targets / shares.sum(axis=1)[:, None]
+        return weights @ self.targets / weights.sum(axis=1)[:, None]
 
 
-class _Neighbours(DenseModel):
-    """The nearest rows' mean, in which the nearer count for more."""
+class _Neighbours(DenseModel[Neighbourhood]):
+    """The mean target of the nearest rows, weighted by their inverse squared distance."""
 
     def __init__(
-        self, n_neighbors: int = 10, *, warm_start: bool = False, random_state: Any = None
+        self,
+        n_neighbors: int = 10,
+        *,
+        warm_start: bool = False,
+        random_state: RandomStateLike = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.warm_start = warm_start
         self.random_state = random_state
 
-    def _learn(self, lesson: DenseBatch, past: Any) -> Neighbourhood:
-        points, targets, weight = (each[lesson.weight > 0] for each in lesson[:3])
-        size = min(self.n_neighbors, len(points))
-        return Neighbourhood(points, targets, weight, size, lesson.classifies)
+    def _learn(self, data: DenseData, previous: Neighbourhood | None) -> Neighbourhood:
+        rows = np.flatnonzero(data.weight > 0)
+        return Neighbourhood(
+            points=data.inputs[rows],
+            targets=data.targets[rows],
+            weight=data.weight[rows],
+            size=min(self.n_neighbors, len(rows)),
+            classifies=data.is_classification,
+        )
 
 
 class NeighboursClassifier(Classifier, _Neighbours):
