@@ -30,7 +30,6 @@ from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import Task
 from committee.data.types import (
-    CategoricalFeatures,
     Container,
     TableLike,
 )
@@ -89,7 +88,7 @@ class Model(BaseEstimator):
         ours = [each for each in templates if isinstance(each, Model)]
         return not templates or any(each._encodes() for each in ours)
 
-    def _categorical_features(self) -> CategoricalFeatures:
+    def _categorical_features(self) -> object:
         """The estimator's own setting or, where that is the default, its member's."""
         setting = getattr(self, "categorical_features", "from_dtype")
         member = getattr(self, "estimator", None)

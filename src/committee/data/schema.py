@@ -14,7 +14,7 @@ from scipy import sparse
 from committee.data.columns import CategoryCodes, Level, columns_at, kind_of, levels_of
 from committee.data.containers import as_container, check_shape, column_names, distinct_names
 from committee.data.records import FieldsOnly
-from committee.data.types import CategoricalFeatures, Container, TableLike
+from committee.data.types import Container, TableLike
 from committee.engine.runtime.arrays import Indices
 
 
@@ -35,7 +35,7 @@ class Schema(FieldsOnly):
     levels: tuple[tuple[Level, ...] | None, ...]  # A column of numbers has None.
 
     @classmethod
-    def of(cls, X: TableLike, categorical_features: CategoricalFeatures = "from_dtype") -> Self:
+    def of(cls, X: TableLike, categorical_features: object = "from_dtype") -> Self:
         """Record a table.
 
         Text is always categorical. `categorical_features` says what else is: "from_dtype" for
@@ -101,7 +101,7 @@ class Schema(FieldsOnly):
         names = self.names and distinct_names(self.names[column] for column in columns)
         return type(self)(names, len(columns), tuple(self.levels[column] for column in columns))
 
-    def _positions(self, categorical_features: CategoricalFeatures) -> set[int]:
+    def _positions(self, categorical_features: object) -> set[int]:
         """The positions of the columns that are given by position, by name or by a mask."""
         given = np.asarray([] if categorical_features is None else categorical_features)
         if given.size == 0:
@@ -123,7 +123,7 @@ class Schema(FieldsOnly):
         return set(positions)
 
 
-def is_from_dtype(categorical_features: CategoricalFeatures) -> bool:
+def is_from_dtype(categorical_features: object) -> bool:
     """Whether the setting is the default. It may be an array, so `==` alone would not do."""
     return isinstance(categorical_features, str) and categorical_features == "from_dtype"
 
