@@ -1,6 +1,7 @@
 import errno
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -42,3 +43,25 @@ def test_links_and_permissions_are_kept(path):
     with replacing(path.with_name("link")) as file:
         file.write(b"later")
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"later", 0o600)
+
+
+def fail_to_rename(monkeypatch, code):
+    def replace(source, target):
+        raise OSError(code, "Cannot rename", str(source))
+
+    monkeypatch.setattr(Path, "replace", replace)
+
+
+def test_a_mount_point_is_overwritten_once_the_content_is_complete(path, monkeypatch):
+    fail_to_rename(monkeypatch, errno.EBUSY)
+    with replacing(path) as file:
+        file.write(b"new")
+        assert path.read_bytes() == b"earlier"
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [b"new"]
+
+
+def test_any_other_failure_to_rename_leaves_the_earlier_file(path, monkeypatch):
+    fail_to_rename(monkeypatch, errno.EACCES)
+    with pytest.raises(PermissionError), replacing(path) as file:
+        file.write(b"new")
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [b"earlier"]
