@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from storage.sample_models import X, fitted, output
+from storage.unusual_model import with_unusual_parameters
 
 from committee import load, save
 
@@ -43,8 +44,8 @@ def alter_manifest(content, rng):
 def alter_array(content, rng):
     array = np.load(io.BytesIO(content))
     if rng.random() < 0.6 and array.size:
-        cells = array.reshape(-1).view(np.uint8)
-        cells[rng.randrange(len(cells))] = rng.choice([0, 1, 3, 64, 127, 128, 255])
+        raw_bytes = array.reshape(-1).view(np.uint8)
+        raw_bytes[rng.randrange(len(raw_bytes))] = rng.choice([0, 1, 3, 64, 127, 128, 255])
     elif array.ndim:
         array = rng.choice([array[:-1], array[..., :0], array[None], array.repeat(50, -1)])
     np.save(altered := io.BytesIO(), array)
@@ -67,9 +68,9 @@ def try_one(path, tables):
 def main(folder, n_rounds, seed="0"):
     warnings.simplefilter("ignore")
     path, rng, originals = Path(folder, "altered.committee"), random.Random(seed), []
-    tables = [X[:1], pd.concat([X] * 30)]  # few rows and many take different kernels
-    for name in MODELS:
-        save(fitted(name), path)
+    tables = [X[:1], pd.concat([X] * 30)]  # Few rows and many take different kernels.
+    for model in [*map(fitted, MODELS), with_unusual_parameters()]:
+        save(model, path)
         assert try_one(path, tables) == "predicted"
         with zipfile.ZipFile(path) as archive:
             originals.append({name: archive.read(name) for name in archive.namelist()})
@@ -84,7 +85,7 @@ def main(folder, n_rounds, seed="0"):
             for each, content in (entries | {name: alter(entries[name], rng)}).items():
                 archive.writestr(each, content)
         print(number, name, flush=True)
-        signal.setitimer(signal.ITIMER_PROF, 60)  # processor time; it ends the process
+        signal.setitimer(signal.ITIMER_PROF, 60)  # This much CPU time ends the process.
         counts[try_one(path, tables)] += 1
     print(json.dumps(counts))
 

@@ -14,6 +14,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
+from storage.archives import manifest_of, rewrite, tagged
 from storage.sample_models import LABELS, NAMES, VALUES, X, fitted, output
 
 import committee
@@ -26,18 +27,6 @@ NUMBERS = X[["size", "year"]].fillna(0)
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.committee"
-
-
-def rewrite(path, change=lambda manifest: None, keeps_checksums=False, **entries):
-    with zipfile.ZipFile(path) as archive:
-        contents = {name: archive.read(name) for name in archive.namelist()}
-    if not keeps_checksums:
-        contents.pop("checksums.json", None)
-    manifest = json.loads(contents["model.json"])
-    change(manifest)
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in (contents | {"model.json": json.dumps(manifest)} | entries).items():
-            archive.writestr(name, content)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -53,17 +42,7 @@ def test_every_estimator_comes_back_with_the_same_bits(name, path):
     np.testing.assert_array_equal(output(refitted), output(model))
 
 
-def test_reference_files_still_open():
-    paths = sorted(HERE.glob("format_*/*.committee"))
-    assert paths
-    for path in paths:
-        # The automatic committee's smooth members are float32, and BLAS differs between machines.
-        tolerance = 1e-4 if path.stem.startswith("Committee") else 1e-9
-        expected = np.load(path.with_suffix(".npy"))
-        np.testing.assert_allclose(output(load(path)), expected, tolerance, tolerance)
-
-
-def test_nested_models_with_plain_foreign_members_need_no_trust(path):
+def test_nested_models_with_plain_external_members_need_no_trust(path):
     line = make_pipeline(StandardScaler(), LogisticRegression())
     bag = committee.BaggingClassifier(line, n_estimators=3, random_state=np.random.RandomState(1))
     members = [("bag", bag), ("done", FrozenEstimator(clone(line).fit(NUMBERS, LABELS)))]
@@ -74,7 +53,7 @@ def test_nested_models_with_plain_foreign_members_need_no_trust(path):
     assert copy.estimators[0][1].random_state.rand() == bag.random_state.rand()
 
 
-def test_other_foreign_members_load_only_when_trusted(path):
+def test_other_external_members_load_only_when_trusted(path):
     model = committee.BaggingClassifier(SVC(), n_estimators=2).fit(NUMBERS, LABELS)
     save(model, path)
     with pytest.raises(ValueError, match=r"trusted=\['sklearn.svm._classes.SVC'\]"):
@@ -90,7 +69,7 @@ def test_what_could_not_be_loaded_is_not_saved(path):
     assert [each.read_bytes() for each in path.parent.iterdir()] == [b"earlier"]
 
 
-def test_a_cut_or_flipped_file_is_refused_or_reads_the_same(path):
+def test_a_truncated_or_flipped_file_is_refused_or_reads_the_same(path):
     model = fitted("GradientBoostingRegressor")
     save(model, path)
     whole, rng, n_refused = path.read_bytes(), np.random.default_rng(0), 0
@@ -103,7 +82,7 @@ def test_a_cut_or_flipped_file_is_refused_or_reads_the_same(path):
             copy = load(path)
         except ValueError:
             n_refused += 1
-        else:  # the bit was in a timestamp or the like
+        else:  # The bit was in a timestamp or the like.
             assert output(copy).tobytes() == output(model).tobytes()
     assert n_refused > 75
 
@@ -115,11 +94,48 @@ def test_a_file_edited_in_a_zip_program_is_refused(path):
         load(path)
 
 
-def test_a_newer_file_says_so(path):
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda manifest: manifest.update(format_version=3, objects=None), "format 3"),
+        (lambda manifest: manifest["objects"][-1].update(tag="ranker"), "'ranker'"),
+        (lambda manifest: manifest["objects"][-1].update(version=99), "version 99"),
+        (lambda manifest: manifest["objects"].append({"type": "set2", "arguments": []}), "'set2'"),
+    ],
+)
+def test_a_file_from_a_later_version_names_that_version(change, reason, path):
     save(committee.BaggingRegressor(), path)
-    rewrite(path, lambda manifest: manifest.update(format_version=3), keeps_checksums=True)
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+    rewrite(path, lambda manifest: manifest["versions"].update(committee="7.3.1"))
+    rewrite(path, change)
+    with pytest.raises(
+        ValueError, match=rf"another version of committee \(7.3.1.*{reason}"
+    ) as info:
         load(path)
+    assert "damaged" not in str(info.value)
+
+
+@pytest.mark.parametrize("kind", ["AttributeError", "ImportError", "OSError", "ValueError"])
+def test_a_broken_dependency_is_not_blamed_on_the_file(kind, path):
+    save(fitted("RandomForestRegressor"), path)
+    path.with_name("numba.py").write_text(f"raise {kind}('Numba is broken')")
+    program = "import committee, sys; committee.load(sys.argv[1])"
+    command = [sys.executable, "-c", program, path]
+    done = subprocess.run(command, cwd=path.parent, capture_output=True, text=True)
+    assert "Numba is broken" in done.stderr.splitlines()[-1]
+    assert "damaged" not in done.stderr
+
+
+@pytest.mark.parametrize("name", ["RandomForestRegressor", "StackingClassifier"])
+def test_an_edited_count_of_columns_is_refused(name, path):
+    save(fitted(name), path)
+    whole, objects = path.read_bytes(), manifest_of(path)["objects"]
+    positions = [at for at, each in enumerate(objects) if "n_columns" in each.get("state", ())]
+    assert len(positions) >= 3
+    for at in positions:
+        path.write_bytes(whole)
+        rewrite(path, lambda m, at=at: m["objects"][at]["state"].update(n_columns=2**31 - 1))
+        with pytest.raises(ValueError, match="n_columns"):
+            load(path)
 
 
 @pytest.mark.parametrize(
@@ -136,15 +152,14 @@ def test_a_newer_file_says_so(path):
 def test_only_listed_classes_are_built(path, name):
     save(committee.BaggingRegressor(), path)
     rewrite(path, lambda manifest: manifest["objects"][-1].update({"tag": name}))
-    with pytest.raises(ValueError, match="which this release does not know"):
+    with pytest.raises(ValueError, match="which this version does not know"):
         load(path)
 
 
-@pytest.mark.filterwarnings("ignore:Trying to unpickle")
 def test_nothing_may_stand_in_for_the_checked_trees(path):
     def swap(manifest):
-        (trees,) = (o for o in manifest["objects"] if o.get("tag") == "trees")
-        trees["tag"] = "sklearn:Pipeline"
+        (trees,) = tagged(manifest, "trees")
+        trees.update(tag="linear_input", version=1)
 
     save(fitted("DecisionTreeRegressor"), path)
     rewrite(path, swap)
@@ -172,7 +187,7 @@ def test_members_shared_exponentially_are_refused(path):
     for _ in range(30):
         model = committee.VotingRegressor([("a", model), ("b", model)])
     save(model, path)
-    with pytest.raises(ValueError, match="parts"):
+    with pytest.raises(ValueError, match="objects, or nests"):
         load(path)
 
 

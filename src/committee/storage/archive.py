@@ -4,19 +4,17 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
+import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-JSON_COST = 32  # bytes of memory that a byte of JSON can become
-_MAX_EMPTY_LENGTH = 2**24
+_MEMORY_PER_JSON_BYTE = 32  # Parsing can turn one byte of JSON into this many.
+_MAX_EMPTY_LENGTH = 2**24  # An empty array takes no space, but a loop over its rows takes time.
+_MIN_ZIP64_BYTES = 2**30  # An entry that may outgrow a plain zip must say so before it is written.
 _CHECKSUMS = "checksums.json"
-
-
-class TooLarge(ValueError):
-    """The file would unpack past the limit."""
 
 
 @contextmanager
@@ -26,8 +24,8 @@ def writing(file: IO[bytes]) -> Iterator[ZipFile]:
         yield archive
 
 
-def write_array(archive: ZipFile, name: str, array: NDArray[Any]) -> None:
-    with archive.open(name, "w", force_zip64=array.nbytes > 2**30) as entry:
+def write_array(archive: ZipFile, name: str, array: NDArray[np.generic]) -> None:
+    with archive.open(name, "w", force_zip64=array.nbytes > _MIN_ZIP64_BYTES) as entry:
         npy.write_array(entry, array, version=(1, 0), allow_pickle=False)
 
 
@@ -50,10 +48,11 @@ def _checksums(archive: ZipFile) -> dict[str, int]:
 def unpacked_size(archive: ZipFile) -> int:
     """The memory that the entries can take. Python reads none past the size that it declares."""
     entries = archive.infolist()
+    # The other methods of compression unpack without a bound.
     if any(entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for entry in entries):
-        raise ValueError("an entry has an unknown compression")  # others unpack without a bound
+        raise ValueError("an entry has an unknown compression")
     return sum(
-        entry.file_size * (JSON_COST if entry.filename.endswith(".json") else 1)
+        entry.file_size * (_MEMORY_PER_JSON_BYTE if entry.filename.endswith(".json") else 1)
         for entry in entries
     )
 
@@ -63,15 +62,15 @@ def read_bytes(archive: ZipFile, name: str) -> bytes:
         return entry.read(archive.getinfo(name).file_size + 1)
 
 
-def read_array(archive: ZipFile, name: str) -> NDArray[Any]:
+def read_array(archive: ZipFile, name: str) -> NDArray[np.generic]:
     """The header must account for the entry exactly: only reading it all checks its CRC."""
     with archive.open(name) as entry:
         if npy.read_magic(entry) != (1, 0):
             raise ValueError(f"{name} has an unknown version")
         shape, _, dtype = npy.read_array_header_1_0(entry)
         size = math.prod(shape) * dtype.itemsize
-        is_vast_and_empty = not size and math.prod(filter(None, shape)) > _MAX_EMPTY_LENGTH
-        if size != archive.getinfo(name).file_size - entry.tell() or is_vast_and_empty:
+        is_huge_and_empty = not size and math.prod(filter(None, shape)) > _MAX_EMPTY_LENGTH
+        if size != archive.getinfo(name).file_size - entry.tell() or is_huge_and_empty:
             raise ValueError(f"{name} is not the size that it claims")
         entry.seek(0)
         return npy.read_array(entry, allow_pickle=False)

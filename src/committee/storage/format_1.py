@@ -4,13 +4,15 @@ Each object becomes version 1 of a tag in the registry, whose own upgrades take 
 module describes files that were written in the past, so it changes only to mend a fault.
 """
 
-from collections.abc import Callable
+import inspect
 
 import numpy as np
 
-from committee.storage.registry import State, renamed
-
-Build = Callable[[str, State], object]  # from a tag and its state at version 1 to the object
+from committee.storage.errors import OtherVersion
+from committee.storage.registry import State, entry_tagged, removed, renamed
+from committee.storage.settings import Settings, is_kept_by_scikit_learn
+from committee.storage.state import build
+from committee.storage.values import VALUE_TYPES
 
 _TAGS = {
     "committee.analysis.calibration.Calibrated": "calibrated",
@@ -93,42 +95,82 @@ _RENAMED_FIELDS = {
 # These posed as ensembles with no members.
 _SINGLE_MODELS = ("blend_", "kernel_ridge_", "neighbours_", "network_", "oblique_")
 
+# Format 1 held all of an estimator's `__dict__`, with this key for what `set_output` had set.
+_OUTPUT_KEY = "_sklearn_output_config"
 
-def migrate(class_name: str, state: State, build: Build) -> object:
-    """The object that format 1 stored under this name, with this state."""
+# The constructors of these set public attributes that are not among their parameters.
+_NOT_PARAMETERS = {"Lasso": ("l1_ratio",), "TimeSeriesSplit": ("shuffle", "random_state")}
+
+
+def class_name_of(tag: str) -> str | None:
+    return next((name for name, each in _TAGS.items() if each == tag), None)
+
+
+def migrate(class_name: str, state: State, subclass: type | None = None) -> object:
+    """The object that format 1 stored under this name, or as a user's `subclass` of that class."""
     if class_name.startswith("sklearn."):
-        return build(f"sklearn:{class_name.rpartition('.')[2]}", state)
+        return _scikit_learn(class_name.rpartition(".")[2], state)
     if class_name not in _TAGS:
-        raise LookupError(f"{class_name[:200]!r} is not a class that a model may hold")
+        raise OtherVersion(f"it holds a {class_name[:200]!r}, which this version does not know")
     tag = _TAGS[class_name]
     if tag in _RENAMED_FIELDS:
         state = _RENAMED_FIELDS[tag](state)
     if tag in ("target", "tree_members", "external_members"):
-        return build(tag, _without(state, "classes") | {"task": _task(state["classes"], build)})
+        return build(tag, removed("classes")(state) | {"task": _task(state["classes"])})
+    if tag == "draws":
+        return build(tag, state | {"bag_checksum": None})
     if tag == "fitted_combiner":  # It now holds its stack's out-of-fold record, which comes later.
-        return _without(state, "classes")
-    if tag == "calibrated":
-        return _pipeline(state["estimator"], state, build)
+        return removed("classes")(state)
+    if tag == "calibrated":  # Only an unfitted clone has no record of its training file.
+        return _pipeline(state["estimator"], state) if "reading_" in state else state["estimator"]
+    settings = _settings(state)
+    state = removed(_OUTPUT_KEY)(state)
+    state = {key: each for key, each in state.items() if not is_kept_by_scikit_learn(key, each)}
     if not tag.endswith(("_classifier", "_regressor")):
-        return build(tag, state)
-    estimator = build(tag, _estimator_state(tag, state, build))
-    return _pipeline(estimator, state, build) if "reading_" in state else estimator
+        return build(tag, state, settings=settings)
+    estimator = build(tag, _estimator_state(tag, state), settings=settings, subclass=subclass)
+    return _pipeline(estimator, state) if "reading_" in state else estimator
 
 
-def _estimator_state(tag: str, state: State, build: Build) -> State:
-    state = _without(state, "reading_", "held_out_errors_")
+def _scikit_learn(name: str, state: State) -> object:
+    tag = f"sklearn:{name}"
+    known = inspect.signature(entry_tagged(tag).resolve()).parameters
+    parameters, attributes = {}, {}
+    for key, value in state.items():
+        if key.startswith("_") or key in _NOT_PARAMETERS.get(name, ()):
+            continue
+        # Format 1 stored defaults too, and those of the parameters due for removal are these.
+        is_unset = (isinstance(value, str) and value == "deprecated") or (
+            value is None and key not in known
+        )
+        if key.endswith("_"):
+            attributes[key] = value
+        elif not is_unset:
+            parameters[key] = value
+    return build(
+        tag, {"parameters": parameters, "attributes": attributes}, settings=_settings(state)
+    )
+
+
+def _settings(state: State) -> Settings:
+    output = state.get(_OUTPUT_KEY)
+    return {"set_output": output} if isinstance(output, dict) else {}
+
+
+def _estimator_state(tag: str, state: State) -> State:
+    state = removed("reading_", "held_out_errors_")(state)
     if "schema_" in state:
-        state["task_"] = _task(state.get("classes_"), build)
+        state["task_"] = _task(state.get("classes_"))
     if "rule_" not in state:  # An unfitted template has only its parameters.
         return state
     if tag.startswith(_SINGLE_MODELS):
-        return renamed(rule_="predictor_")(_without(state, "members_"))
+        return renamed(rule_="predictor_")(removed("members_")(state))
     if isinstance(combiner := state["rule_"], dict):
         state["rule_"] = build("fitted_combiner", combiner | {"out_of_fold": state["out_of_fold_"]})
     return state
 
 
-def _pipeline(estimator: object, state: State, build: Build) -> object:
+def _pipeline(estimator: object, state: State) -> object:
     """`committee fit` kept these three as attributes of the estimator, or of its calibration."""
     fields = {
         "estimator": estimator,
@@ -139,12 +181,14 @@ def _pipeline(estimator: object, state: State, build: Build) -> object:
     return build("trained_pipeline", fields)
 
 
-def _task(classes: object, build: Build) -> object:
+def _task(classes: object) -> object:
     """Format 1 told a regression by its having no classes."""
     if classes is None:
         return build("task", {"kind": "regression", "classes": np.empty(0)})
     return build("task", {"kind": "classification", "classes": classes})
 
 
-def _without(state: State, *names: str) -> State:
-    return {name: value for name, value in state.items() if name not in names}
+def random_state(name: str, key: object, position: int, has_gauss: int, gauss: float) -> object:
+    """Format 1 stored a `RandomState` as NumPy's legacy tuple."""
+    state = {"bit_generator": name, "state": {"key": key, "pos": position}}
+    return VALUE_TYPES["legacy_generator"].build(state | {"has_gauss": has_gauss, "gauss": gauss})

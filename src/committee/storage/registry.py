@@ -7,18 +7,30 @@ When a class gains, loses or renames a parameter, field or fitted attribute, app
 its entry. That raises its version, and turns the states in older files into the new one::
 
     _ours("forest_regressor", path, added(min_gain=0.0))
+
+Upgrades are never edited or reordered once released. A test fails if one is missing.
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from importlib import import_module
+
+from committee.data.records import is_record
+from committee.storage.errors import OtherVersion
 
 State = dict[str, object]
 Upgrade = Callable[[State], State]
 
-
-class OtherVersion(ValueError):
-    """The file is sound as far as can be told, but another release wrote what it holds."""
+# An external object may hold one of these methods of our estimators, as a function.
+STORED_METHODS = (
+    "apply",
+    "decision_function",
+    "predict",
+    "predict_log_proba",
+    "predict_proba",
+    "transform",
+)
 
 
 @dataclass(frozen=True)
@@ -33,30 +45,46 @@ class StoredClass:
     def version(self) -> int:
         return 1 + len(self.upgrades)
 
+    @property
+    def is_ours(self) -> bool:
+        return self.path.startswith("committee.")
+
     def resolve(self) -> type:
         module, _, name = self.path.rpartition(".")
-        return getattr(import_module(module), name)
+        try:
+            return getattr(import_module(module), name)
+        except AttributeError as error:
+            raise ImportError(f"{self.path} cannot be imported: {error}") from error
 
     def upgrade(self, state: State, version: int) -> State:
         """The state of any earlier version, as that of the present one."""
-        if version > self.version:
-            raise OtherVersion(
-                f"its {self.tag!r} has version {version}, and this release reads up to "
-                f"{self.version}"
-            )
         for upgrade in self.upgrades[version - 1 :]:
             state = upgrade(state)
         return state
 
 
 def added(**values: object) -> Upgrade:
-    """The upgrade for new parameters or fields. Give the values that keep the old behaviour."""
-    return lambda state: values | state
+    """The upgrade for new names. Give the values that keep the old behaviour.
+
+    A fitted attribute is added only to a fitted estimator.
+    """
+
+    def upgrade(state: State) -> State:
+        is_fitted = any(name.endswith("_") for name in state)
+        new = {name: value for name, value in values.items() if is_fitted or not name.endswith("_")}
+        return deepcopy(new) | state
+
+    return upgrade
 
 
 def renamed(**new_names: str) -> Upgrade:
-    """The upgrade for parameters or fields that were renamed, given as `old="new"`."""
+    """The upgrade for names that changed, given as `old="new"`."""
     return lambda state: {new_names.get(name, name): value for name, value in state.items()}
+
+
+def removed(*names: str) -> Upgrade:
+    """The upgrade for names that are no longer stored."""
+    return lambda state: {name: value for name, value in state.items() if name not in names}
 
 
 def _ours(tag: str, path: str, *upgrades: Upgrade) -> StoredClass:
@@ -151,10 +179,19 @@ _SCIKIT_LEARN = [
     _scikit_learn("linear_model.Ridge"),
     _scikit_learn("linear_model.RidgeCV"),
     _scikit_learn("model_selection.GroupKFold"),
+    _scikit_learn("model_selection.GroupShuffleSplit"),
     _scikit_learn("model_selection.KFold"),
+    _scikit_learn("model_selection.LeaveOneGroupOut"),
+    _scikit_learn("model_selection.LeaveOneOut"),
+    _scikit_learn("model_selection.LeavePGroupsOut"),
+    _scikit_learn("model_selection.LeavePOut"),
+    _scikit_learn("model_selection.PredefinedSplit"),
+    _scikit_learn("model_selection.RepeatedKFold"),
+    _scikit_learn("model_selection.RepeatedStratifiedKFold"),
     _scikit_learn("model_selection.ShuffleSplit"),
     _scikit_learn("model_selection.StratifiedGroupKFold"),
     _scikit_learn("model_selection.StratifiedKFold"),
+    _scikit_learn("model_selection.StratifiedShuffleSplit"),
     _scikit_learn("model_selection.TimeSeriesSplit"),
     _scikit_learn("naive_bayes.GaussianNB"),
     _scikit_learn("pipeline.Pipeline"),
@@ -164,17 +201,31 @@ _SCIKIT_LEARN = [
     _scikit_learn("svm.LinearSVR"),
 ]
 
-BY_TAG = {each.tag: each for each in (*_ESTIMATORS, *_RECORDS, *_SCIKIT_LEARN)}
-_BY_NAME = {each.path.rpartition(".")[2]: each for each in BY_TAG.values()}
+ENTRIES = (*_ESTIMATORS, *_RECORDS, *_SCIKIT_LEARN)
+BY_TAG = {each.tag: each for each in ENTRIES}
+_BY_NAME = {each.path.rpartition(".")[2]: each for each in ENTRIES}
 
 
-def entry_of(kind: type) -> StoredClass | None:
-    """None for any other class, such as a user's subclass that has the same name."""
-    entry = _BY_NAME.get(kind.__name__)
-    return entry if entry and entry.resolve() is kind else None
+def entry_of(cls: type) -> StoredClass | None:
+    """The entry of the class or, for a user's subclass, of our estimator that it extends."""
+    if cls.__module__.startswith("committee.storage."):  # These add checks to a stored class.
+        cls = cls.__mro__[1]
+    is_users = not cls.__module__.startswith("committee.")
+    for base in cls.__mro__:
+        entry = _BY_NAME.get(base.__name__)
+        if entry is None or entry.resolve() is not base:
+            continue
+        if base is cls or (is_users and entry.is_ours and not is_record(base)):
+            return entry
+    return None
 
 
-def entry_tagged(tag: str) -> StoredClass:
+def entry_tagged(tag: str, version: int = 1) -> StoredClass:
     if tag not in BY_TAG:
-        raise OtherVersion(f"it holds a {tag[:80]!r}, which this release does not know")
-    return BY_TAG[tag]
+        raise OtherVersion(f"it holds a {tag[:80]!r}, which this version does not know")
+    entry = BY_TAG[tag]
+    if version > entry.version:
+        raise OtherVersion(
+            f"its {tag!r} has version {version}, and this one reads up to {entry.version}"
+        )
+    return entry
