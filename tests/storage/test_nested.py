@@ -38,7 +38,7 @@ def test_a_released_file_loads_and_saves_without_our_module_names(name, tmp_path
             assert_predicts_as_released(name, each)
 
 
-@pytest.mark.parametrize("name", ["cli_frozen", "cli_prefit", "odd_parameters"])
+@pytest.mark.parametrize("name", ["cli_template", "cli_frozen", "cli_prefit", "odd_parameters"])
 def test_a_released_nested_model_can_be_fitted_again(name):
     model, X = released(name), table(name)
     assert model.fit(X, np.arange(len(X))).predict(X).shape == (len(X),)
