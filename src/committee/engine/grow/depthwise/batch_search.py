@@ -1,18 +1,25 @@
-"""Search eight columns of a small node at once, one in each lane.
+"""Search a *batch* of eight features of a small node at once, one in each SIMD lane.
 
-Most of a full tree's nodes are small, and there a search costs what its loops cost to start and
-stop; a batch pays that once. Candidates are laid out in *lines*: a cut for each lane in
-`Room.cuts`, and its left sums in `Room.cells`, by plane and lane.
+Most nodes of a full tree are small, and there a search costs little more than starting and stopping
+its loops. A batch pays for that once. A *candidate* here is one threshold code for each lane, and
+its left sums are in `workspace.sums`, with the shape (n_candidates, n_statistics, LANES).
+
+The candidates are the samples' own codes in a tiny node, and the ends of bins in a larger one. With
+random thresholds, there is only one.
 """
-
-from typing import Any
 
 import numpy as np
 
 from committee.engine.binning.bins import Bins
-from committee.engine.grow.depthwise.criteria import keep_best, score_cuts
-from committee.engine.grow.depthwise.random_cuts import draw_cuts
-from committee.engine.grow.depthwise.records import FEW_ROWS, DepthwiseParameters, Room
+from committee.engine.grow.depthwise.criterion import record_best_split, score_splits
+from committee.engine.grow.depthwise.random_thresholds import draw_thresholds
+from committee.engine.grow.depthwise.records import (
+    MAX_PAIRWISE_SAMPLES,
+    N_TRACKED_FEATURES,
+    DepthwiseParameters,
+    DepthwiseWorkspace,
+)
+from committee.engine.runtime.arrays import Codes, Floats, Record
 from committee.engine.runtime.intrinsics import bit_length, load_item, trailing_zeros
 from committee.engine.runtime.jit import inline, signed, unsigned
 from committee.engine.runtime.partition import NO_CODE
@@ -34,198 +41,283 @@ from committee.engine.runtime.simd import (
 )
 from committee.engine.runtime.simd_math import to_floats
 
-MOST_LINES = 128
+MAX_BATCH_BINS = 128
+CANDIDATES_PER_PASS = 4  # `_sum_pairwise` is unrolled for so many, and may read past the last.
+
+_MIN_BIN_BITS = 5
+_CANDIDATE_BITS = 16  # A candidate's index fits in so many bits.
+_CANDIDATE_MASK = (1 << _CANDIDATE_BITS) - 1
+_NO_CANDIDATE = 1 << 62
+_BIN_MASK = 511  # It covers every bin of a batch.
+_REPEAT_BITMASK = (1 << LANES) + 1  # Multiplying a bitmask of lanes by this writes it twice.
+_MANTISSA_BITS = 52
+_EXPONENT_OF_HALF = 1022  # The biased exponent of the float 0.5.
 
 
 @inline
-def line_bits(n_rows: int, max_bins: int) -> int:
-    """A batch has at most 2 ** this many bins a column: about as many as the node has rows."""
-    return min(
-        max(bit_length(n_rows) - 1, 5), bit_length(min(max_bins or MOST_LINES, MOST_LINES)) - 1
-    )
+def batch_bin_bits(n_samples: int, max_bins: int) -> int:
+    """The log2 of a feature's most bins in a batch, which are about as many as the samples."""
+    max_bits = bit_length(min(max_bins or MAX_BATCH_BINS, MAX_BATCH_BINS)) - 1
+    return min(max(bit_length(n_samples) - 1, _MIN_BIN_BITS), max_bits)
 
 
 @inline
-def search_batch(bins: Bins, room: Room, rules: DepthwiseParameters, n_lanes: int) -> None:
-    """Search the columns gathered in `room.keys`."""
-    node, keys = room.node[0], room.keys
-    lowest, highest, least = _extremes(keys, node.n_rows)
-    gathered = lane_indices() < n_lanes
-    used = gathered & (least < highest)
-    gaps = used & (least == 0)
-    node.constant |= reduce_sum(
-        where(gathered & (least == highest), column_bit(load(room.batch, 0)), 0)
-    )
-    if not to_bitmask(used):
+def search_batch(
+    bins: Bins, workspace: DepthwiseWorkspace, parameters: DepthwiseParameters, n_lanes: int
+) -> None:
+    """Search the features in the first `n_lanes` lanes of `workspace.batch_codes`."""
+    node = workspace.node[0]
+    is_random = parameters.random_cuts
+    min_code, max_code, min_with_missing = _code_ranges(workspace.batch_codes, node.n_samples)
+    is_filled = lane_indices() < n_lanes
+    varies = is_filled & (min_with_missing < max_code)
+    has_missing = varies & (min_with_missing == 0)
+    is_constant = is_filled & (min_with_missing == max_code)
+    feature_bits = _feature_bits(load(workspace.batch_features, 0))
+    node.constant_features |= reduce_sum(where(is_constant, feature_bits, 0))
+    if not to_bitmask(varies):
         return
-    binned = node.n_rows > FEW_ROWS and not rules.random_cuts
-    n_lines, cuts = node.n_rows, keys
-    if rules.random_cuts:
-        _draw_line(bins, room, lowest, highest, used, gaps)
-        n_lines, cuts = 1, room.cuts
-    elif binned:
-        span = where(used, highest - lowest, 0)
-        n_lines, cuts = _bin_lines(room, n_lanes, lowest, span, used, rules.max_bins), room.cuts
-    for missing_right in range(1 + (to_bitmask(gaps) != 0)):
-        if rules.random_cuts:
-            _compare_with_line(room, load(cuts, 0), missing_right)
-        elif not binned:
-            _compare_rows(room, cuts, n_lines, missing_right)
+
+    is_binned = node.n_samples > MAX_PAIRWISE_SAMPLES and not is_random
+    n_candidates = node.n_samples
+    candidates = workspace.batch_codes
+    if is_random:
+        _draw_candidate(bins, workspace, min_code, max_code, varies, has_missing)
+        n_candidates = 1
+        candidates = workspace.candidate_codes
+    elif is_binned:
+        span = where(varies, max_code - min_code, 0)
+        n_candidates = _sum_by_bin(workspace, n_lanes, min_code, span, varies, parameters.max_bins)
+        candidates = workspace.candidate_codes
+
+    missing_lanes = to_bitmask(has_missing)
+    for missing_right in range(2 if missing_lanes else 1):
+        if is_random:
+            _sum_one_candidate(workspace, load(candidates, 0), missing_right)
+        elif not is_binned:
+            _sum_pairwise(workspace, candidates, n_candidates, missing_right)
         elif missing_right:
-            _take_off_missing(node, room.cells, n_lines)
+            _subtract_missing(node, workspace.sums, n_candidates)
         # With the missing values on the right, all the present ones may go left.
-        limit = where(gaps, NO_CODE, 0) if missing_right else where(used, highest, 0)
-        _keep_best_line(
-            room, cuts, n_lines, limit, to_bitmask(gaps), missing_right, rules.random_cuts
+        stop_code = where(has_missing, NO_CODE, 0) if missing_right else where(varies, max_code, 0)
+        _record_best_candidate(
+            workspace, candidates, n_candidates, stop_code, missing_lanes, missing_right, is_random
         )
 
 
 @inline
-def _extremes(keys: Any, n_rows: int) -> tuple[Vector, Vector, Vector]:
-    """Each lane's lowest code of a present value, its highest code, and its lowest of all."""
-    lowest, highest, least = broadcast(NO_CODE), broadcast(0), broadcast(NO_CODE)
-    for row in range(0, n_rows, 2):  # Each step waits for the last, so it takes two rows.
-        one, other = load(keys, row * LANES), load(keys, min(row + 1, n_rows - 1) * LANES)
-        lowest = minimum(lowest, minimum(one - 1 & NO_CODE, other - 1 & NO_CODE))
-        highest, least = maximum(highest, maximum(one, other)), minimum(least, minimum(one, other))
-    return lowest + 1, highest, least
+def _code_ranges(codes: Codes, n_samples: int) -> tuple[Vector, Vector, Vector]:
+    """Each lane's lowest code of a present value, its highest code, and its lowest code of all."""
+    before_min = broadcast(NO_CODE)
+    max_code = broadcast(0)
+    min_with_missing = broadcast(NO_CODE)
+    for index in range(0, n_samples, 2):  # Each step waits for the last, so it takes two samples.
+        one = load(codes, index * LANES)
+        other = load(codes, min(index + 1, n_samples - 1) * LANES)
+        # In 32 bits, subtracting 1 puts the missing values above all others.
+        before_min = minimum(before_min, minimum((one - 1) & NO_CODE, (other - 1) & NO_CODE))
+        max_code = maximum(max_code, maximum(one, other))
+        min_with_missing = minimum(min_with_missing, minimum(one, other))
+    return before_min + 1, max_code, min_with_missing
 
 
 @inline
-def _compare_with_line(room: Room, cuts: Vector, missing_right: int) -> None:
-    """Take the left sums of one line, two rows at a time."""
-    # In 32 bits, taking 1 off puts the missing values beyond all others.
-    shift, limit = signed(missing_right), cuts - missing_right
-    for number in range(room.node[0].n_planes):
-        plane, odd = room.planes[number], room.planes[number].stop - 1
-        first, sums = plane.first, broadcast(0.0)
-        for row in range(first, odd, 2):
-            sums += _left_of(room, plane, row, shift, limit) + _left_of(
-                room, plane, row + 1, shift, limit
-            )
-        last = _left_of(room, plane, odd, shift, limit)
-        store(room.cells, number * LANES, sums + last * (odd - first + 1 & 1))
+def _feature_bits(features: Vector) -> Vector:
+    """Each feature's bit in `constant_features`, or 0 if it has none."""
+    return where(features < N_TRACKED_FEATURES, broadcast(1) << (features & 63), 0)
 
 
 @inline
-def _left_of(room: Room, plane: Any, row: int, shift: int, limit: Vector) -> Vector:
-    codes = load(room.keys, row * LANES) - shift & NO_CODE
-    return where(codes <= limit, load_item(room.amounts, plane.amounts + row), 0.0)
-
-
-@inline
-def column_bit(feature: Vector) -> Vector:
-    return where(feature < 63, broadcast(1) << (feature & 63), 0)
-
-
-@inline
-def _keep_best_line(
-    room: Room, cuts: Any, n_lines: int, limit: Vector, gaps: int, missing_right: int, drawn: bool
+def _draw_candidate(
+    bins: Bins,
+    workspace: DepthwiseWorkspace,
+    min_code: Vector,
+    max_code: Vector,
+    varies: Vector,
+    has_missing: Vector,
 ) -> None:
-    """Ties go to the first lane from a random one on, then to the lowest cut."""
-    node, signs, best = room.node[0], load(room.signs, 0), broadcast(-np.inf)
-    line_size = node.n_planes * LANES
-    for line in range(n_lines):
-        cut = load(cuts, line * LANES)
-        scores = score_cuts(node, room.planes, room.cells, line * line_size, LANES, signs)
-        scores = where((cut < limit) & (cut > 0), scores, -np.inf)
-        store(room.scores, line * LANES, scores)
-        best = maximum(scores, best)
-    if reduce_max(best) > node.merit:
-        turn, lowest = node.key & LANES - 1, broadcast(1 << 62)
-        lane = (
-            turn + trailing_zeros(to_bitmask(best == reduce_max(best)) * 0x101 >> turn) & LANES - 1
-        )
-        for line in range(n_lines):
-            tied = load(room.scores, line * LANES) == best
-            lowest = minimum(lowest, where(tied, load(cuts, line * LANES) << 16 | line, 1 << 62))
-        found = extract_lane(lowest, lane)
-        first = (found & 0xFFFF) * line_size + lane
-        keep_best(node, load_item(room.batch, lane), reduce_max(best), room.cells, first, LANES)
-        node.cut = found >> 16
-        if gaps >> lane & 1:
-            node.missing_right = missing_right
-        if drawn:
-            node.threshold = room.thresholds[lane]
-
-
-@inline
-def _compare_rows(room: Room, cuts: Any, n_lines: int, missing_right: int) -> None:
-    """Take left sums by comparing every row with four lines at a time. It needs no sorting."""
-    node = room.node[0]
-    line_size = node.n_planes * LANES
-    for line in range(0, n_lines, 4):
-        cut_0, cut_1 = load(cuts, line * LANES), load(cuts, (line + 1) * LANES)
-        cut_2, cut_3 = load(cuts, (line + 2) * LANES), load(cuts, (line + 3) * LANES)
-        for number in range(node.n_planes):
-            plane = room.planes[number]
-            sum_0 = sum_1 = sum_2 = sum_3 = broadcast(0.0)
-            for row in range(plane.first, plane.stop):
-                amount = load_item(room.amounts, plane.amounts + row)
-                codes = load(room.keys, row * LANES)
-                codes = where(codes == 0, NO_CODE * missing_right, codes)
-                sum_0 += where(codes <= cut_0, amount, 0.0)
-                sum_1 += where(codes <= cut_1, amount, 0.0)
-                sum_2 += where(codes <= cut_2, amount, 0.0)
-                sum_3 += where(codes <= cut_3, amount, 0.0)
-            first = line * line_size + number * LANES
-            store(room.cells, first, sum_0)
-            store(room.cells, first + line_size, sum_1)
-            store(room.cells, first + 2 * line_size, sum_2)
-            store(room.cells, first + 3 * line_size, sum_3)
-
-
-@inline
-def _bin_lines(
-    room: Room, n_lanes: int, lowest: Vector, span: Vector, used: Vector, max_bins: int
-) -> int:
-    """Take left sums through histograms, whose first line holds the missing values."""
-    node, keys, cells = room.node[0], room.keys, room.cells
-    span_bits, line_size = (to_bits(to_floats(span)) >> 52) - 1022, node.n_planes * LANES
-    shift = maximum(span_bits - line_bits(node.n_rows, max_bins), 0)
-    n_lines = reduce_max(span >> shift) + 2
-    for first in range(0, n_lines * line_size, LANES):
-        store(cells, first, broadcast(0.0))
-    for row in range(node.n_rows):
-        codes = load(keys, row * LANES)
-        line = where(used & (codes > 0), ((codes - lowest) >> shift) + 1, 0)
-        store(keys, row * LANES, (line & 511) * (line_size & NO_CODE) + lane_indices())
-    for number in range(node.n_planes):
-        plane, first_cell = room.planes[number], number * LANES
-        for row in range(plane.first, plane.stop):
-            amount = load_item(room.amounts, plane.amounts + row)
-            for half in range(row * LANES, row * LANES + n_lanes, LANES // 2):
-                for lane in range(LANES // 2):
-                    cells[unsigned(first_cell + load_item(keys, half + lane))] += amount
-    for number in range(node.n_planes):
-        left = broadcast(0.0)
-        for first in range(number * LANES, n_lines * line_size, line_size):
-            left += load(cells, first)
-            store(cells, first, left)
-    for line in range(n_lines):
-        store(room.cuts, line * LANES, lowest - 1 + (broadcast(line) << shift))
-    store(room.cuts, 0, broadcast(0))
-    return n_lines
-
-
-@inline
-def _take_off_missing(node: Any, cells: Any, n_lines: int) -> None:
-    line_size = node.n_planes * LANES
-    for number in range(node.n_planes):
-        missing = load(cells, number * LANES)
-        for first in range(number * LANES, n_lines * line_size, line_size):
-            store(cells, first, load(cells, first) - missing)
-
-
-@inline
-def _draw_line(
-    bins: Bins, room: Room, lowest: Vector, highest: Vector, used: Vector, gaps: Vector
-) -> None:
-    node, features = room.node[0], where(used, load(room.batch, 0), 0)
-    low, high = where(used, lowest, 1), where(used, highest, 1)
-    keys = room.keys[: node.n_rows * LANES]
-    cuts, thresholds = draw_cuts(
-        bins.edges, room.ladders, features, low, high, gaps, node.key, keys
+    """Draw one threshold for each lane. Unused lanes get codes that are safe to look up."""
+    node = workspace.node[0]
+    codes, thresholds = draw_thresholds(
+        bins.edges,
+        workspace.skip_index,
+        features=where(varies, load(workspace.batch_features, 0), 0),
+        min_code=where(varies, min_code, 1),
+        max_code=where(varies, max_code, 1),
+        has_missing=has_missing,
+        key=node.key,
+        batch_codes=workspace.batch_codes[: node.n_samples * LANES],
     )
-    store(room.cuts, 0, cuts)
-    store(room.thresholds, 0, thresholds)
+    store(workspace.candidate_codes, 0, codes)
+    store(workspace.batch_thresholds, 0, thresholds)
+
+
+@inline
+def _sum_one_candidate(
+    workspace: DepthwiseWorkspace, candidate: Vector, missing_right: int
+) -> None:
+    """Compute the left sums of a single candidate, two samples at a time."""
+    # In 32 bits, subtracting 1 puts the missing values above all others.
+    decrement = signed(missing_right)
+    limit = candidate - missing_right
+    for number in range(workspace.node[0].n_statistics):
+        statistic = workspace.statistics[number]
+        start = statistic.start
+        last = statistic.stop - 1
+        left = broadcast(0.0)
+        for index in range(start, last, 2):
+            one = _addend_if_left(workspace, statistic, index, decrement, limit)
+            other = _addend_if_left(workspace, statistic, index + 1, decrement, limit)
+            left += one + other
+        # The last sample is left over if their number is odd. A product avoids a branch.
+        left_over = _addend_if_left(workspace, statistic, last, decrement, limit)
+        store(workspace.sums, number * LANES, left + left_over * ((last - start + 1) & 1))
+
+
+@inline
+def _addend_if_left(
+    workspace: DepthwiseWorkspace, statistic: Record, index: int, decrement: int, limit: Vector
+) -> Vector:
+    """One sample's addend in the lanes where it goes left, and 0 in the others."""
+    codes = (load(workspace.batch_codes, index * LANES) - decrement) & NO_CODE
+    return where(codes <= limit, load_item(workspace.addends, statistic.first_addend + index), 0.0)
+
+
+@inline
+def _sum_pairwise(
+    workspace: DepthwiseWorkspace, candidates: Codes, n_candidates: int, missing_right: int
+) -> None:
+    """Compute left sums by comparing every sample with every candidate, which needs no sorting."""
+    node = workspace.node[0]
+    stride = node.n_statistics * LANES
+    for candidate in range(0, n_candidates, CANDIDATES_PER_PASS):
+        limit_0 = load(candidates, candidate * LANES)
+        limit_1 = load(candidates, (candidate + 1) * LANES)
+        limit_2 = load(candidates, (candidate + 2) * LANES)
+        limit_3 = load(candidates, (candidate + 3) * LANES)
+        for number in range(node.n_statistics):
+            statistic = workspace.statistics[number]
+            left_0 = left_1 = left_2 = left_3 = broadcast(0.0)
+            for index in range(statistic.start, statistic.stop):
+                addend = load_item(workspace.addends, statistic.first_addend + index)
+                codes = load(workspace.batch_codes, index * LANES)
+                codes = where(codes == 0, NO_CODE * missing_right, codes)
+                left_0 += where(codes <= limit_0, addend, 0.0)
+                left_1 += where(codes <= limit_1, addend, 0.0)
+                left_2 += where(codes <= limit_2, addend, 0.0)
+                left_3 += where(codes <= limit_3, addend, 0.0)
+            start = candidate * stride + number * LANES
+            store(workspace.sums, start, left_0)
+            store(workspace.sums, start + stride, left_1)
+            store(workspace.sums, start + 2 * stride, left_2)
+            store(workspace.sums, start + 3 * stride, left_3)
+
+
+@inline
+def _sum_by_bin(
+    workspace: DepthwiseWorkspace,
+    n_lanes: int,
+    min_code: Vector,
+    span: Vector,
+    varies: Vector,
+    max_bins: int,
+) -> int:
+    """Compute left sums from histograms, with a candidate for each bin. Return how many there are.
+
+    Bin 0 holds the missing values. `batch_codes` is overwritten with offsets in the histograms.
+    """
+    node = workspace.node[0]
+    batch_codes = workspace.batch_codes
+    sums = workspace.sums
+    stride = node.n_statistics * LANES
+    # The exponent of an integer as a float gives its bit length.
+    span_bits = (to_bits(to_floats(span)) >> _MANTISSA_BITS) - _EXPONENT_OF_HALF
+    shift = maximum(span_bits - batch_bin_bits(node.n_samples, max_bins), 0)
+    n_bins = reduce_max(span >> shift) + 2
+    for start in range(0, n_bins * stride, LANES):
+        store(sums, start, broadcast(0.0))
+    for index in range(node.n_samples):
+        codes = load(batch_codes, index * LANES)
+        sample_bins = where(varies & (codes > 0), ((codes - min_code) >> shift) + 1, 0)
+        # The masks let the compiler multiply in 32 bits, which is faster.
+        offsets = (sample_bins & _BIN_MASK) * (stride & NO_CODE) + lane_indices()
+        store(batch_codes, index * LANES, offsets)
+
+    for number in range(node.n_statistics):
+        statistic = workspace.statistics[number]
+        first_sum = number * LANES
+        for index in range(statistic.start, statistic.stop):
+            addend = load_item(workspace.addends, statistic.first_addend + index)
+            # Lanes are taken four at a time, so a batch that is half empty costs half.
+            for half in range(index * LANES, index * LANES + n_lanes, LANES // 2):
+                for lane in range(LANES // 2):
+                    sums[unsigned(first_sum + load_item(batch_codes, half + lane))] += addend
+
+    for number in range(node.n_statistics):
+        left = broadcast(0.0)
+        for start in range(number * LANES, n_bins * stride, stride):
+            left += load(sums, start)
+            store(sums, start, left)
+    for bin_index in range(n_bins):
+        last_codes = min_code - 1 + (broadcast(bin_index) << shift)
+        store(workspace.candidate_codes, bin_index * LANES, last_codes)
+    store(workspace.candidate_codes, 0, broadcast(0))
+    return n_bins
+
+
+@inline
+def _subtract_missing(node: Record, sums: Floats, n_candidates: int) -> None:
+    """Move the missing values to the right, in the left sums from `_sum_by_bin`."""
+    stride = node.n_statistics * LANES
+    for number in range(node.n_statistics):
+        missing = load(sums, number * LANES)
+        for start in range(number * LANES, n_candidates * stride, stride):
+            store(sums, start, load(sums, start) - missing)
+
+
+@inline
+def _record_best_candidate(
+    workspace: DepthwiseWorkspace,
+    candidates: Codes,
+    n_candidates: int,
+    stop_code: Vector,
+    missing_lanes: int,
+    missing_right: int,
+    is_random: bool,
+) -> None:
+    """Score the codes below `stop_code`, and record the best if it beats the node's best split.
+
+    Ties go to the first lane from a random one on, and then to the lowest threshold.
+    """
+    node = workspace.node[0]
+    sums = workspace.sums
+    constraints = load(workspace.batch_constraints, 0)
+    stride = node.n_statistics * LANES
+    best_scores = broadcast(-np.inf)
+    for candidate in range(n_candidates):
+        codes = load(candidates, candidate * LANES)
+        start = candidate * stride
+        scores = score_splits(node, workspace.statistics, sums, start, LANES, constraints)
+        scores = where((codes < stop_code) & (codes > 0), scores, -np.inf)
+        store(workspace.candidate_scores, candidate * LANES, scores)
+        best_scores = maximum(scores, best_scores)
+    best_score = reduce_max(best_scores)
+    if best_score > node.penalised_score:
+        first_lane = node.key & (LANES - 1)
+        rotated_ties = (to_bitmask(best_scores == best_score) * _REPEAT_BITMASK) >> first_lane
+        lane = (first_lane + trailing_zeros(rotated_ties)) & (LANES - 1)
+        # Each code is packed above its candidate's index, so that one minimum finds both.
+        lowest = broadcast(_NO_CANDIDATE)
+        for candidate in range(n_candidates):
+            is_tied = load(workspace.candidate_scores, candidate * LANES) == best_scores
+            packed = (load(candidates, candidate * LANES) << _CANDIDATE_BITS) | candidate
+            lowest = minimum(lowest, where(is_tied, packed, _NO_CANDIDATE))
+        winner = extract_lane(lowest, lane)
+        feature = load_item(workspace.batch_features, lane)
+        winner_start = (winner & _CANDIDATE_MASK) * stride + lane
+        record_best_split(node, feature, best_score, sums, winner_start, LANES)
+        node.threshold_code = winner >> _CANDIDATE_BITS
+        if (missing_lanes >> lane) & 1:
+            node.missing_right = missing_right
+        if is_random:
+            node.threshold = workspace.batch_thresholds[lane]

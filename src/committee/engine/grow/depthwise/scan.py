@@ -1,11 +1,12 @@
-"""Find the best cut in one column's histogram: planes by bins, bin 0 for missing values."""
+"""Find the best threshold in one feature's histograms.
 
-from typing import Any
+They have the shape (n_statistics, stride), and bin 0 holds the missing values.
+"""
 
 import numpy as np
 
-from committee.engine.grow.depthwise.criteria import keep_best, score_cuts
-from committee.engine.runtime.arrays import Floats
+from committee.engine.grow.depthwise.criterion import record_best_split, score_splits
+from committee.engine.runtime.arrays import Floats, Record, Records
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.simd import (
     LANES,
@@ -24,55 +25,63 @@ from committee.engine.runtime.simd import (
 
 @inline
 def stride_for(n_bins: int) -> int:
+    """The length of a histogram with so many bins and the missing one, in whole vectors."""
     return (n_bins + LANES) & -LANES
 
 
 @inline
-def clear(cells: Floats, size: int) -> None:
-    for first in range(0, size, LANES):
-        store(cells, first, broadcast(0.0))
+def clear_sums(sums: Floats, size: int) -> None:
+    for start in range(0, size, LANES):
+        store(sums, start, broadcast(0.0))
 
 
 @device_function
-def scan(
-    node: Any,
-    planes: Any,
-    cells: Floats,
+def scan_histograms(
+    node: Record,
+    statistics: Records,
+    sums: Floats,
     stride: int,
-    first: int,
-    last: int,
-    gaps: bool,
+    first_bin: int,
+    last_bin: int,
+    has_missing: bool,
     feature: int,
-    sign: float,
+    constraint: float,
     penalty: float,
 ) -> int:
-    """Try cuts after the bins from `first` to `last`, and return the bin if one is the best so far.
+    """Try a threshold after each bin from `first_bin` to `last_bin`. The lowest wins ties.
 
-    The lowest wins ties. The last bin is a candidate only with the missing values on the right.
-    The cells are left as running sums.
+    If one beats the node's best split, record it and return its last left bin, or else return 0.
+    The last bin is a candidate only with the missing values on the right. The histograms are left
+    as cumulative sums.
     """
-    found = 0
-    for plane in range(node.n_planes):
+    for number in range(node.n_statistics):
         carry = broadcast(0.0)
-        for cell in range(plane * stride, (plane + 1) * stride, LANES):
-            sums = prefix_sum(load(cells, cell))
-            store(cells, cell, sums + carry)
-            carry += extract_lane(sums, LANES - 1)
-    for side in range(1 + gaps):
-        for plane in range(node.n_planes * side):
-            missing = cells[plane * stride]
-            for cell in range(plane * stride, (plane + 1) * stride, LANES):
-                store(cells, cell, load(cells, cell) - missing)
-        best, best_cut = broadcast(-np.inf), broadcast(0)
-        for start in range(0, last + side, LANES):
-            cut = lane_indices() + start
-            scores = score_cuts(node, planes, cells, start, stride, broadcast(sign))
-            scores = where((cut >= first) & (cut < last + side), scores, -np.inf)
-            best, best_cut = maximum(scores, best), where(scores > best, cut, best_cut)
-        if reduce_max(best) - penalty > node.merit:
-            found = reduce_min(where(best == reduce_max(best), best_cut, last))
-            keep_best(node, feature, reduce_max(best), cells, found, stride)
-            node.merit -= penalty
-            if gaps:
-                node.missing_right = side
-    return found
+        for start in range(number * stride, (number + 1) * stride, LANES):
+            cumulative = prefix_sum(load(sums, start))
+            store(sums, start, cumulative + carry)
+            carry += extract_lane(cumulative, LANES - 1)
+
+    last_left_bin = 0
+    for missing_right in range(2 if has_missing else 1):
+        if missing_right:
+            for number in range(node.n_statistics):
+                missing = sums[number * stride]
+                for start in range(number * stride, (number + 1) * stride, LANES):
+                    store(sums, start, load(sums, start) - missing)
+        stop_bin = last_bin + missing_right
+        best_scores = broadcast(-np.inf)
+        best_bins = broadcast(0)
+        for start in range(0, stop_bin, LANES):
+            candidates = lane_indices() + start
+            scores = score_splits(node, statistics, sums, start, stride, broadcast(constraint))
+            scores = where((candidates >= first_bin) & (candidates < stop_bin), scores, -np.inf)
+            best_bins = where(scores > best_scores, candidates, best_bins)
+            best_scores = maximum(scores, best_scores)
+        best_score = reduce_max(best_scores)
+        if best_score - penalty > node.penalised_score:
+            last_left_bin = reduce_min(where(best_scores == best_score, best_bins, last_bin))
+            record_best_split(node, feature, best_score, sums, last_left_bin, stride)
+            node.penalised_score -= penalty
+            if has_missing:
+                node.missing_right = missing_right
+    return last_left_bin
