@@ -22,14 +22,13 @@ from scipy import sparse, stats
 from sklearn.base import clone
 
 from committee import GradientBoostingClassifier, GradientBoostingRegressor
-from committee.engine.grow.leafwise import booster
-from committee.engine.tree.splits import FLAG_BITS
+from committee.engine.grow.leafwise import allocation, booster
 
 SMOOTH = ["squared_error", "poisson", "gamma", "log_loss", "exponential", "multiclass"]
 REFITTED = ["absolute_error", "quantile", "huber"]
 
 
-def task(rng, signal, loss, **parameters):
+def model_and_target(rng, signal, loss, **parameters):
     """An unfitted model, and a target that suits its loss."""
     parameters = {"n_estimators": 3, "learning_rate": 0.4, "random_state": 0} | parameters
     if loss == "multiclass":
@@ -49,15 +48,15 @@ def stages(model, X):
     return [first, *map(link, model.staged_predict(X))]
 
 
-def assert_newton_steps(model, X, y, weight, **rules):
+def assert_newton_steps(model, X, y, weight, **parameters):
     raw = stages(model, X)
     for before, after in pairwise(raw):
         gradients, hessians, _ = (each.T * weight for each in derivatives(model.loss, y, before))
         for g, h, found in zip(
             *map(np.atleast_2d, (gradients, hessians, (after - before).T)), strict=True
         ):
-            for rows in newton_leaves(X, g, h, **rules):
-                step = -g[rows].sum() / (h[rows].sum() + rules.get("l2", 0))
+            for rows in newton_leaves(X, g, h, **parameters):
+                step = -g[rows].sum() / (h[rows].sum() + parameters.get("l2", 0))
                 step = step if model.loss == "squared_error" else np.clip(step, -5, 5)
                 assert_allclose(found[rows], model.learning_rate * step, atol=1e-8)
 
@@ -72,10 +71,12 @@ def test_each_round_is_a_newton_step_of_the_best_first_tree(
 ):
     rng = np.random.default_rng(n_leaves)
     X, weight = make_table(rng, n_rows, gaps=0.1), rng.lognormal(sigma=0.5, size=n_rows)
-    model, y = task(rng, make_signal(rng, X), loss, n_estimators=2, max_bins=None, max_depth=depth)
+    model, y = model_and_target(
+        rng, make_signal(rng, X), loss, n_estimators=2, max_bins=None, max_depth=depth
+    )
     model.set_params(max_leaf_nodes=n_leaves, min_samples_leaf=min_rows, l2_regularization=l2)
-    rules = {"max_leaves": n_leaves, "min_rows": min_rows, "l2": l2, "max_depth": depth}
-    assert_newton_steps(model.fit(X, y, weight), X, y, weight, **rules)
+    parameters = {"max_leaves": n_leaves, "min_rows": min_rows, "l2": l2, "max_depth": depth}
+    assert_newton_steps(model.fit(X, y, weight), X, y, weight, **parameters)
 
 
 @pytest.mark.parametrize("arrange", [np.asarray, sparse.csr_array])
@@ -92,7 +93,9 @@ def test_each_round_is_a_newton_step_of_the_best_first_tree(
 def test_every_layout_of_histograms_gives_that_tree(n_rows, kinds, arrange):
     rng = np.random.default_rng(0)
     X = make_table(rng, n_rows, kinds, gaps=0.02)
-    model, y = task(rng, make_signal(rng, X), "squared_error", n_estimators=1, max_bins=None)
+    model, y = model_and_target(
+        rng, make_signal(rng, X), "squared_error", n_estimators=1, max_bins=None
+    )
     model.set_params(max_leaf_nodes=4, min_samples_leaf=3).fit(arrange(X), y)
     assert_newton_steps(model, X, y, np.ones(n_rows), max_leaves=4, min_rows=3)
 
@@ -103,7 +106,9 @@ def test_leaves_without_a_hessian_take_their_best_value(loss, weighted):
     rng = np.random.default_rng(0)
     X = make_table(rng, 400, gaps=0.1)
     weight = rng.integers(1, 4, 400).astype(float) if weighted else np.ones(400)
-    model, y = task(rng, make_signal(rng, X) ** 3, loss, max_leaf_nodes=8, max_bins=None)
+    model, y = model_and_target(
+        rng, make_signal(rng, X) ** 3, loss, max_leaf_nodes=8, max_bins=None
+    )
     raw, level = (
         stages(model.fit(X, y, weight if weighted else None), X),
         0.8 if loss == "quantile" else 0.5,
@@ -114,13 +119,13 @@ def test_leaves_without_a_hessian_take_their_best_value(loss, weighted):
         delta = weighted_quantile(np.abs(errors), 0.8, weight) if loss == "huber" else level
         gradient = derivatives(loss, y, before, delta)[0][:, None]
 
-        def spread(parts, gradient=gradient):
-            return sum(impurity("squared_error", gradient[rows], weight[rows]) for rows in parts)
+        def total_impurity(groups, gradient=gradient):
+            return sum(impurity("squared_error", gradient[rows], weight[rows]) for rows in groups)
 
         found = [leaves == leaf for leaf in np.unique(leaves)]
         expected = newton_leaves(X, gradient[:, 0] * weight, weight, 8, 20)
-        assert spread(found) == pytest.approx(
-            spread(expected), rel=1e-9 if loss == "huber" else 0.02
+        assert total_impurity(found) == pytest.approx(
+            total_impurity(expected), rel=1e-9 if loss == "huber" else 0.02
         )
         for rows in found:
             step = weighted_quantile(errors[rows], level, weight[rows])
@@ -143,10 +148,13 @@ def test_leaves_without_a_hessian_take_their_best_value(loss, weighted):
 )
 def test_the_training_score_is_the_loss_of_the_stored_trees(loss, options):
     rng = np.random.default_rng(0)
-    levels = np.column_stack([rng.zipf(1.2, 1100) % 900, rng.integers(6, size=1100)])
-    X, weight = np.column_stack([levels, make_table(rng, 1100, gaps=0.1)]), rng.lognormal(size=1100)
+    categories = np.column_stack([rng.zipf(1.2, 1100) % 900, rng.integers(6, size=1100)])
+    X, weight = (
+        np.column_stack([categories, make_table(rng, 1100, gaps=0.1)]),
+        rng.lognormal(size=1100),
+    )
     X[:50, 1] = np.nan
-    model, y = task(
+    model, y = model_and_target(
         rng, make_signal(rng, X), loss, n_estimators=5, categorical_features=[0, 1], **options
     )
     raw = stages(model.fit(X, y, weight), X)
@@ -173,15 +181,15 @@ def test_a_node_draws_its_share_of_columns(max_features, chance):
     X = np.random.default_rng(0).normal(size=(200, 12))
     options = {"n_estimators": 600, "learning_rate": 1e-6, "max_depth": 1, "random_state": 0}
     model = GradientBoostingRegressor(max_features=max_features, **options).fit(X, X[:, 9])
-    columns = model.estimators_.trees.splits["test"] >> FLAG_BITS
+    columns = model.estimators_.trees.feature
     assert stats.binomtest(int((columns == 9).sum()), 600, chance).pvalue > 0.001
 
 
-def test_random_cuts_are_uniform_over_the_rows():
+def test_random_thresholds_are_uniform_over_the_rows():
     X = np.random.default_rng(0).lognormal(size=(2000, 1))
     options = {"n_estimators": 400, "learning_rate": 1e-6, "max_depth": 1, "min_samples_leaf": 200}
     model = GradientBoostingRegressor(splitter="random", random_state=0, **options).fit(X, X[:, 0])
-    shares = (model.estimators_.trees.splits["threshold"] >= X).mean(axis=0)
+    shares = (model.estimators_.trees.threshold >= X).mean(axis=0)
     assert 0.1 <= shares.min() < shares.max() <= 0.9
     assert stats.kstest(shares, stats.uniform(0.1, 0.8).cdf).pvalue > 0.01
 
@@ -194,7 +202,7 @@ def test_constraints_hold_everywhere(loss, options):
     rng = np.random.default_rng(0)
     X = make_table(rng, 600, ["normal", "normal", "digits", "normal"], gaps=0.15)
     signal = (np.nan_to_num(X[:, 0]) - X[:, 1]) / 2 + make_signal(rng, X)
-    model, y = task(rng, signal, loss, n_estimators=8, min_samples_leaf=3, **options)
+    model, y = model_and_target(rng, signal, loss, n_estimators=8, min_samples_leaf=3, **options)
     model.set_params(monotonic_cst=[1, -1, 0, 0], categorical_features=[2]).fit(X, y)
     for column, sign in (0, 1), (1, -1):
         steps = sign * steps_along(getattr(model, "decision_function", model.predict), X, column)
@@ -223,7 +231,7 @@ def test_thousands_of_categories_are_learned_and_rare_ones_are_not_memorised():
         codes[:, None], y
     )
     errors = model.predict(np.arange(4000)[:, None]) - effect
-    assert np.mean(errors[:1000] ** 2) < 1.2 / 30  # A level's own mean would give 1 / 30,
+    assert np.mean(errors[:1000] ** 2) < 1.2 / 30  # A category's own mean would give 1 / 30,
     assert np.mean(errors[1000:] ** 2) < 0.01  # and here 1 / 2.
 
 
@@ -233,7 +241,7 @@ def test_no_leaf_is_smaller_than_asked_whatever_the_weights():
         make_table(rng, 2000, ["digits", "normal", "zero_heavy"], 0.1),
         rng.lognormal(0, 5, 2000),
     )
-    model, y = task(
+    model, y = model_and_target(
         rng, make_signal(rng, X), "log_loss", categorical_features=[0], min_samples_split=70
     )
     trees = (
@@ -251,20 +259,22 @@ def test_no_leaf_is_smaller_than_asked_whatever_the_weights():
 def test_the_unit_of_targets_and_weights_changes_no_split(scaled, scale):
     rng = np.random.default_rng(0)
     X = make_table(rng, 300, ["digits", "normal", "normal"])
-    model, y = task(rng, make_signal(rng, X), "squared_error", categorical_features=[0])
+    model, y = model_and_target(rng, make_signal(rng, X), "squared_error", categorical_features=[0])
     expected, importances = model.fit(X, y).apply(X), model.feature_importances_
     model.fit(X, *((y * scale,) if scaled == "y" else (y, np.full(300, scale))))
     assert_array_equal(model.apply(X), expected)
     assert_allclose(model.feature_importances_, importances)
 
 
-def busy_task(loss, n_rows, kinds=("digits", "normal", "zero_heavy", "normal")):
-    """A fit that uses categories, gaps, weights and both kinds of sampling."""
+def full_featured_fit(loss, n_rows, kinds=("digits", "normal", "zero_heavy", "normal")):
+    """A fit that uses categories, missing values, weights and both kinds of sampling."""
     rng = np.random.default_rng(0)
     X = make_table(rng, n_rows, kinds, gaps=0.05)
     X[:, 1] = rng.integers(400, size=n_rows)
     options = {"categorical_features": [0, 1], "subsample": 0.8, "max_features": 0.8, "n_jobs": 1}
-    model, y = task(rng, make_signal(rng, X), loss, n_estimators=2, min_samples_leaf=4, **options)
+    model, y = model_and_target(
+        rng, make_signal(rng, X), loss, n_estimators=2, min_samples_leaf=4, **options
+    )
     return model, (X, y, rng.lognormal(size=n_rows))
 
 
@@ -281,7 +291,7 @@ def assert_same_fit(first, second):
     ids=["tall", "wide"],
 )
 def test_threads_change_no_bit(loss, n_rows, kinds):
-    model, data = busy_task(loss, n_rows, kinds)
+    model, data = full_featured_fit(loss, n_rows, kinds)
     model.fit(*data)
     for n_jobs in 2, 3, 5:
         assert_same_fit(clone(model).set_params(n_jobs=n_jobs).fit(*data), model)
@@ -290,31 +300,33 @@ def test_threads_change_no_bit(loss, n_rows, kinds):
 @pytest.mark.parametrize("loss", ["squared_error", "multiclass", "quantile"])
 @pytest.mark.parametrize("n_histograms", ["enough", "few"])
 @pytest.mark.parametrize("by_rows", [True, False])
-def test_no_division_of_work_or_want_of_memory_changes_a_bit(
+def test_no_division_of_work_or_lack_of_memory_changes_a_bit(
     loss, by_rows, n_histograms, monkeypatch
 ):
-    model, data = busy_task(loss, 2500)
+    model, data = full_featured_fit(loss, 2500)
     model.fit(*data)
     if n_histograms == "few":
-        monkeypatch.setattr(booster, "_HISTOGRAM_BYTES", 1)
-        monkeypatch.setattr(booster, "_HARVEST_BYTES", 1)
-    for crew_size in 1, 2, 3:
-        monkeypatch.setattr(booster, "_divide_work", lambda *_, size=crew_size: (1, size, by_rows))
+        monkeypatch.setattr(allocation, "_HISTOGRAM_POOL_BYTES", 1)
+        monkeypatch.setattr(allocation, "_TREE_BUFFER_BYTES", 1)
+    for team_size in 1, 2, 3:
+        division = allocation.LeafwiseDivision(1, team_size, by_rows)
+        monkeypatch.setattr(booster, "divide_work", lambda *_, division=division: division)
         assert_same_fit(clone(model).fit(*data), model)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "multiclass"])
-@pytest.mark.parametrize("failing", ["leader", "helper"])
+@pytest.mark.parametrize("failing", ["leader", "worker"])
 def test_an_error_in_one_thread_ends_the_fit(loss, failing, monkeypatch):
-    model, data = busy_task(loss, 20_000)
-    take_part, n_threads = booster.take_part, threading.active_count()
+    model, data = full_featured_fit(loss, 20_000)
+    run_round = booster.run_round
+    n_threads = threading.active_count()
 
-    def fail_or_take_part(*arguments):
+    def fail_or_run_round(*arguments):
         if (threading.current_thread() is threading.main_thread()) == (failing == "leader"):
             raise MemoryError("on purpose")
-        take_part(*arguments)
+        run_round(*arguments)
 
-    monkeypatch.setattr(booster, "take_part", fail_or_take_part)
+    monkeypatch.setattr(booster, "run_round", fail_or_run_round)
     with pytest.raises(MemoryError, match="on purpose"):
         model.set_params(n_jobs=3).fit(*data)
     assert threading.active_count() == n_threads

@@ -149,16 +149,16 @@ def test_r2_follows_the_paper(loss, formula, resample):
     X, y = make_friedman1(200, random_state=0)
     model = AdaBoostRegressor(None, 12, learning_rate=0.8, loss=loss, resample=resample)
     model.set_params(random_state=0).fit(X, y)
-    said = np.array([member.predict(X) for member in model.estimators_])
+    predictions = np.array([member.predict(X) for member in model.estimators_])
     weight, alphas = np.ones(len(y)), []
-    for distance in np.abs(said - y):
+    for distance in np.abs(predictions - y):
         losses = formula(distance / distance.max())
         error = np.average(losses, weights=weight)
         beta = error / (1 - error)
         alphas.append(0.8 * np.log(1 / beta))
         weight *= beta ** (0.8 * (1 - losses))
     assert_allclose(model.estimator_weights_, alphas)
-    median = np.quantile(said, 0.5, axis=0, weights=alphas, method="inverted_cdf")
+    median = np.quantile(predictions, 0.5, axis=0, weights=alphas, method="inverted_cdf")
     assert_allclose(model.predict(X), median)
 
 

@@ -30,7 +30,7 @@ TARGETS = {
 } | dict.fromkeys(("squared_error", "absolute_error", "huber", "quantile"), SIGNAL)
 
 
-def task(loss, **parameters):
+def model_and_target(loss, **parameters):
     parameters = {"n_estimators": 6, "random_state": 0} | parameters
     if loss in ("log_loss", "exponential", "multiclass"):
         name = loss.replace("multiclass", "log_loss")
@@ -42,7 +42,7 @@ def output(model, rows=X):
     return getattr(model, "predict_proba", model.predict)(rows)
 
 
-class Watcher(FitCallback):
+class AfterEachRound(FitCallback):
     """Calls `action` with the model after each round."""
 
     def __init__(self, action):
@@ -60,7 +60,7 @@ class Watcher(FitCallback):
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma", "log_loss"])
 def test_it_matches_the_histogram_boosting_of_scikit_learn(loss):
     options = {"l2_regularization": 1.0, "max_leaf_nodes": 8, "min_samples_leaf": 1}
-    model, y = task(loss, **options)
+    model, y = model_and_target(loss, **options)
     theirs = getattr(ensemble, f"Hist{type(model).__name__}")(loss=loss, max_iter=6, **options)
     assert_allclose(output(model.fit(X, y, WEIGHT)), output(theirs.fit(X, y, WEIGHT)), atol=1e-6)
 
@@ -68,7 +68,7 @@ def test_it_matches_the_histogram_boosting_of_scikit_learn(loss):
 @pytest.mark.parametrize("init", [None, "zero"])
 def test_it_matches_the_classic_boosting_of_scikit_learn(init):
     options = {"max_depth": 3, "min_samples_leaf": 9, "min_impurity_decrease": 0.004, "init": init}
-    model = task("squared_error", **options)[0].fit(X, SIGNAL + 5, WEIGHT)
+    model = model_and_target("squared_error", **options)[0].fit(X, SIGNAL + 5, WEIGHT)
     theirs = ensemble.GradientBoostingRegressor(n_estimators=6, **options).fit(
         X, SIGNAL + 5, WEIGHT
     )
@@ -101,12 +101,14 @@ def test_quantiles_cover_their_share_as_well_as_those_of_scikit_learn(alpha):
 @pytest.mark.parametrize("loss", ["absolute_error", "huber"])
 def test_robust_losses_ignore_wild_targets(loss):
     y = np.where(np.arange(900) % 40, SIGNAL, 1e6)
-    assert task(loss, n_estimators=50)[0].fit(X, y).score(X, SIGNAL) > 0.8
+    assert model_and_target(loss, n_estimators=50)[0].fit(X, y).score(X, SIGNAL) > 0.8
 
 
 def test_huber_moves_where_most_targets_equal_their_median():
     y = 5.0 * (X[:, 0] < 3)
-    assert_allclose(task("huber", n_estimators=80)[0].fit(X, y).predict(X), y, atol=0.01)
+    assert_allclose(
+        model_and_target("huber", n_estimators=80)[0].fit(X, y).predict(X), y, atol=0.01
+    )
 
 
 def test_rare_classes_do_not_diverge():
@@ -118,7 +120,9 @@ def test_rare_classes_do_not_diverge():
 
 @pytest.mark.parametrize("loss", ["squared_error", "log_loss", "multiclass"])
 def test_a_users_function_gives_the_model_of_the_loss_it_computes(loss):
-    model, y = task(loss, n_iter_no_change=2, n_estimators=30, learning_rate=0.5, subsample=0.8)
+    model, y = model_and_target(
+        loss, n_iter_no_change=2, n_estimators=30, learning_rate=0.5, subsample=0.8
+    )
     name = model.loss
 
     def function(targets, scores):
@@ -133,7 +137,7 @@ def test_a_users_function_gives_the_model_of_the_loss_it_computes(loss):
 
 
 def test_a_function_may_leave_out_the_loss_and_is_called_once_a_round():
-    calls, model = count(), task("squared_error")[0]
+    calls, model = count(), model_and_target("squared_error")[0]
 
     def function(y, scores):
         next(calls)
@@ -173,19 +177,19 @@ def test_a_faulty_function_is_explained(function, message):
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 5, 2: 0.5}], ids=str)
 def test_class_weights_are_row_weights(class_weight):
-    model, y = task("multiclass")[0], np.digitize(SIGNAL, [0.3, 1.2])
+    model, y = model_and_target("multiclass")[0], np.digitize(SIGNAL, [0.3, 1.2])
     expected = output(model.fit(X, y, compute_sample_weight(class_weight, y)))
     assert_allclose(output(model.set_params(class_weight=class_weight).fit(X, y)), expected)
 
 
 def test_a_class_of_weight_zero_keeps_its_column():
-    model, y = task("multiclass", class_weight={0: 1, 1: 0, 2: 1})
+    model, y = model_and_target("multiclass", class_weight={0: 1, 1: 0, 2: 1})
     assert_allclose(output(model.fit(X, y))[:, 1], 0, atol=1e-9)
 
 
 @pytest.mark.parametrize("loss", TARGETS)
 def test_each_stage_is_the_model_of_so_many_rounds(loss):
-    model, y = task(loss, n_estimators=3, subsample=0.7)
+    model, y = model_and_target(loss, n_estimators=3, subsample=0.7)
     shorter = [clone(model).set_params(n_estimators=n).fit(X, y) for n in (1, 2, 3)]
     model.fit(X, y)
     for name in "predict", "predict_proba", "decision_function":
@@ -195,7 +199,7 @@ def test_each_stage_is_the_model_of_so_many_rounds(loss):
 
 
 def test_members_are_trees_that_add_up_to_the_scores():
-    model, y = task("multiclass")
+    model, y = model_and_target("multiclass")
     steps = np.reshape([tree.predict(X) for tree in model.fit(X, y).estimators_], (6, 3, 900))
     assert_allclose(steps.sum(axis=0).T, model.decision_function(X), atol=1e-12)
     assert_array_equal(model.apply(X)[:, 4, 1], model.estimators_[4 * 3 + 1].apply(X))
@@ -203,7 +207,9 @@ def test_members_are_trees_that_add_up_to_the_scores():
 
 @pytest.mark.parametrize("loss", TARGETS)
 def test_early_stopping_keeps_the_best_round_on_the_given_rows(loss):
-    model, y = task(loss, n_estimators=300, learning_rate=0.5, n_iter_no_change=3, tol=0)
+    model, y = model_and_target(
+        loss, n_estimators=300, learning_rate=0.5, n_iter_no_change=3, tol=0
+    )
     model.fit(X[:600], y[:600], X_val=X[600:], y_val=y[600:], sample_weight_val=WEIGHT[600:])
     n_kept, scores = model.n_estimators_, model.validation_score_
     assert n_kept == scores.argmin() + 1 == len(scores) - 3 == len(model.train_score_) - 3
@@ -219,7 +225,7 @@ def test_early_stopping_keeps_the_best_round_on_the_given_rows(loss):
 
 @pytest.mark.parametrize("loss", TARGETS)
 def test_validating_on_the_training_rows_gives_the_training_loss(loss):
-    model, y = task(loss)
+    model, y = model_and_target(loss)
     model.fit(X, y, WEIGHT, X_val=X, y_val=y, sample_weight_val=WEIGHT)
     assert_allclose(model.validation_score_, model.train_score_)
     assert model.n_estimators_ == 6
@@ -229,14 +235,14 @@ def test_held_out_rows_are_not_learned_and_groups_stay_together():
     groups = np.arange(900) % 150
     noise = np.random.default_rng(1).normal(size=150)[groups]
     options = {"n_estimators": 60, "n_iter_no_change": 5, "validation_fraction": 0.3}
-    model = task("squared_error", min_samples_leaf=2, **options)[0]
+    model = model_and_target("squared_error", min_samples_leaf=2, **options)[0]
     assert model.fit(X[groups], noise).validation_score_.min() < 0.2
     assert model.fit(X[groups], noise, groups=groups).validation_score_.min() > 0.6
     assert model.n_estimators_ < 10
 
 
 def test_a_pipeline_routes_its_transformed_validation_rows():
-    model, y = task("squared_error")
+    model, y = model_and_target("squared_error")
     expected = clone(model).fit(X, y, X_val=X[:99], y_val=y[:99]).validation_score_
     with config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(StandardScaler(), model, transform_input=["X_val"])
@@ -249,7 +255,7 @@ def test_a_pipeline_routes_its_transformed_validation_rows():
 @pytest.mark.parametrize("n_iter_no_change", [None, 3])
 def test_warm_starts_end_where_one_fit_does(loss, n_iter_no_change):
     options = {"subsample": 0.7, "max_features": 2, "learning_rate": 0.5}
-    whole, y = task(loss, n_estimators=60, n_iter_no_change=n_iter_no_change, **options)
+    whole, y = model_and_target(loss, n_estimators=60, n_iter_no_change=n_iter_no_change, **options)
     model = clone(whole).set_params(warm_start=True)
     for n_estimators in 2, 2, 9, 50, 60:
         model.set_params(n_estimators=n_estimators).fit(X, y, WEIGHT)
@@ -258,8 +264,8 @@ def test_warm_starts_end_where_one_fit_does(loss, n_iter_no_change):
     assert_array_equal(model.validation_score_, whole.validation_score_)
 
 
-def test_a_warm_start_keeps_its_rounds_whatever_the_new_rows_say():
-    model, y = task("squared_error", warm_start=True)
+def test_a_warm_start_keeps_its_rounds_whatever_the_new_validation_loss():
+    model, y = model_and_target("squared_error", warm_start=True)
     expected = model.fit(X, y).predict(X)
     model.set_params(n_estimators=20, n_iter_no_change=2)
     for _ in range(2):
@@ -276,7 +282,7 @@ def test_a_warm_start_keeps_its_rounds_whatever_the_new_rows_say():
     ],
 )
 def test_a_warm_start_that_would_mislead_is_refused(change, message):
-    model, y = task("squared_error", warm_start=True)[0], TARGETS["gamma"]
+    model, y = model_and_target("squared_error", warm_start=True)[0], TARGETS["gamma"]
     with pytest.raises(ValueError, match=message):
         model.fit(X, y).set_params(**change).fit(X, y)
 
@@ -284,9 +290,11 @@ def test_a_warm_start_that_would_mislead_is_refused(change, message):
 @pytest.mark.parametrize("loss", ["quantile", "multiclass"])
 @pytest.mark.parametrize("given", [False, True])
 def test_a_callback_sees_each_round_and_can_stop_the_fit(loss, given):
-    (model, y), seen = task(loss), []
+    (model, y), seen = model_and_target(loss), []
     expected = [output(clone(model).set_params(n_estimators=n).fit(X, y)) for n in (1, 2, 3)]
-    model.set_callbacks(Watcher(lambda fitted: seen.append(output(fitted)) or len(seen) == 3))
+    model.set_callbacks(
+        AfterEachRound(lambda fitted: seen.append(output(fitted)) or len(seen) == 3)
+    )
     model.fit(X, y, **({"X_val": X, "y_val": y} if given else {}))
     assert_array_equal(seen, expected)
     assert_array_equal(output(model), expected[-1])
@@ -296,7 +304,9 @@ def test_a_callback_sees_each_round_and_can_stop_the_fit(loss, given):
 @pytest.mark.usefixtures("sigint_raises")
 def test_ctrl_c_ends_the_fit_and_its_threads():
     rows, y = X.repeat(30, axis=0), SIGNAL.repeat(30)
-    model = task("squared_error", n_jobs=2, warm_start=True, learning_rate=1e-6)[0].fit(rows, y)
+    model = model_and_target("squared_error", n_jobs=2, warm_start=True, learning_rate=1e-6)[0].fit(
+        rows, y
+    )
     expected, n_threads = model.predict(X), threading.active_count()
     timer = threading.Timer(0.2, _thread.interrupt_main)
     model.set_params(n_estimators=100_000)
@@ -310,7 +320,7 @@ def test_ctrl_c_ends_the_fit_and_its_threads():
 
 def test_constraints_may_name_their_columns():
     frame = pd.DataFrame(X, columns=list("abcd"))
-    model = task("squared_error", monotonic_cst={"c": -1})[0].fit(frame, SIGNAL)
+    model = model_and_target("squared_error", monotonic_cst={"c": -1})[0].fit(frame, SIGNAL)
     assert (
         steps_along(
             lambda rows: model.predict(pd.DataFrame(rows, columns=list("abcd"))), X, 2
@@ -320,7 +330,7 @@ def test_constraints_may_name_their_columns():
 
 
 def test_a_saved_model_goes_on_as_the_original(tmp_path):
-    model, y = task("multiclass", warm_start=True, subsample=0.5, n_iter_no_change=9)
+    model, y = model_and_target("multiclass", warm_start=True, subsample=0.5, n_iter_no_change=9)
     committee.save(model.fit(X, y), tmp_path / "model")
     both = [
         each.set_params(n_estimators=9).fit(X, y)
@@ -331,7 +341,7 @@ def test_a_saved_model_goes_on_as_the_original(tmp_path):
 
 @pytest.mark.parametrize("loss", ["squared_error", "huber"])
 def test_a_round_that_samples_no_row_changes_nothing(loss):
-    model, y = task(loss, subsample=1e-12)
+    model, y = model_and_target(loss, subsample=1e-12)
     assert_array_equal(model.fit(X, y).predict(X), np.full(900, model.rule_.base[0]))
     assert_array_equal(model.feature_importances_, np.zeros(4))
 
@@ -350,12 +360,12 @@ def test_a_round_that_samples_no_row_changes_nothing(loss):
 )
 def test_a_target_that_does_not_suit_is_explained(loss, parameters, y, message):
     with pytest.raises(ValueError, match=message):
-        task(loss, **parameters)[0].fit(X, y)
+        model_and_target(loss, **parameters)[0].fit(X, y)
 
 
 @pytest.mark.parametrize("loss", ["huber", "log_loss"])
 def test_every_parameter_is_checked(loss):
-    model, y = task(loss)
+    model, y = model_and_target(loss)
     for name in model.get_params().keys() - {"random_state", "verbose"}:
         with pytest.raises(ValueError, match=name):
             clone(model).set_params(**{name: "balanced_subsample"}).fit(X, y)

@@ -6,21 +6,25 @@ better than chance, and in the rule that combines the members.
 
 import math
 import warnings
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.callback import with_callbacks
 
 from committee.core.base import Ensemble
 from committee.core.callbacks import Progress
-from committee.core.contracts import Learner
+from committee.core.contracts import Learner, Member
 from committee.core.parameters import ParameterError, check_choice, check_number, draw_seeds
+from committee.core.rules.base import Rule
 from committee.core.rules.weighted_median import WeightedMedian
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.types import RandomStateLike, TableLike
 from committee.engine.grow.reweighting import AdaptiveWeights
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.team import Team
@@ -31,8 +35,11 @@ from committee.learners.dispatch import make_learner
 from committee.learners.trees.decision_tree import DecisionTreeRegressor
 from committee.learners.trees.stump import DecisionStumpClassifier
 
-_SLACK = 1e-6  # an error of exactly one half often rounds downwards
-_R2_BINS = 1024  # Fewer cannot set apart the few rows that late rounds dwell on.
+# An error this close to that of chance counts as no better, since one half often rounds downwards.
+_TOLERANCE = 1e-6
+_MAX_SEED = 2**31 - 1
+_RELATIVE_ROUNDING_ERROR = 1e-15
+_R2_BINS = 1024  # Fewer bins cannot set apart the few rows that late rounds concentrate on.
 _R2_LOSSES: dict[str, Callable[[Floats], Floats]] = {
     "linear": lambda relative: relative,
     "square": np.square,
@@ -41,13 +48,16 @@ _R2_LOSSES: dict[str, Callable[[Floats], Floats]] = {
 
 
 class _AdaBoost(HomogeneousEnsemble):
+    """The loop that the classifier and the regressor share."""
+
+    _members_classify: ClassVar[bool]
     learning_rate: float
     resample: bool | str
     max_redraws: int
-    staged_predict: Callable[[Any], Iterator[NDArray[Any]]]
+    staged_predict: Callable[[TableLike], Iterator[NDArray[np.generic]]]
 
     @with_callbacks
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit members in turn, until `n_estimators` or a member that is perfect or too weak.
 
         Parameters
@@ -63,21 +73,19 @@ class _AdaBoost(HomogeneousEnsemble):
         """
         self._check_parameters()
         data = self._start_fit(X, y, sample_weight)
-        table, target, weight = data.table, data.target, data.weight
-        learner = make_learner(self._template(), table, weight, self._n_threads())
+        learner = make_learner(self._template(), data.table, data.weight, self._n_threads())
         resample = self._resamples(learner)
-        rows = AdaptiveWeights(
-            table.n_rows, weight, None if target.task.is_regression else target.values
-        )
-        seeds = draw_seeds(self.random_state, self.n_estimators)
+        labels = data.target.values if data.task.is_classification else None
+        weights = AdaptiveWeights(data.n_rows, data.weight, labels)
+        seeds = draw_seeds(self.random_state, self.n_estimators).tolist()
         chance = self._chance_error()
-        # On millions of rows, an error below the slack can still be a whole rare class.
-        perfect = min(_SLACK, 0.5 / table.n_rows)
-        members: list[Any] = []
-        alphas: list[float] = []
+        # On millions of rows, an error below the tolerance can still be a whole rare class.
+        perfect = min(_TOLERANCE, 0.5 / data.n_rows)
+        members: list[object] = []
+        alphas: list[float] = []  # As in the papers, alpha is a member's weight.
         errors: list[float] = []
 
-        def fitted() -> dict[str, Any] | None:
+        def fitted() -> dict[str, object] | None:
             if not members:
                 return None
             return {
@@ -91,15 +99,19 @@ class _AdaBoost(HomogeneousEnsemble):
         progress = Progress(self, len(seeds), X, y, fitted, sample_weight=sample_weight)
         with progress, Team():
             for index in progress:
-                member, error = self._fit_member(learner, target, rows, seeds[index], resample)
+                member, error = self._fit_member(
+                    learner, data.target, weights, seeds[index], resample
+                )
                 progress.note(error=error)
                 if error < perfect:
-                    reason, alpha = "perfect", self._alpha(perfect)
-                elif error > chance - _SLACK:
-                    reason, alpha = "error_too_high", 1.0
+                    reason = "perfect"
+                    alpha = self._alpha(perfect)
+                elif error > chance - _TOLERANCE:
+                    reason = "error_too_high"
                     if members:
                         break
                     self._warn_of_weak_start(error, chance)
+                    alpha = 1.0
                 else:
                     alpha = self._alpha(error)
                 members.append(member)
@@ -107,18 +119,22 @@ class _AdaBoost(HomogeneousEnsemble):
                 errors.append(error)
                 if reason is not None:
                     break
-                rows.update(alpha)
+                weights.update(alpha)
         self._set_fitted(fitted())
-        self.n_estimators_, self.resampled_ = len(members), resample
+        self.n_estimators_ = len(members)
+        self.resampled_ = resample
         self.stop_reason_ = reason or (None if len(members) == len(seeds) else "callback")
         self.stop_error_ = None if reason is None else error
         return self
 
-    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+    def staged_score(
+        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
         """`score` after each round."""
-        from sklearn.metrics import accuracy_score, r2_score  # slow to import
+        # This module is slow to import, and nothing else here needs it.
+        from sklearn.metrics import accuracy_score, r2_score
 
-        metric = accuracy_score if isinstance(self, BoostedClassifier) else r2_score
+        metric = accuracy_score if self._members_classify else r2_score
         return (metric(y, each, sample_weight=sample_weight) for each in self.staged_predict(X))
 
     def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
@@ -129,19 +145,25 @@ class _AdaBoost(HomogeneousEnsemble):
         return smaller
 
     def _fit_member(
-        self, learner: Learner, target: Target, rows: AdaptiveWeights, seed: int, resample: bool
-    ) -> tuple[Any, float]:
+        self,
+        learner: Learner[Member],
+        target: Target,
+        weights: AdaptiveWeights,
+        seed: int,
+        resample: bool,
+    ) -> tuple[Member, float]:
         """A member and its error on all rows. One no better than chance is drawn again."""
-        seed = int(seed)
-        for _ in range(1 + (self.max_redraws if resample else 0)):
-            member, predicted = learner.fit_one(target, weighted_draw(seed, rows.weight, resample))
-            if (error := self._error(target, predicted, rows)) <= self._chance_error() - _SLACK:
+        max_redraws = self.max_redraws if resample else 0
+        for _ in range(1 + max_redraws):
+            member, y_pred = learner.fit_one(target, weighted_draw(seed, weights.weight, resample))
+            error = self._error(target, y_pred, weights)
+            if error <= self._chance_error() - _TOLERANCE:
                 break
-            seed = int(np.random.default_rng(seed).integers(2**31 - 1))
+            seed = int(np.random.default_rng(seed).integers(_MAX_SEED))
         return member, error
 
     def _alpha(self, error: float) -> float:
-        """The log odds of being right, beyond those of chance: for SAMME that adds ln(K - 1)."""
+        """The log odds of being right, less those of chance. For SAMME that adds ln(K - 1)."""
         chance = self._chance_error()
         return self.learning_rate * math.log((1 - error) / error * chance / (1 - chance))
 
@@ -156,30 +178,32 @@ class _AdaBoost(HomogeneousEnsemble):
         return bool(self.resample)
 
     def _warn_of_weak_start(self, error: float, chance: float) -> None:
-        advice = "Choose a stronger estimator"
-        if getattr(self, "algorithm", None) == "M1" and self.n_classes_ > 2:
-            advice += ", or algorithm='SAMME'"
         warnings.warn(
             f"The first member's error, {error:.3g}, is not below {chance:.3g}, so boosting "
-            f"stopped and the model is that member alone. {advice}.",
+            f"stopped and the model is that member alone. {self._advice_on_weak_start()}.",
             stacklevel=4,
         )
 
     def _check_parameters(self) -> None:
-        self._check_shared_parameters(isinstance(self, BoostedClassifier))
+        self._check_shared_parameters(self._members_classify)
         check_number("learning_rate", self.learning_rate, 0, closed="neither")
         check_choice("resample", self.resample, ("auto", True, False))
         check_number("max_redraws", self.max_redraws, 0, integer=True)
 
+    def _advice_on_weak_start(self) -> str:
+        return "Choose a stronger estimator"
+
     def _chance_error(self) -> float:
+        """The error at which a member is no better than guessing."""
         return 0.5
 
-    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
-        """Write each row's loss, and return their weighted mean."""
-        raise NotImplementedError
+    @abstractmethod
+    def _error(self, target: Target, y_pred: Floats, weights: AdaptiveWeights) -> float:
+        """Write each row's loss to `weights.loss`, and return their weighted mean."""
 
-    def _rule(self, alphas: Floats) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _rule(self, alphas: Floats) -> Rule:
+        """The rule that combines members of these weights."""
 
 
 class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
@@ -193,7 +217,7 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
     estimator : classifier, default=None
         The member: any scikit-learn classifier. None is `DecisionStumpClassifier()`.
     n_estimators : int, default=50
-        The most rounds to run.
+        The maximum number of rounds.
     learning_rate : float, default=1.0
         Multiplies each member's weight.
     algorithm : {"SAMME", "M1"}, default="SAMME"
@@ -237,11 +261,11 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
     (True, 50, None)
     """
 
-    algorithm: str
+    _members_classify = True
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         n_estimators: int = 50,
         *,
         learning_rate: float = 1.0,
@@ -249,7 +273,7 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
         resample: bool | str = "auto",
         max_redraws: int = 10,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -262,18 +286,24 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _default_member(self) -> Any:
+    def _default_member(self) -> BaseEstimator:
         return DecisionStumpClassifier()
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("algorithm", self.algorithm, ("SAMME", "M1"))
 
+    def _advice_on_weak_start(self) -> str:
+        advice = super()._advice_on_weak_start()
+        if self.algorithm == "M1" and self.n_classes_ > 2:
+            return f"{advice}, or algorithm='SAMME'"
+        return advice
+
     def _chance_error(self) -> float:
         return 0.5 if self.algorithm == "M1" else 1 - 1 / max(self.n_classes_, 2)
 
-    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
-        return rows.error(predicted)
+    def _error(self, target: Target, y_pred: Floats, weights: AdaptiveWeights) -> float:
+        return weights.error(y_pred)
 
     def _rule(self, alphas: Floats) -> WeightedSum:
         if len(alphas) == 1:
@@ -290,7 +320,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
         The member: any scikit-learn regressor. None is
         `DecisionTreeRegressor(max_depth=3, max_bins=1024)`.
     n_estimators : int, default=50
-        The most rounds to run.
+        The maximum number of rounds.
     learning_rate : float, default=1.0
         Multiplies each member's weight.
     loss : {"linear", "square", "exponential"}, default="linear"
@@ -333,11 +363,11 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
     True
     """
 
-    loss: str
+    _members_classify = False
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         n_estimators: int = 50,
         *,
         learning_rate: float = 1.0,
@@ -345,7 +375,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
         resample: bool | str = True,
         max_redraws: int = 0,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -358,23 +388,23 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _default_member(self) -> Any:
+    def _default_member(self) -> BaseEstimator:
         return DecisionTreeRegressor(max_depth=3, max_bins=_R2_BINS)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("loss", self.loss, _R2_LOSSES)
 
-    def _error(self, target: Target, predicted: NDArray[Any], rows: AdaptiveWeights) -> float:
-        distance = np.abs(predicted - target.values[:, 0])
-        distance[rows.weight == 0] = 0
+    def _error(self, target: Target, y_pred: Floats, weights: AdaptiveWeights) -> float:
+        distance = np.abs(y_pred - target.values[:, 0])
+        distance[weights.weight == 0] = 0
         largest = distance.max()
         if not np.isfinite(largest):
             raise ValueError(f"The member {self._template()!r} predicted NaN or infinity.")
         # What is left after rounding a perfect fit must not be scaled up to a loss of 1.
-        rounding = 1e-15 * max(predicted.max(), -predicted.min())
-        rows.loss[:] = _R2_LOSSES[self.loss](distance / largest) if largest > rounding else 0
-        return rows.error()
+        rounding = _RELATIVE_ROUNDING_ERROR * max(y_pred.max(), -y_pred.min())
+        weights.loss[:] = _R2_LOSSES[self.loss](distance / largest) if largest > rounding else 0
+        return weights.error()
 
     def _rule(self, alphas: Floats) -> WeightedMedian:
         return WeightedMedian(alphas)

@@ -1,24 +1,32 @@
 """LogitBoost: Newton steps on the log loss, each taken by a weighted regression."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.callback import with_callbacks
 
 from committee.core.base import Ensemble
 from committee.core.callbacks import Progress
-from committee.core.contracts import Learner
+from committee.core.contracts import Learner, Member
 from committee.core.parameters import check_number, draw_seeds
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.types import RandomStateLike, TableLike
 from committee.engine.grow.reweighting import WorkingResponses
-from committee.engine.runtime.arrays import Floats, Indices
+from committee.engine.runtime.arrays import Floats, Indices, Integers
 from committee.engine.runtime.team import Team
 from committee.ensembles.boosting.base import BoostedClassifier
-from committee.ensembles.boosting.early_stopping import FIT_REQUESTS, EarlyStopping, hold_out
+from committee.ensembles.boosting.early_stopping import (
+    FIT_REQUESTS,
+    EarlyStopping,
+    ValidationArguments,
+    hold_out,
+)
 from committee.ensembles.boosting.resampling import weighted_draw
 from committee.ensembles.homogeneous import HomogeneousEnsemble
 from committee.learners.dispatch import make_learner
@@ -36,7 +44,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         The member: any scikit-learn regressor. One that takes no `sample_weight` is fitted to
         weighted resamples. None is `DecisionStumpRegressor()`.
     n_estimators : int, default=50
-        The most rounds to run.
+        The maximum number of rounds.
     learning_rate : float, default=1.0
         Shrinks each round's step.
     n_iter_no_change : int, default=None
@@ -83,7 +91,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         n_estimators: int = 50,
         *,
         learning_rate: float = 1.0,
@@ -91,7 +99,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         validation_fraction: float = 0.1,
         tol: float = 1e-4,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -107,14 +115,14 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
     @with_callbacks
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        groups: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        groups: ArrayLike | None = None,
+        X_val: TableLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
         """Run the rounds.
 
@@ -134,19 +142,23 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         """
         self._check_shared_parameters(members_classify=False)
         check_number("learning_rate", self.learning_rate, 0, closed="neither")
-        rows = self._start_fit(X, y, sample_weight, groups)
-        if self.n_classes_ == 1:
+        data = self._start_fit(X, y, sample_weight, groups)
+        if self.task_.n_classes == 1:
             raise ValueError("LogitBoost needs two classes or more, and y has only one class.")
         per_round = self._members_per_round
-        split_seed, *seeds = draw_seeds(self.random_state, 1 + self.n_estimators * per_round)
-        rows, held = hold_out(self, rows, split_seed, X_val, y_val, sample_weight_val)
-        learner = make_learner(self._template(), rows.table, rows.weight, self._n_threads())
-        training, validation = self._start(rows), held and self._start(held)
-        patience = EarlyStopping(self.n_iter_no_change, self.tol)
-        members: list[Any] = []
+        seeds = draw_seeds(self.random_state, 1 + self.n_estimators * per_round)
+        member_seeds = seeds[1:].reshape(self.n_estimators, per_round)
+        given = ValidationArguments(X_val, y_val, sample_weight_val)
+        training, validation = hold_out(self, data, seeds[0], given)
+        learner = make_learner(self._template(), training.table, training.weight, self._n_threads())
+        responses = self._initial_responses(training)
+        if validation is not None:
+            validation_responses = self._initial_responses(validation)
+        early_stopping = EarlyStopping(self.n_iter_no_change, self.tol)
+        members: list[object] = []
         losses: list[float] = []
 
-        def fitted() -> dict[str, Any] | None:
+        def fitted() -> dict[str, object] | None:
             if not members:
                 return None
             return {
@@ -154,28 +166,24 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
                 "rule_": self._rule(len(members) // per_round),
                 "n_estimators_": len(members) // per_round,
                 "train_score_": np.array(losses),
-                "validation_score_": np.array(patience.losses),
+                "validation_score_": np.array(early_stopping.losses),
             }
 
-        given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        progress = Progress(
-            self, self.n_estimators, X, y, fitted, sample_weight=sample_weight, **given
-        )
-        with progress, Team():
+        metadata = {"sample_weight": sample_weight, **given._asdict()}
+        with Progress(self, self.n_estimators, X, y, fitted, **metadata) as progress, Team():
             for index in progress:
-                round_seeds = seeds[index * per_round : (index + 1) * per_round]
-                members += self._fit_round(learner, training, round_seeds)
-                losses.append(training.update())
+                new_members = self._fit_round(learner, responses, member_seeds[index])
+                members += new_members
+                losses.append(responses.update())
                 progress.note(train_loss=losses[-1])
-                if held and validation:
-                    loss = self._validate(
-                        validation, learner.collect(members[-per_round:]).outputs(held.table)
-                    )
-                    progress.note(train_loss=losses[-1], validation_loss=loss)
-                    if patience.runs_out(loss):
+                if validation is not None:
+                    outputs = learner.collect(new_members).outputs(validation.table)
+                    validation_loss = self._validate(validation_responses, outputs)
+                    progress.note(train_loss=losses[-1], validation_loss=validation_loss)
+                    if early_stopping.update(validation_loss):
                         break
-            if held:
-                del members[patience.n_rounds_to_keep * per_round :]
+            if validation is not None:
+                del members[early_stopping.n_rounds_to_keep * per_round :]
         self._set_fitted(fitted())
         return self
 
@@ -186,7 +194,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
 
     @property
     def _step(self) -> float:
-        """The paper also centres each round's members, which a softmax cannot tell."""
+        """Each member's weight. The paper's centring is left out, since it changes no softmax."""
         return float(self.learning_rate * (self.n_classes_ - 1) / self._members_per_round)
 
     def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
@@ -194,25 +202,28 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         smaller.n_estimators_ = smaller.n_estimators
         return smaller
 
-    def _start(self, rows: Dataset) -> WorkingResponses:
-        state = WorkingResponses(rows.target.values, self.n_classes_, rows.weight)
-        state.update()
-        return state
+    def _initial_responses(self, data: Dataset) -> WorkingResponses:
+        responses = WorkingResponses(data.target.values, data.task.n_classes, data.weight)
+        responses.update()
+        return responses
 
-    def _fit_round(self, learner: Learner, state: WorkingResponses, seeds: list[Any]) -> list[Any]:
-        """Fit a member to each class's response, and add its outputs to the scores."""
+    def _fit_round(
+        self, learner: Learner[Member], responses: WorkingResponses, seeds: Integers
+    ) -> list[Member]:
+        """Fit a member to each class's working response, and add its outputs to the scores."""
         members = []
-        for k, seed in enumerate(seeds):
-            draw = weighted_draw(int(seed), state.weight[k], resample=not learner.takes_weights)
-            member, outputs = learner.fit_one(Target(state.response[k, :, None]), draw)
-            state.advance(k, self._step, outputs)
+        for k, seed in enumerate(seeds.tolist()):
+            draw = weighted_draw(seed, responses.weight[k], resample=not learner.takes_weights)
+            member, outputs = learner.fit_one(Target(responses.response[k, :, None]), draw)
+            responses.advance(k, self._step, outputs)
             members.append(member)
         return members
 
-    def _validate(self, state: WorkingResponses, outputs: Iterator[Floats]) -> float:
+    def _validate(self, responses: WorkingResponses, outputs: Iterator[Floats]) -> float:
+        """Add a round's outputs to the validation rows' scores, and return their log loss."""
         for k, output in enumerate(outputs):
-            state.advance(k, self._step, output[:, 0])
-        return state.update()
+            responses.advance(k, self._step, output[:, 0])
+        return responses.update()
 
     def _rule(self, n_rounds: int) -> WeightedSum:
         per_round = self._members_per_round
@@ -229,5 +240,5 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         gains = -np.diff(losses, prepend=np.log(self.n_classes_))
         return np.maximum(gains, 0).repeat(self._members_per_round)
 
-    def _default_member(self) -> Any:
+    def _default_member(self) -> BaseEstimator:
         return DecisionStumpRegressor()

@@ -8,9 +8,8 @@ from committee.engine.runtime.sampling import BootstrapSampler
 
 
 def weighted_draw(seed: int, weight: Floats, resample: bool) -> Draw:
-    """A booster's rows: all of them with their weights, or a bootstrap in proportion to those."""
+    """All rows with their weights or, with `resample`, a bootstrap in proportion to the weights."""
     if not resample:
         return Draw(seed, weight=weight)
-    return Draw(
-        seed, counts=BootstrapSampler(len(weight), weight).draw(int(np.count_nonzero(weight)), seed)
-    )
+    n_draws = int(np.count_nonzero(weight))
+    return Draw(seed, counts=BootstrapSampler(len(weight), weight).draw(n_draws, seed))

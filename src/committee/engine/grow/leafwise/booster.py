@@ -1,221 +1,178 @@
-"""Gradient boosting's engine as Python sees it: rounds in, trees out."""
+"""The leaf-wise grower as Python sees it: rounds go in, and trees and losses come out."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.binning.bins import Bins
-from committee.engine.grow.leafwise.losses import Objective
-from committee.engine.grow.leafwise.records import (
-    LEAF,
-    SCALE,
-    SEAT,
-    Crew,
-    Desk,
-    Harvest,
-    Job,
-    LeafwiseParameters,
-    Lens,
-    Worker,
+from committee.engine.grow.leafwise.allocation import (
+    divide_work,
+    make_tree_buffer,
+    make_workers,
 )
-from committee.engine.grow.leafwise.rounds import take_part
-from committee.engine.histogram.category_order import MAX_RANKS
-from committee.engine.histogram.layout import BIN_STRIDE, make_layout
+from committee.engine.grow.leafwise.objective import RawPredictions
+from committee.engine.grow.leafwise.rounds import run_round
+from committee.engine.grow.leafwise.state import (
+    FIRST_TREE,
+    ROUND_KEY,
+    LeafwiseInputs,
+    LeafwiseParameters,
+)
+from committee.engine.histogram.layout import make_layout
 from committee.engine.histogram.rowwise import make_rowwise_bins
+from committee.engine.runtime.arrays import Floats, Indices, Integers
 from committee.engine.runtime.barrier import make_barrier, worker_threads
-from committee.engine.runtime.jit import UncheckedCall, aligned
-from committee.engine.runtime.row_blocks import ROW_BLOCK, room_for_sums, row_range
-from committee.engine.runtime.simd import LANES, padded
-from committee.engine.tree.category_sets import max_set_words
-from committee.engine.tree.splits import SPLIT
-from committee.engine.tree.trees import Trees
+from committee.engine.runtime.jit import UncheckedCall
+from committee.engine.tree.trees import Tree, Trees
 
-_HISTOGRAM_BYTES = 1 << 29  # for all crews; beyond it, some histograms are made twice
-_HARVEST_BYTES = 1 << 22
-_CELLS_PER_THREAD = 20_000  # of the table and one histogram; less is not worth a thread
-_CELLS_PER_CREW_THREAD = 50_000  # which also waits at barriers
-_ROWS_PER_BIN = 12  # a thread; with fewer, merging histograms costs more than sharing rows saves
+_MAX_DEPTH_BITS = 62  # A greater depth does not limit the number of leaves.
+_MIN_DIVISOR = 1e-300
 
 
-class Booster:
-    """Grows a tree for each output in each round, and keeps `objective.raw` up to date."""
+class RowLeaves(NamedTuple):
+    """Where the training rows went in one tree."""
+
+    leaves: Indices  # Each row's leaf.
+    sampled: Indices | slice  # The rows that the tree was grown on.
+
+
+class LeafwiseBooster:
+    """Grows a tree for each output in each round, and keeps the training rows' scores up to date.
+
+    With `parameters.refits_leaves`, the caller follows each `grow_round` with `set_leaf_values`,
+    and may read `row_leaves` and `last_tree` to choose the values.
+    """
+
+    row_leaves: RowLeaves
 
     def __init__(
         self,
         bins: Bins,
-        objective: Objective,
-        rules: LeafwiseParameters,
-        monotone: NDArray[np.int8],
+        training: RawPredictions,
+        parameters: LeafwiseParameters,
+        monotonic_signs: NDArray[np.int8],
         n_threads: int,
     ) -> None:
-        self._bins, self._n_outputs = bins, len(objective.raw)
-        self._rules = rules._replace(
-            max_leaves=max(
-                2,
-                min(
-                    rules.max_leaves,
-                    bins.n_rows // rules.min_leaf_rows,
-                    2 ** min(rules.max_depth, 62),
-                ),
+        """`monotonic_signs` has -1, 0 or 1 for each feature, or is empty."""
+        self._n_outputs = training.loss.n_outputs
+        if parameters.refits_leaves and self._n_outputs > 1:
+            raise NotImplementedError("Leaves can be refitted only for a loss with one output.")
+        max_leaves = min(
+            parameters.max_leaves,
+            bins.n_rows // parameters.min_leaf_rows,
+            2 ** min(parameters.max_depth, _MAX_DEPTH_BITS),
+        )
+        parameters = parameters._replace(max_leaves=max(2, max_leaves))
+        self.training = training
+        self.monotonic_signs = monotonic_signs
+        self._bins = bins
+        self._parameters = parameters
+
+        division = divide_work(bins, self._n_outputs, n_threads)
+        layout = make_layout(bins, 1 if division.by_rows else division.team_size)
+        rowwise = make_rowwise_bins(bins, layout, n_threads)
+        inputs = LeafwiseInputs(bins, layout, rowwise, parameters)
+        self._buffer = make_tree_buffer(bins, parameters, self._n_outputs)
+        self._barrier = make_barrier()
+        self._thread_arguments = [
+            (inputs, training.objective, self._buffer, self._barrier, worker)
+            for worker in make_workers(inputs, division, monotonic_signs, self._barrier)
+        ]
+        self._run_round = UncheckedCall(run_round)
+        self._n_buffered = 0
+        self._collected: list[Trees] = []
+
+    def running(self) -> AbstractContextManager[None]:
+        """Keep the worker threads alive. `grow_round` must be called inside this context."""
+        arguments = self._thread_arguments
+        return worker_threads(
+            self._barrier, len(arguments), lambda thread: run_round(*arguments[thread])
+        )
+
+    def grow_round(self, key: int) -> float:
+        """Grow a round's trees, with `key` as the seed. Returns the mean loss before the round."""
+        training = self.training
+        buffer = self._buffer
+        mean_loss = training.loss.prepare_round(training.data)
+        if self._n_buffered == len(buffer.sizes):
+            self.collect_new_trees()
+        first_tree = self._n_buffered
+        buffer.next_round[FIRST_TREE] = first_tree
+        buffer.next_round[ROUND_KEY] = key
+        self._run_round(*self._thread_arguments[0])
+        self._n_buffered += self._n_outputs
+        if self._parameters.refits_leaves:
+            self.row_leaves = self._decode_row_leaves()
+        if mean_loss is not None:
+            return mean_loss
+        total_loss = sum(buffer.losses[first_tree : self._n_buffered].tolist())
+        if not total_loss < np.inf:
+            raise ValueError(
+                "The training loss overflowed. Lower learning_rate, or scale y or the weights down."
             )
+        return total_loss / training.total_weight
+
+    def last_tree(self) -> Tree:
+        """A copy of the tree that `grow_round` has just grown."""
+        buffer = self._buffer
+        tree = self._n_buffered - 1
+        n_splits, n_set_words = buffer.sizes[tree].tolist()
+        return Tree.from_buffers(
+            splits=buffer.splits[tree, :n_splits],
+            gains=buffer.gains[tree, :n_splits],
+            values=buffer.values[tree, : n_splits + 1, None],
+            sets=buffer.sets[tree, :n_set_words],
+            weight=float(self._bins.n_rows),
         )
-        n_crews, crew_size, by_rows = _divide_work(bins, self._n_outputs, n_threads)
-        self._layout = make_layout(bins, 1 if by_rows else crew_size)
-        lists = make_rowwise_bins(bins, self._layout, n_threads)
-        self.harvest, self._barrier = self._make_harvest(), make_barrier()
-        self._signs = (
-            np.append(monotone, 0.0)[self._layout.features]
-            if len(monotone)
-            else np.empty((0, LANES))
-        )
-        shared = Job(bins, self._layout, lists, self._rules), objective, self.harvest, self._barrier
-        self._arguments = []
-        for crew_number in range(n_crews):
-            crew = self._make_crew(n_crews, crew_size, by_rows)
-            for rank in range(crew_size):
-                seat = _make_seat(bins.n_rows, crew_number, n_crews, rank, crew_size, by_rows)
-                worker = Worker(crew, self._make_desk(seat, crew), self._make_lens())
-                self._arguments.append((*shared, worker))
-        self._gathered: list[Trees] = []
-        self._n_waiting, self._lead = 0, UncheckedCall(take_part)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Keep the team at hand for `grow_round`."""
-        with worker_threads(
-            self._barrier, len(self._arguments), lambda thread: take_part(*self._arguments[thread])
-        ):
-            yield
+    def set_leaf_values(self, values: Floats) -> None:
+        """Give the last tree these values times the learning rate, and add it to the scores."""
+        values = values * self._parameters.learning_rate
+        self._buffer.values[self._n_buffered - 1, : len(values)] = values
+        self.training.add(values.take(self.row_leaves.leaves))
 
-    def grow_round(self, key: int) -> slice:
-        """Returns the round's rows in `harvest`, which hold until the next round."""
-        if self._n_waiting == len(self.harvest.sizes):
-            self.new_trees()
-        first = self._n_waiting
-        self.harvest.plan[0], self.harvest.plan[1] = first, key
-        self._lead(*self._arguments[0])
-        self._n_waiting += self._n_outputs
-        return slice(first, self._n_waiting)
-
-    def new_trees(self) -> Trees:
-        """The trees grown since the last were gathered."""
-        count, harvest = self._n_waiting, self.harvest
-        n_splits, n_words = harvest.sizes[:count].T
-
-        def leading(array: NDArray[Any], sizes: NDArray[np.int64]) -> NDArray[Any]:
-            width = sizes.max()
-            return array[:count, :width][np.arange(width) < sizes[:, None]]
-
-        gains, owners = leading(harvest.gains, n_splits), np.repeat(np.arange(count), n_splits)
-        totals = np.bincount(owners, gains, count).astype(np.float64)
-        starts = np.zeros((count + 1, 3), np.int64)
-        np.cumsum(np.column_stack([n_splits, n_splits + 1, n_words]), axis=0, out=starts[1:])
+    def collect_new_trees(self) -> Trees:
+        """Copy out the trees that were grown since the last call, which empties the buffer."""
+        buffer = self._buffer
+        n_trees = self._n_buffered
+        n_splits, n_set_words = buffer.sizes[:n_trees].T
+        n_leaves = n_splits + 1
+        gains = _concatenate_rows(buffer.gains, n_splits)
+        tree_of_split = np.repeat(np.arange(n_trees), n_splits)
+        tree_gains = np.bincount(tree_of_split, gains, n_trees).astype(np.float64)
+        gain_shares = gains / np.maximum(tree_gains[tree_of_split], _MIN_DIVISOR)
+        starts = np.zeros((n_trees + 1, 3), np.int64)
+        np.cumsum(np.column_stack([n_splits, n_leaves, n_set_words]), axis=0, out=starts[1:])
         trees = Trees(
-            leading(harvest.splits, n_splits),
-            (gains / np.maximum(totals[owners], 1e-300)).astype(np.float32),
-            leading(harvest.values, n_splits + 1)[:, None],
-            leading(harvest.sets, n_words),
-            starts,
-            totals,
-            np.full(count, float(self._bins.n_rows)),
-            len(self._bins.columns),
+            splits=_concatenate_rows(buffer.splits, n_splits),
+            gain_shares=gain_shares.astype(np.float32),
+            values=_concatenate_rows(buffer.values, n_leaves)[:, None],
+            sets=_concatenate_rows(buffer.sets, n_set_words),
+            starts=starts,
+            gains=tree_gains,
+            weights=np.full(n_trees, float(self._bins.n_rows)),
+            n_columns=len(self._bins.columns),
         )
-        self._gathered.append(trees)
-        self._n_waiting = 0
+        self._collected.append(trees)
+        self._n_buffered = 0
         return trees
 
     def all_trees(self) -> list[Trees]:
-        if self._n_waiting:
-            self.new_trees()
-        return self._gathered
+        """All the trees so far, in the batches in which they were collected."""
+        if self._n_buffered:
+            self.collect_new_trees()
+        return self._collected
 
-    def _make_harvest(self) -> Harvest:
-        n_leaves, n_outputs, columns = self._rules.max_leaves, self._n_outputs, self._bins.columns
-        last_edges = self._bins.edges[columns["first_edge"] + columns["n_codes"] - 2]
-        n_levels = int(last_edges[columns["categorical"] > 0].max(initial=0)) + 1
-        n_words = n_leaves * min(max_set_words(n_levels), int(columns["n_codes"].max()) + 10)
-        n_trees = n_outputs * int(
-            np.clip(_HARVEST_BYTES // (n_outputs * (40 * n_leaves + 4 * n_words)), 1, 256)
-        )
-        deferred = self._rules.deferred
-        return Harvest(
-            plan=np.zeros(2, np.int64),
-            sizes=np.zeros((n_trees, 2), np.int64),
-            splits=np.empty((n_trees, n_leaves), SPLIT),
-            gains=np.empty((n_trees, n_leaves)),
-            values=np.empty((n_trees, n_leaves)),
-            sets=np.empty((n_trees, n_words), np.uint32),
-            losses=np.empty(n_trees),
-            row_leaves=np.empty(self._bins.n_rows * deferred, np.int32),
-        )
-
-    def _make_crew(self, n_crews: int, crew_size: int, by_rows: bool) -> Crew:
-        size, n_rows = self._layout.size, self._bins.n_rows
-        n_slots = max(3, min(self._rules.max_leaves, _HISTOGRAM_BYTES // (8 * size * n_crews)))
-        return Crew(
-            barrier=self._barrier if n_crews == 1 else make_barrier(),
-            pairs=aligned(2 * padded(n_rows), np.int64),
-            block_sums=room_for_sums(n_rows, 4),
-            histograms=aligned((n_slots, size), np.int64, np.empty),
-            partials=aligned(((crew_size - 1) * by_rows, size), np.int64, np.empty),
-            proposals=np.zeros((2, crew_size, 2), LEAF),
-        )
-
-    def _make_desk(self, seat: NDArray[Any], crew: Crew) -> Desk:
-        n_rows = int((seat["stop"] - seat["start"])[0]) if seat["by_rows"][0] else self._bins.n_rows
-        return Desk(
-            seat=seat,
-            scale=aligned(1, SCALE),
-            answered=aligned(8, np.int64),
-            leaves=aligned(self._rules.max_leaves + 2, LEAF),
-            family=aligned(3, LEAF),
-            free_slots=aligned(len(crew.histograms), np.int64),
-            rows=aligned(padded(n_rows), np.uint32),
-            spill=aligned(padded(n_rows), np.uint32),
-            codes=aligned(padded(n_rows), np.uint32),
-            sides=aligned(max(256, int(self._bins.columns["n_codes"].max())), np.uint8),
-        )
-
-    def _make_lens(self) -> Lens:
-        groups = self._layout.lane_groups
-        n_levels = padded(int((groups["n_bins"] * groups["categorical"]).max()))
-        return Lens(
-            signs=self._signs,
-            tried=np.ones((2, len(self._bins.columns)), np.uint8),
-            lanes=aligned(2 * LANES, np.float64),
-            ranked=aligned((MAX_RANKS + 1) * BIN_STRIDE, np.int64),
-            level_keys=aligned(n_levels, np.float64),
-            level_codes=aligned(n_levels, np.uint32),
-            level_ranks=aligned(n_levels, np.uint32),
-        )
+    def _decode_row_leaves(self) -> RowLeaves:
+        leaves = self._buffer.row_leaves.astype(np.intp)
+        if self._parameters.subsample < 1:
+            return RowLeaves(np.maximum(leaves, ~leaves), np.flatnonzero(leaves >= 0))
+        return RowLeaves(leaves, slice(None))
 
 
-def _divide_work(bins: Bins, n_outputs: int, n_threads: int) -> tuple[int, int, bool]:
-    """How many crews, of what size, and whether a crew divides the rows or the columns.
-
-    Any choice gives the same trees. A tree a thread needs no barriers, so it comes first.
-    """
-    n_rows, n_columns, n_bins = bins.n_rows, len(bins.columns), int(bins.columns["n_codes"].sum())
-    work = n_rows * (n_columns + 8) + 30 * n_bins
-    n_threads = max(1, min(n_threads, n_outputs * work // _CELLS_PER_THREAD))
-    crew_size = max(1, min(n_threads, work // _CELLS_PER_CREW_THREAD))
-    n_crews = min(n_outputs, n_threads)
-    if n_outputs / -(-n_outputs // n_crews) >= 0.8 * crew_size:
-        return n_crews, 1, False
-    by_rows = n_columns < 2 * crew_size or n_rows >= _ROWS_PER_BIN * n_bins * (crew_size - 1) / 2
-    return 1, min(crew_size, -(-n_rows // ROW_BLOCK)) if by_rows else crew_size, by_rows
-
-
-def _make_seat(
-    n_rows: int, crew: int, n_crews: int, rank: int, crew_size: int, by_rows: bool
-) -> NDArray[Any]:
-    share = partial(row_range, n_rows)
-    thread, n_threads = crew * crew_size + rank, n_crews * crew_size
-    seat = aligned(1, SEAT)
-    place = thread, n_threads, rank, crew_size, crew, n_crews, by_rows
-    seat[0] = (*place, *share(rank, crew_size), *share(thread, n_threads), 0, 0, 0, 0, 0, 0)
-    return seat
+def _concatenate_rows(array: NDArray, lengths: Integers) -> NDArray:
+    """The first `lengths[i]` items of each row i, one row after the other."""
+    width = lengths.max()
+    return array[: len(lengths), :width][np.arange(width) < lengths[:, None]]

@@ -1,12 +1,14 @@
-"""Order a leaf's categories by their gradients, so that they can be cut like numbers."""
+"""Order a leaf's categories by gradient over hessian, so that they can be split like numbers."""
 
-from typing import Any
-
-from committee.engine.grow.leafwise.records import LeafwiseParameters, Lens, rows_in
+from committee.engine.grow.leafwise.state import (
+    LeafwiseParameters,
+    LeafwiseSearchScratch,
+    count_rows,
+)
 from committee.engine.histogram.build import clear
 from committee.engine.histogram.category_order import rank_categories
 from committee.engine.histogram.layout import BIN_STRIDE
-from committee.engine.runtime.arrays import Integers
+from committee.engine.runtime.arrays import Integers, Record
 from committee.engine.runtime.jit import device_function, signed, unsigned
 from committee.engine.runtime.simd import (
     LANES,
@@ -17,53 +19,77 @@ from committee.engine.runtime.simd import (
     store,
 )
 
-# Ordering categories by their gradient finds gain in pure noise, this much for each.
-_CHANCE_GAIN = 0.5
+# Ordering categories by their gradients finds gain even in pure noise. So each category after the
+# second is charged this multiple of `scale.chance_gain`.
+_PENALTY_PER_CATEGORY = 0.5
 
 
 @device_function
 def rank_lane(
-    cells: Integers, height: int, lane: int, rules: LeafwiseParameters, scale: Any, lens: Lens
+    cells: Integers,
+    n_bins: int,
+    lane: int,
+    parameters: LeafwiseParameters,
+    scale: Record,
+    scratch: LeafwiseSearchScratch,
 ) -> tuple[int, int]:
-    """Rank a column's categories that are not rare. Returns their number and the highest rank."""
-    smoothing, n_levels = scale.mean_hessian * rules.min_level_rows, unsigned(0)
-    for code in range(1, height):
+    """Rank one feature's categories, except the rare ones, into `scratch`.
+
+    Returns the number of ranked categories, and the highest rank.
+    """
+    smoothing = scale.mean_hessian * parameters.min_category_rows
+    n_common = unsigned(0)
+    for code in range(1, n_bins):
         pair = load_pair(cells, code * BIN_STRIDE + 2 * lane)
-        hessian = (extract_lane(pair, 1) >> scale.count_bits) + smoothing
-        lens.level_keys[n_levels], lens.level_codes[n_levels] = (
-            extract_lane(pair, 0) / hessian,
-            code,
-        )
-        n_levels += unsigned(rows_in(extract_lane(pair, 1), scale) >= rules.min_level_rows)
-    count = signed(n_levels)
-    return count, rank_categories(lens.level_keys, count, lens.level_ranks)
+        hessian_count = extract_lane(pair, 1)
+        hessian = (hessian_count >> scale.count_bits) + smoothing
+        # A rare category is written too, and then overwritten, which saves a branch.
+        scratch.category_keys[n_common] = extract_lane(pair, 0) / hessian
+        scratch.category_codes[n_common] = code
+        n_common += unsigned(count_rows(hessian_count, scale) >= parameters.min_category_rows)
+    count = signed(n_common)
+    return count, rank_categories(scratch.category_keys, count, scratch.category_ranks)
 
 
 @device_function
-def rank_group(
-    cells: Integers, height: int, features: Any, rules: LeafwiseParameters, scale: Any, lens: Lens
+def rank_lane_group(
+    cells: Integers,
+    n_bins: int,
+    features: Integers,
+    parameters: LeafwiseParameters,
+    scale: Record,
+    scratch: LeafwiseSearchScratch,
 ) -> int:
-    """Move categories to the lines of their ranks, and rare ones to the missing values' line."""
-    ranked, n_lines = lens.ranked, 1
-    all_gradient, all_packed = broadcast(0), broadcast(0)
-    for code in range(height):
-        gradient, packed = load_pairs(cells, code * BIN_STRIDE)
-        all_gradient, all_packed = all_gradient + gradient, all_packed + packed
+    """Fill `scratch.ranked_cells` with a bin for each rank, and return the number of bins.
+
+    Rare categories join the missing values in bin 0. Each lane's penalty goes to `scratch.lanes`.
+    """
+    sum_gradient = broadcast(0)
+    hessian_count = broadcast(0)
+    for code in range(n_bins):
+        bin_gradient, bin_hessian_count = load_pairs(cells, code * BIN_STRIDE)
+        sum_gradient += bin_gradient
+        hessian_count += bin_hessian_count
+
+    ranked = scratch.ranked_cells
     clear(ranked, 0, BIN_STRIDE)
+    n_ranked_bins = 1
     for lane in range(LANES):
         if features[lane] < 0:
             break
-        n_levels, last = rank_lane(cells, height, lane, rules, scale, lens)
-        clear(ranked, n_lines * BIN_STRIDE, (last + 1) * BIN_STRIDE)
-        n_lines = max(n_lines, last + 1)
-        ranked[2 * lane] = extract_lane(all_gradient, lane)
-        ranked[2 * lane + 1] = extract_lane(all_packed, lane)
-        rest = load_pair(ranked, 2 * lane)
-        for level in range(n_levels):
-            pair = load_pair(cells, lens.level_codes[level] * BIN_STRIDE + 2 * lane)
-            place = lens.level_ranks[level] * BIN_STRIDE + 2 * lane
-            store(ranked, place, load_pair(ranked, place) + pair)
-            rest -= pair
-        store(ranked, 2 * lane, rest)
-        lens.lanes[LANES + lane] = _CHANCE_GAIN * max(n_levels - 2, 0) * scale.noise
-    return n_lines
+        n_categories, max_rank = rank_lane(cells, n_bins, lane, parameters, scale, scratch)
+        clear(ranked, n_ranked_bins * BIN_STRIDE, (max_rank + 1) * BIN_STRIDE)
+        n_ranked_bins = max(n_ranked_bins, max_rank + 1)
+        # Bin 0 gets what remains of the total after the ranked categories are taken out.
+        ranked[2 * lane] = extract_lane(sum_gradient, lane)
+        ranked[2 * lane + 1] = extract_lane(hessian_count, lane)
+        remainder = load_pair(ranked, 2 * lane)
+        for index in range(n_categories):
+            pair = load_pair(cells, scratch.category_codes[index] * BIN_STRIDE + 2 * lane)
+            cell = scratch.category_ranks[index] * BIN_STRIDE + 2 * lane
+            store(ranked, cell, load_pair(ranked, cell) + pair)
+            remainder -= pair
+        store(ranked, 2 * lane, remainder)
+        penalty = _PENALTY_PER_CATEGORY * max(n_categories - 2, 0) * scale.chance_gain
+        scratch.lanes[LANES + lane] = penalty
+    return n_ranked_bins

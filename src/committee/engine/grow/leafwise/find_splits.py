@@ -1,102 +1,141 @@
-"""Find new leaves' histograms and best splits, each thread of a crew doing its share."""
+"""Build new leaves' histograms and find their best splits, with the work divided among a team."""
 
-from typing import Any
-
-from committee.engine.grow.leafwise.leaves import take_slot
-from committee.engine.grow.leafwise.records import (
-    Crew,
-    Desk,
-    Job,
+from committee.engine.grow.leafwise.leaves import acquire_slot
+from committee.engine.grow.leafwise.search import draw_features, is_better_split, search_lane_group
+from committee.engine.grow.leafwise.state import (
+    PARENT,
+    LeafwiseInputs,
     LeafwiseParameters,
-    Worker,
-    rows_in,
+    LeafwiseTeam,
+    LeafwiseWorker,
+    LeafwiseWorkspace,
+    count_rows,
 )
-from committee.engine.grow.leafwise.search import beats, draw_columns, search_group
 from committee.engine.histogram.build import (
     add_lane_group,
     build_histogram,
     restore_skipped_bins,
     subtract_lane_group,
 )
+from committee.engine.runtime.arrays import Record, Records
 from committee.engine.runtime.barrier import wait
 from committee.engine.runtime.jit import device_function, inline, signed
 
+# These name the values of the last argument of `find_best_splits`.
+SEARCH = True
+HISTOGRAM_ONLY = False
+
 
 @device_function
-def examine(job: Job, worker: Worker, born: Any, search: bool) -> None:
-    """Examine one leaf, or the two children of `family[0]`.
+def find_best_splits(
+    inputs: LeafwiseInputs, worker: LeafwiseWorker, leaves: Records, search: bool
+) -> None:
+    """Give a histogram and a best split to one leaf, or to the two children of `nodes[PARENT]`.
 
-    Only the child with fewer rows is summed; the other has what is left of its parent's.
+    Of two children, only the one with fewer rows is summed. The other takes over the parent's
+    histogram, from which its sibling's is subtracted.
     """
-    (_, layout, _, rules), (crew, desk, lens) = job, worker
-    seat, scale = desk.seat[0], desk.scale[0]
-    flipped = signed(rows_in(born[-1].packed, scale) < rows_in(born[0].packed, scale))
-    small, large = born[flipped], born[len(born) - 1 - flipped]
-    if len(born) == 2:
-        large.slot = desk.family[0].slot
-    if not _can_split(large, rules, desk):
+    _, layout, _, parameters = inputs
+    team, workspace, scratch = worker
+    thread = workspace.thread[0]
+    scale = workspace.scale[0]
+    n_first_rows = count_rows(leaves[0].hessian_count, scale)
+    smaller_index = signed(count_rows(leaves[-1].hessian_count, scale) < n_first_rows)
+    smaller = leaves[smaller_index]
+    larger = leaves[len(leaves) - 1 - smaller_index]  # A single leaf is both.
+    if len(leaves) == 2:
+        larger.slot = workspace.nodes[PARENT].slot
+    if not _can_split(larger, parameters, workspace):
         return
-    _fill_share(job, crew, desk, small)
-    for index in range(len(born) if rules.n_tried < lens.tried.shape[1] else 0):
-        draw_columns(born[index], rules.n_tried, lens.tried[index])
-    for number, group in enumerate(layout.lane_groups):
-        if (number % seat.crew_size if seat.by_rows else group.owner) != seat.rank:
+
+    _build_own_part(inputs, team, workspace, smaller)
+    if parameters.max_features < scratch.is_drawn.shape[1]:
+        for index in range(len(leaves)):
+            draw_features(leaves[index], parameters.max_features, scratch.is_drawn[index])
+
+    # Each lane group is completed and searched by one thread, while it is in that thread's cache.
+    for group_index, group in enumerate(layout.lane_groups):
+        owner = group_index % thread.team_size if thread.by_rows else group.owner
+        if owner != thread.rank:
             continue
-        histogram = crew.histograms[small.slot]
-        for rank in range(len(crew.partials)):
-            add_lane_group(group, crew.partials[rank], histogram)
-        restore_skipped_bins(layout, number, small.gradient, small.packed, histogram)
-        if len(born) == 2:
-            subtract_lane_group(group, histogram, crew.histograms[large.slot])
-        for index in range(len(born) * search):
-            leaf, tried = born[index], lens.tried[index]
-            if _can_split(leaf, rules, desk):
-                own = crew.histograms[leaf.slot]
-                search_group(layout, number, own, leaf, tried, rules, scale, lens)
-    if seat.crew_size > 1:
-        _agree(crew, desk, born)
+        histogram = team.histograms[smaller.slot]
+        for index in range(len(team.partial_histograms)):
+            add_lane_group(group, team.partial_histograms[index], histogram)
+        restore_skipped_bins(
+            layout, group_index, smaller.sum_gradient, smaller.hessian_count, histogram
+        )
+        if len(leaves) == 2:
+            subtract_lane_group(group, histogram, team.histograms[larger.slot])
+        for index in range(len(leaves)):
+            leaf = leaves[index]
+            if search and _can_split(leaf, parameters, workspace):
+                own = team.histograms[leaf.slot]
+                is_drawn = scratch.is_drawn[index]
+                search_lane_group(
+                    layout, group_index, own, leaf, is_drawn, parameters, scale, scratch
+                )
+    if thread.team_size > 1:
+        _synchronise_best_splits(team, workspace, leaves)
 
 
 @inline
-def _can_split(leaf: Any, rules: LeafwiseParameters, desk: Desk) -> bool:
-    enough = rows_in(leaf.packed, desk.scale[0]) >= rules.min_split_rows
-    return enough and leaf.depth < rules.max_depth and desk.seat[0].n_splits + 1 < rules.max_leaves
+def _can_split(leaf: Record, parameters: LeafwiseParameters, workspace: LeafwiseWorkspace) -> bool:
+    return (
+        count_rows(leaf.hessian_count, workspace.scale[0]) >= parameters.min_split_rows
+        and leaf.depth < parameters.max_depth
+        and workspace.thread[0].n_splits + 1 < parameters.max_leaves
+    )
 
 
 @inline
-def _fill_share(job: Job, crew: Crew, desk: Desk, leaf: Any) -> None:
-    """Sum this thread's rows into all panels, or all rows into this thread's panels."""
-    seat, leaf.slot = desk.seat[0], take_slot(desk)
-    own = crew.partials[seat.rank - 1] if seat.by_rows and seat.rank else crew.histograms[leaf.slot]
-    for feature_group in job.layout.feature_groups:
-        if seat.by_rows or feature_group.owner == seat.rank:
-            build_histogram(
-                feature_group, job.lists, desk.rows[leaf.start : leaf.stop], crew.pairs, own
-            )
-    wait(crew.barrier, seat.crew_size if seat.by_rows else 1)
+def _build_own_part(
+    inputs: LeafwiseInputs, team: LeafwiseTeam, workspace: LeafwiseWorkspace, leaf: Record
+) -> None:
+    """Sum this thread's rows for all features, or all rows for this thread's features."""
+    thread = workspace.thread[0]
+    leaf.slot = acquire_slot(workspace)
+    if thread.by_rows and thread.rank > 0:
+        histogram = team.partial_histograms[thread.rank - 1]
+    else:
+        histogram = team.histograms[leaf.slot]
+    rows = workspace.rows[leaf.start : leaf.stop]
+    for feature_group in inputs.layout.feature_groups:
+        if thread.by_rows or feature_group.owner == thread.rank:
+            build_histogram(feature_group, inputs.rowwise, rows, team.pairs, histogram)
+    if thread.by_rows:
+        wait(team.barrier, thread.team_size)
 
 
 @device_function
-def post(crew: Crew, desk: Desk, leaves: Any) -> int:
-    """Post this thread's leaves for its crew, and return which of two boards has everyone's."""
-    seat = desk.seat[0]
-    desk.answered[1] ^= 1
+def all_gather(team: LeafwiseTeam, workspace: LeafwiseWorkspace, leaves: Records) -> int:
+    """Share this thread's copies of some leaves, and return the mailbox that has every thread's.
+
+    Two mailboxes take turns, so that a fast thread cannot overwrite what a slow one still reads.
+    """
+    thread = workspace.thread[0]
+    thread.mailbox = 1 - thread.mailbox
     for index in range(len(leaves)):
-        crew.proposals[desk.answered[1], seat.rank, index] = leaves[index]
-    wait(crew.barrier, seat.crew_size)
-    return desk.answered[1]
+        team.mailboxes[thread.mailbox, thread.rank, index] = leaves[index]
+    wait(team.barrier, thread.team_size)
+    return thread.mailbox
 
 
 @inline
-def _agree(crew: Crew, desk: Desk, born: Any) -> None:
-    """Give each leaf the best split that any thread found."""
-    board = crew.proposals[post(crew, desk, born)]
-    for rank in range(len(board)):
-        for index in range(len(born)):
-            best, leaf = board[rank, index], born[index]
-            if best.priority > 0 and beats(best.priority, best.feature, leaf):
-                leaf.priority, leaf.feature, leaf.cut = best.priority, best.feature, best.cut
-                leaf.group = best.group
-                leaf.lane = best.lane
-                leaf.missing_right = best.missing_right
-                leaf.left_gradient, leaf.left_packed = best.left_gradient, best.left_packed
+def _synchronise_best_splits(
+    team: LeafwiseTeam, workspace: LeafwiseWorkspace, leaves: Records
+) -> None:
+    """Give each leaf the best split that any thread of the team found."""
+    gathered = team.mailboxes[all_gather(team, workspace, leaves)]
+    for rank in range(len(gathered)):
+        for index in range(len(leaves)):
+            other = gathered[rank, index]
+            leaf = leaves[index]
+            if other.priority > 0 and is_better_split(other.priority, other.feature, leaf):
+                leaf.priority = other.priority
+                leaf.feature = other.feature
+                leaf.lane_group = other.lane_group
+                leaf.lane = other.lane
+                leaf.threshold_bin = other.threshold_bin
+                leaf.missing_right = other.missing_right
+                leaf.left_sum_gradient = other.left_sum_gradient
+                leaf.left_hessian_count = other.left_hessian_count

@@ -1,13 +1,21 @@
-"""Split a leaf, or finish it."""
-
-from typing import Any
+"""Split a leaf or finalise it, and manage the pool of the leaves' histograms."""
 
 from committee.engine.binning.bins import Bins, count_below, gather_codes
 from committee.engine.grow.leafwise.categories import rank_lane
-from committee.engine.grow.leafwise.records import Desk, Harvest, LeafwiseParameters, Lens, rows_in
 from committee.engine.grow.leafwise.search import bounded_value
+from committee.engine.grow.leafwise.state import (
+    LEFT,
+    NO_SLOT,
+    PARENT,
+    RIGHT,
+    LeafwiseParameters,
+    LeafwiseSearchScratch,
+    LeafwiseTreeBuffer,
+    LeafwiseWorkspace,
+    count_rows,
+)
 from committee.engine.histogram.layout import HistogramLayout
-from committee.engine.runtime.arrays import Codes, Integers
+from committee.engine.runtime.arrays import Codes, Floats, Integers, Record
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.partition import partition, partition_by_code
 from committee.engine.runtime.random import mix_key
@@ -20,122 +28,176 @@ def write_split(
     bins: Bins,
     layout: HistogramLayout,
     histogram: Integers,
-    rules: LeafwiseParameters,
-    desk: Desk,
-    lens: Lens,
-    harvest: Harvest,
+    parameters: LeafwiseParameters,
+    workspace: LeafwiseWorkspace,
+    scratch: LeafwiseSearchScratch,
+    buffer: LeafwiseTreeBuffer,
 ) -> None:
-    """Add the split of `family[0]` to the tree, and note each code's side."""
-    seat, scale, parent, sides = desk.seat[0], desk.scale[0], desk.family[0], desk.sides
-    column, group = bins.columns[parent.feature], layout.lane_groups[parent.group]
+    """Add the split of `nodes[PARENT]` to the tree, and set `workspace.goes_right` for each bin."""
+    thread = workspace.thread[0]
+    scale = workspace.scale[0]
+    parent = workspace.nodes[PARENT]
+    column = bins.columns[parent.feature]
     edges = bins.edges[column.first_edge :]
     test = parent.feature << FLAG_BITS | parent.missing_right
+
+    # Bin 0 holds the missing values. Rare categories, which get no rank, go with them.
+    goes_right = workspace.goes_right
     for code in range(column.n_codes):
-        sides[code] = parent.missing_right if column.categorical else code > parent.cut
-    sides[0] = parent.missing_right
-    if column.categorical:
-        n_levels, _ = rank_lane(
-            histogram[group.start :], group.n_bins, parent.lane, rules, scale, lens
+        goes_right[code] = (
+            parent.missing_right if column.categorical else code > parent.threshold_bin
         )
-        n_listed, codes = 0, lens.level_codes
-        for level in range(n_levels):
-            code = codes[level]
-            sides[code] = lens.level_ranks[level] > parent.cut
-            codes[n_listed] = edges[code - 1]
-            n_listed += sides[code] != parent.missing_right
-        test, threshold = test | IS_SET, float(seat.n_words)
-        if not seat.rank:
-            seat.n_words = write_set(harvest.sets[seat.tree], seat.n_words, codes[:n_listed])
+    goes_right[0] = parent.missing_right
+
+    if column.categorical:
+        group = layout.lane_groups[parent.lane_group]
+        n_categories, _ = rank_lane(
+            histogram[group.start :], group.n_bins, parent.lane, parameters, scale, scratch
+        )
+        # The split's set lists the categories that do not go with the missing values. They replace
+        # the bin codes in the same array.
+        categories = scratch.category_codes
+        n_in_set = 0
+        for index in range(n_categories):
+            code = categories[index]
+            goes_right[code] = scratch.category_ranks[index] > parent.threshold_bin
+            categories[n_in_set] = edges[code - 1]
+            n_in_set += goes_right[code] != parent.missing_right
+        test |= IS_SET
+        threshold = float(thread.n_set_words)
+        if thread.rank == 0:
+            sets = buffer.sets[thread.tree]
+            thread.n_set_words = write_set(sets, thread.n_set_words, categories[:n_in_set])
     else:
-        threshold = edges[min(parent.cut, column.n_codes - 1) - 1]
-    if not seat.rank:
-        split = harvest.splits[seat.tree, seat.n_splits]
-        split.test, split.threshold = test, threshold
-        split.left_share = rows_in(parent.left_packed, scale) / rows_in(parent.packed, scale)
-        gain = parent.priority * scale.per_hessian / scale.per_gradient / scale.per_gradient
-        harvest.gains[seat.tree, seat.n_splits] = gain
-        link_child(harvest.splits[seat.tree], parent.number, seat.n_splits)
+        threshold = edges[min(parent.threshold_bin, column.n_codes - 1) - 1]
+
+    if thread.rank == 0:
+        split = buffer.splits[thread.tree, thread.n_splits]
+        split.test = test
+        split.threshold = threshold
+        n_left = count_rows(parent.left_hessian_count, scale)
+        split.left_share = n_left / count_rows(parent.hessian_count, scale)
+        buffer.gains[thread.tree, thread.n_splits] = (
+            parent.priority * scale.hessian_factor / scale.gradient_factor / scale.gradient_factor
+        )
+        link_child(buffer.splits[thread.tree], parent.node, thread.n_splits)
 
 
 @device_function
-def make_children(bins: Bins, desk: Desk, sign: float) -> None:
-    """Divide the rows and sums of `family[0]` between `family[1]` and `family[2]`."""
-    seat, scale, family = desk.seat[0], desk.scale[0], desk.family
+def make_children(bins: Bins, workspace: LeafwiseWorkspace, monotonic_sign: float) -> None:
+    """Divide the rows and sums of `nodes[PARENT]` between `nodes[LEFT]` and `nodes[RIGHT]`."""
+    thread = workspace.thread[0]
+    nodes = workspace.nodes
     for side in range(2):
-        family[1 + side] = family[0]
-        child = family[1 + side]
-        child.depth, child.number = child.depth + 1, 2 * seat.n_splits + 1 + side
-        child.key, child.slot, child.priority = mix_key(child.key, side), -1, 0.0
-    parent, left, right = family[0], family[1], family[2]
-    seat.n_splits += 1
-    left.gradient, right.gradient = parent.left_gradient, parent.gradient - parent.left_gradient
-    left.packed, right.packed = parent.left_packed, parent.packed - parent.left_packed
-    n_left = _divide(bins, parent.feature, desk.rows[parent.start : parent.stop], desk)
+        nodes[LEFT + side] = nodes[PARENT]
+        child = nodes[LEFT + side]
+        child.depth += 1
+        child.node = 2 * thread.n_splits + 1 + side
+        child.key = mix_key(child.key, side)
+        child.slot = NO_SLOT
+        child.priority = 0.0
+    thread.n_splits += 1
+
+    parent = nodes[PARENT]
+    left = nodes[LEFT]
+    right = nodes[RIGHT]
+    left.sum_gradient = parent.left_sum_gradient
+    left.hessian_count = parent.left_hessian_count
+    right.sum_gradient = parent.sum_gradient - left.sum_gradient
+    right.hessian_count = parent.hessian_count - left.hessian_count
+
+    sampled = workspace.rows[parent.start : parent.stop]
+    n_left = _partition_rows(bins, parent.feature, sampled, workspace)
     left.stop = right.start = parent.start + n_left
-    n_left = _divide(bins, parent.feature, desk.rows[parent.other_start : parent.other_stop], desk)
-    left.other_stop = right.other_start = parent.other_start + n_left
-    if sign:
-        boundary = bounded_value(parent, left.gradient, left.packed, scale) / 2
-        boundary += bounded_value(parent, right.gradient, right.packed, scale) / 2
-        low, high = (left, right) if sign > 0 else (right, left)
-        low.highest = high.lowest = boundary
+    unsampled = workspace.rows[parent.unsampled_start : parent.unsampled_stop]
+    n_left = _partition_rows(bins, parent.feature, unsampled, workspace)
+    left.unsampled_stop = right.unsampled_start = parent.unsampled_start + n_left
+
+    if monotonic_sign:
+        # No value below one child may cross the middle between the two children's values.
+        scale = workspace.scale[0]
+        middle = bounded_value(parent, left.sum_gradient, left.hessian_count, scale) / 2
+        middle += bounded_value(parent, right.sum_gradient, right.hessian_count, scale) / 2
+        if monotonic_sign > 0:
+            left.upper_bound = right.lower_bound = middle
+        else:
+            left.lower_bound = right.upper_bound = middle
 
 
 @device_function
-def _divide(bins: Bins, feature: int, rows: Codes, desk: Desk) -> int:
-    column, codes, sides = bins.columns[feature], desk.codes[: len(rows)], desk.sides
+def _partition_rows(bins: Bins, feature: int, rows: Codes, workspace: LeafwiseWorkspace) -> int:
+    """Move the rows that go left to the front, in order, and return their number."""
+    column = bins.columns[feature]
+    goes_right = workspace.goes_right
     if column.width == 1:
-        return partition_by_code(rows, bins.codes8[column.start :], sides, desk.spill)
+        return partition_by_code(rows, bins.codes8[column.start :], goes_right, workspace.spill)
+    codes = workspace.codes[: len(rows)]
     gather_codes(bins, feature, rows, codes)
     for index in range(len(codes)):
-        codes[index] = sides[codes[index]]
-    return partition(rows, codes, desk.spill)
+        codes[index] = goes_right[codes[index]]
+    return partition(rows, codes, workspace.spill)
 
 
 @device_function
-def finish_leaf(
-    leaf: Any, rules: LeafwiseParameters, desk: Desk, harvest: Harvest, scores: Any
+def finalise_leaf(
+    leaf: Record,
+    parameters: LeafwiseParameters,
+    workspace: LeafwiseWorkspace,
+    buffer: LeafwiseTreeBuffer,
+    raw: Floats,
 ) -> None:
-    """Give a leaf its value, and add that to the scores of this thread's rows."""
-    seat, scale = desk.seat[0], desk.scale[0]
-    number, unit = seat.n_leaves, scale.per_hessian / scale.per_gradient
-    seat.n_leaves += 1
-    value = bounded_value(leaf, leaf.gradient, leaf.packed, scale) * unit if leaf.packed else 0.0
-    value = rules.learning_rate * min(max(value, -rules.max_step), rules.max_step)
-    if not seat.rank:
-        harvest.values[seat.tree, number] = value
-        link_child(harvest.splits[seat.tree], leaf.number, ~number)
-    for start, stop, mark in (
+    """Give a leaf its value, and add that to the raw scores of this thread's rows in it.
+
+    With `refits_leaves` the scores are left alone, and each row's leaf is recorded for Python.
+    """
+    thread = workspace.thread[0]
+    scale = workspace.scale[0]
+    number = thread.n_leaves
+    thread.n_leaves += 1
+    value = 0.0  # This stays for the root of a round that sampled no row.
+    if leaf.hessian_count:
+        value = bounded_value(leaf, leaf.sum_gradient, leaf.hessian_count, scale)
+        value *= scale.hessian_factor / scale.gradient_factor
+    limit = parameters.max_delta_step
+    value = parameters.learning_rate * min(max(value, -limit), limit)
+    if thread.rank == 0:
+        buffer.values[thread.tree, number] = value
+        link_child(buffer.splits[thread.tree], leaf.node, ~number)
+    for start, stop, row_leaf in (
         (leaf.start, leaf.stop, number),
-        (leaf.other_start, leaf.other_stop, ~number),
+        (leaf.unsampled_start, leaf.unsampled_stop, ~number),
     ):
-        rows = desk.rows[start:stop]
-        rows = rows[count_below(rows, seat.start) : count_below(rows, seat.stop)]
-        if rules.deferred:
-            for row in rows:
-                harvest.row_leaves[row] = mark
+        rows = workspace.rows[start:stop]
+        own_rows = rows[count_below(rows, thread.start) : count_below(rows, thread.stop)]
+        if parameters.refits_leaves:
+            for row in own_rows:
+                buffer.row_leaves[row] = row_leaf
         else:
-            for row in rows:
-                scores[row] += value
-    release(leaf, desk)
+            for row in own_rows:
+                raw[row] += value
+    _release_slot(leaf, workspace)
 
 
 @inline
-def release(leaf: Any, desk: Desk) -> None:
-    """Free a leaf's histogram."""
-    seat = desk.seat[0]
-    if leaf.slot >= 0:
-        desk.free_slots[seat.n_free], leaf.slot = leaf.slot, -1
-        seat.n_free += 1
+def _release_slot(leaf: Record, workspace: LeafwiseWorkspace) -> None:
+    """Return a leaf's histogram to the pool."""
+    thread = workspace.thread[0]
+    if leaf.slot != NO_SLOT:
+        workspace.free_slots[thread.n_free_slots] = leaf.slot
+        thread.n_free_slots += 1
+        leaf.slot = NO_SLOT
 
 
 @device_function
-def take_slot(desk: Desk) -> int:
-    """A free histogram; if there is none, that of a leaf unlikely to be split soon."""
-    seat = desk.seat[0]
-    place = seat.n_pending
-    while not seat.n_free:
-        place -= 1
-        release(desk.leaves[place], desk)
-    seat.n_free -= 1
-    return desk.free_slots[seat.n_free]
+def acquire_slot(workspace: LeafwiseWorkspace) -> int:
+    """A free slot in the pool of histograms.
+
+    If there is none, it evicts a leaf from the end of the heap, which is unlikely to be split soon.
+    """
+    thread = workspace.thread[0]
+    position = thread.heap_size
+    while thread.n_free_slots == 0:
+        position -= 1
+        _release_slot(workspace.heap[position], workspace)
+    thread.n_free_slots -= 1
+    return workspace.free_slots[thread.n_free_slots]

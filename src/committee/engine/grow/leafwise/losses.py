@@ -1,130 +1,481 @@
-"""The losses that boosting descends, each written once, on eight rows at a time."""
+"""The losses of gradient boosting. Each is one class, which holds all that is known about it.
 
-from typing import NamedTuple
+To add a loss:
+
+1. Write a subclass of `Loss` here, after the example of `PoissonLoss`. It needs a `name`, a
+   `task`, an `inverse_link`, a `y_domain`, an `initial_score` and its `derivatives`. If it has no
+   useful hessian, return a hessian of 1 and define `leaf_values`, as `PinballLoss` does.
+2. List the class in `LOSSES`, at the end of this file.
+3. If it has parameters, make it a dataclass with a field for each, as `PinballLoss` is. They reach
+   `derivatives` in order, as `context.parameters`. A field is filled from the estimator's parameter
+   of the same name, so add that and its check to the estimator in `ensembles/boosting/gradient.py`.
+4. Name the loss in that estimator's docstring.
+
+`derivatives` is compiled, and works on vectors of eight rows. It may use the arithmetic operators,
+`where`, `minimum`, `maximum`, `absolute`, `exp` and `log`, but not NumPy, and no `if` on a vector.
+Write `0.0 - x` for the negative of a vector, and `broadcast(1.0)` for a constant one. The other
+methods are ordinary Python. All losses are compiled into one kernel, which picks one at run time.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, fields, is_dataclass
+from inspect import get_annotations, signature
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.jit import device_function, inline, kernel
-from committee.engine.runtime.row_blocks import ROW_BLOCK, sum_blocks
-from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
-    absolute,
-    broadcast,
-    lane_indices,
-    load,
-    maximum,
-    minimum,
-    reduce_sum,
-    store,
-    store_pairs,
-    to_bits,
-    where,
-)
+from committee.engine.grow.leafwise.quantiles import quantiles
+from committee.engine.runtime.arrays import Floats, Indices
+from committee.engine.runtime.simd import Vector, absolute, broadcast, load, maximum, minimum, where
 from committee.engine.runtime.simd_math import exp, log
 
-SQUARED, ABSOLUTE, PINBALL, HUBER, POISSON, GAMMA, LOGISTIC, EXPONENTIAL, SOFTMAX, GIVEN = range(10)
-MAGNITUDE, CURVATURE, LOSS, SQUARES = range(4)  # a block's sums
+Targets = NDArray[np.number]  # One for each row: a float in regression, or else a class code.
+Derivatives = tuple[Vector, Vector, Vector]  # The loss, its gradient and its hessian, unweighted.
+# A user's function of y and the raw scores. It returns gradient, hessian and optionally the loss.
+LossFunction = Callable[[Targets, Floats], Sequence[ArrayLike]]
+
+LossTask = Literal["regression", "binary", "multiclass"]
+InverseLink = Literal["identity", "exp", "logistic", "softmax"]
+TargetDomain = Literal["any", "non-negative", "positive"]
+
+# The Newton step for a rare class, or for a count far from its estimate, can be as large as 1 / p
+# and overshoot beyond repair. So steps on a log scale are limited to this.
+_MAX_LOG_STEP = 5.0
+_MIN_LEAF_HESSIAN = 1e-3
+_MIN_CLASS_SHARE = 1e-15  # It gives a class without weight a finite score.
 
 
-class Objective(NamedTuple):
-    """Rows with their scores so far. Each row of an array is padded to whole vectors."""
+class LossContext(NamedTuple):
+    """What `Loss.derivatives` may read besides y and the raw scores."""
 
-    loss: int
-    n_rows: int
-    parameter: Floats  # one number: the quantile, Huber's delta, or a factor on softmax's hessian
-    y: Floats
-    weight: Floats  # or empty
-    raw: Floats  # outputs by rows
-    normaliser: Floats  # softmax only: the log of each row's sum of exponentials
-    given: Floats  # GIVEN only: [(negative gradient, hessian), output, row]
+    parameters: Floats  # These are the values of `Loss.kernel_parameters`.
+    output: int  # The output whose tree is being grown.
+    row: int  # The first of the eight rows.
+    log_sum_exp: Floats  # For each row, of all its raw scores. It is empty without a softmax.
+    gradient: Floats  # With `precomputes_derivatives`, each row's for this output.
+    hessian: Floats
 
 
-@inline
-def _derivatives(
-    objective: Objective, output: int, row: int, y: Vector, raw: Vector
-) -> tuple[Vector, Vector, Vector]:
-    """The loss, its negative gradient and its hessian; 1 where that would be zero."""
-    kind, parameter, error = objective.loss, objective.parameter[0], y - raw
-    if kind == SQUARED:
-        return error * error, error, broadcast(1.0)
-    if kind == LOGISTIC:
-        odds = exp(0.0 - absolute(raw))
-        likelier = 1.0 / (1.0 + odds)
-        agrees = (raw > 0.0) & (y > 0.0) | (raw <= 0.0) & (y <= 0.0)
-        wrong = where(agrees, odds * likelier, likelier)
-        loss = where(agrees, 0.0, absolute(raw)) - log(likelier)
-        return loss, (y + y - 1.0) * wrong, odds * likelier * likelier
-    if kind == SOFTMAX:
-        surprise, own = load(objective.normaliser, row) - raw, y == float(output)
-        share = exp(0.0 - surprise)
-        hessian = parameter * share * (1.0 - share)
-        return where(own, surprise, 0.0), where(own, 1.0, 0.0) - share, hessian
-    if kind in (ABSOLUTE, PINBALL):
-        slope = where(error > 0.0, parameter, where(error < 0.0, parameter - 1.0, 0.0))
-        return slope * error * (1.0 + (kind == ABSOLUTE)), slope, broadcast(1.0)
-    if kind == HUBER:
-        slope = maximum(minimum(error, parameter), -parameter)
-        return slope * (error - 0.5 * slope), slope, broadcast(1.0)
-    if kind == GIVEN:
-        return (
-            broadcast(0.0),
-            load(objective.given[0, output], row),
-            load(objective.given[1, output], row),
-        )
-    growth = exp(raw * ((0.5 - y) if kind == EXPONENTIAL else broadcast(1.0)))
-    if kind == EXPONENTIAL:  # On the scale of log odds, like the logistic loss.
-        return growth, (y - 0.5) * growth, 0.25 * growth
-    excess = log(y) - raw
-    if kind == POISSON:
-        return y * excess - y + growth, y - growth, growth
-    return y / growth - 1.0 - excess, y / growth - 1.0, y / growth
+class LossData(NamedTuple):
+    """The training or the validation rows, as the Python methods of a loss see them."""
+
+    y: Targets
+    weight: Floats | None
+    raw: Floats  # Shape (n_outputs, n_rows): the raw scores so far.
+    # `Loss.prepare_round` may write to these, and `derivatives` finds them in its context.
+    parameters: Floats
+    gradient: Floats  # It has the shape of `raw` with `precomputes_derivatives`, or else is empty.
+    hessian: Floats
 
 
-@device_function
-def differentiate(
-    objective: Objective, output: int, start: int, stop: int, pairs: NDArray[np.int64], sums: Floats
-) -> None:
-    """Write the bits of rows' weighted derivatives to `pairs`, and each block's `sums`."""
-    scores = objective.raw[output]
-    for first in range(start, stop, ROW_BLOCK):
-        magnitude = curvature = losses = squares = broadcast(0.0)
-        for row in range(first, min(first + ROW_BLOCK, stop), LANES):
-            loss, slope, hessian = _derivatives(
-                objective, output, row, load(objective.y, row), load(scores, row)
+class Loss(ABC):
+    """A loss, as a function of a row's target and raw score. An instance holds no data."""
+
+    name: ClassVar[str]  # The value of the estimator's `loss` that selects it.
+    task: LossTask
+    inverse_link: InverseLink  # It turns raw scores into predictions.
+    y_domain: TargetDomain
+
+    min_leaf_hessian: ClassVar[float] = 0.0  # For rows of weight 1.
+    precomputes_derivatives: ClassVar[bool] = False
+
+    @abstractmethod
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        """The best constant raw score of each output."""
+
+    @staticmethod
+    @abstractmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        """The loss of eight rows, and its first and second derivative by the raw score."""
+
+    def kernel_parameters(self) -> tuple[float, ...]:
+        """What `derivatives` reads from `context.parameters`. By default, it is the fields."""
+        return astuple(self) if is_dataclass(self) else ()
+
+    def leaf_values(
+        self, residuals: Floats, weight: Floats | None, leaves: Indices, parameters: Floats
+    ) -> Floats:
+        """Each leaf's best value, from the sampled rows' `y - raw` and their leaves.
+
+        Only a loss without a useful hessian defines it. The others' leaves take Newton steps.
+        """
+        raise NotImplementedError
+
+    def prepare_round(self, data: LossData) -> float | None:
+        """Compute in Python whatever `derivatives` needs at the current scores.
+
+        Returns the mean loss if `derivatives` does not give it, and otherwise None.
+        """
+        return None
+
+    def prepare_evaluation(self, data: LossData) -> float | None:
+        """As `prepare_round`, when only the loss is wanted and no tree follows."""
+        return self.prepare_round(data)
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of raw scores of a row, and so of trees in a round."""
+        return 1
+
+    @property
+    def refits_leaves(self) -> bool:
+        """Whether the class defines `leaf_values`."""
+        return type(self).leaf_values is not Loss.leaf_values
+
+    @property
+    def max_delta_step(self) -> float:
+        """The largest Newton step of a leaf, before the learning rate."""
+        return np.inf if self.inverse_link == "identity" else _MAX_LOG_STEP
+
+    def check_targets(self, y: Targets) -> None:
+        """Refuse a y that is outside `y_domain`."""
+        if self.y_domain == "any":
+            return
+        smallest = y.min()
+        if smallest < 0 or (smallest == 0 and self.y_domain == "positive"):
+            wanted = "only positive" if self.y_domain == "positive" else "no negative"
+            raise ValueError(
+                f"loss={self.name!r} needs a y with {wanted} values, but y holds {smallest:g}."
             )
-            weight = load(objective.weight, row) if len(objective.weight) else broadcast(1.0)
-            real = lane_indices() + row < stop
-            slope, hessian = where(real, slope * weight, 0.0), where(real, hessian * weight, 0.0)
-            store_pairs(pairs, 2 * row, to_bits(slope), to_bits(hessian))
-            magnitude, curvature = magnitude + absolute(slope), curvature + hessian
-            losses, squares = losses + where(real, loss * weight, 0.0), squares + slope * slope
-        block = sums[first // ROW_BLOCK]
-        block[MAGNITUDE], block[CURVATURE] = reduce_sum(magnitude), reduce_sum(curvature)
-        block[LOSS], block[SQUARES] = reduce_sum(losses), reduce_sum(squares)
 
 
-@device_function
-def normalise(objective: Objective, start: int, stop: int) -> None:
-    """Prepare some rows for the softmax loss."""
-    raw = objective.raw
-    for row in range(start, stop if objective.loss == SOFTMAX else start, LANES):
-        highest, exponentials = broadcast(-np.inf), broadcast(0.0)
-        for output in range(len(raw)):
-            highest = maximum(highest, load(raw, output * raw.shape[1] + row))
-        for output in range(len(raw)):
-            exponentials += exp(load(raw, output * raw.shape[1] + row) - highest)
-        store(objective.normaliser, row, highest + log(exponentials))
+# Regression
 
 
-@kernel
-def total_loss(objective: Objective, pairs: NDArray[np.int64], sums: Floats) -> float:
-    """The rows' weighted losses, summed."""
-    result = 0.0
-    normalise(objective, 0, objective.n_rows)
-    for output in range(len(objective.raw)):
-        differentiate(objective, output, 0, objective.n_rows, pairs, sums)
-        result += sum_blocks(sums, LOSS)
-    return result
+class SquaredErrorLoss(Loss):
+    """The squared error. As in scikit-learn, the derivatives are those of half of it."""
+
+    name = "squared_error"
+    task = "regression"
+    inverse_link = "identity"
+    y_domain = "any"
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return np.array([np.average(y, weights=weight)])
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        error = raw - y
+        return error * error, error, broadcast(1.0)
+
+
+class AbsoluteErrorLoss(Loss):
+    """The absolute error. The gradient is that of half of it, the pinball loss of the median."""
+
+    name = "absolute_error"
+    task = "regression"
+    inverse_link = "identity"
+    y_domain = "any"
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return quantiles(y, 0.5, weight)
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        gradient = where(raw > y, 0.5, where(raw < y, -0.5, 0.0))
+        return absolute(raw - y), gradient, broadcast(1.0)
+
+    def leaf_values(
+        self, residuals: Floats, weight: Floats | None, leaves: Indices, parameters: Floats
+    ) -> Floats:
+        return quantiles(residuals, 0.5, weight, leaves)
+
+
+@dataclass
+class HuberLoss(Loss):
+    """Squared for errors up to delta, and linear beyond. Delta is their `alpha` quantile."""
+
+    alpha: float
+
+    name = "huber"
+    task = "regression"
+    inverse_link = "identity"
+    y_domain = "any"
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return quantiles(y, 0.5, weight)
+
+    def kernel_parameters(self) -> tuple[float, ...]:
+        return (np.nan,)  # This is the place for delta, which `prepare_round` sets.
+
+    def prepare_round(self, data: LossData) -> None:
+        # Validation rows get a delta of their own, so that their loss depends on predictions alone.
+        errors = np.abs(data.y - data.raw[0])
+        [delta] = quantiles(errors, self.alpha, data.weight)
+        # Where most rows are fitted exactly, the others must still have a gradient.
+        data.parameters[0] = delta or np.average(errors, weights=data.weight)
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        delta = context.parameters[0]
+        error = raw - y
+        gradient = maximum(minimum(error, delta), -delta)
+        return gradient * (error - 0.5 * gradient), gradient, broadcast(1.0)
+
+    def leaf_values(
+        self, residuals: Floats, weight: Floats | None, leaves: Indices, parameters: Floats
+    ) -> Floats:
+        """One step from each leaf's median, as in Friedman (2001)."""
+        delta = parameters[0]
+        medians = quantiles(residuals, 0.5, weight, leaves)
+        deviations = residuals - medians.take(leaves)
+        deviations.clip(-delta, delta, out=deviations)
+        if weight is not None:
+            deviations *= weight
+        return medians + np.bincount(leaves, deviations) / np.bincount(leaves, weight)
+
+
+@dataclass
+class PinballLoss(Loss):
+    """The loss whose minimum is at the `alpha` quantile."""
+
+    alpha: float
+
+    name = "quantile"
+    task = "regression"
+    inverse_link = "identity"
+    y_domain = "any"
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return quantiles(y, self.alpha, weight)
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        alpha = context.parameters[0]
+        error = raw - y
+        gradient = where(error > 0.0, 1.0 - alpha, where(error < 0.0, -alpha, 0.0))
+        return gradient * error, gradient, broadcast(1.0)
+
+    def leaf_values(
+        self, residuals: Floats, weight: Floats | None, leaves: Indices, parameters: Floats
+    ) -> Floats:
+        return quantiles(residuals, self.alpha, weight, leaves)
+
+
+def _log_of_mean(y: Targets, weight: Floats | None, loss_name: str) -> Floats:
+    """The initial score of a loss that predicts the mean through a log link."""
+    mean = np.average(y, weights=weight)
+    if not mean > 0:
+        raise ValueError(f"loss={loss_name!r} needs a y with a positive sum.")
+    return np.array([np.log(mean)])
+
+
+class PoissonLoss(Loss):
+    """Half the Poisson deviance."""
+
+    name = "poisson"
+    task = "regression"
+    inverse_link = "exp"
+    y_domain = "non-negative"
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return _log_of_mean(y, weight, self.name)
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        mean = exp(raw)
+        return y * (log(y) - raw) - y + mean, mean - y, mean
+
+
+class GammaLoss(Loss):
+    """Half the gamma deviance."""
+
+    name = "gamma"
+    task = "regression"
+    inverse_link = "exp"
+    y_domain = "positive"
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return _log_of_mean(y, weight, self.name)
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        ratio = y / exp(raw)
+        return ratio - 1.0 - (log(y) - raw), 1.0 - ratio, ratio
+
+
+# Classification
+
+
+def _log_class_shares(y: Targets, weight: Floats | None, n_classes: int) -> Floats:
+    totals = np.bincount(y, weight, n_classes)
+    return np.log(np.maximum(totals / totals.sum(), _MIN_CLASS_SHARE))
+
+
+class BinomialLoss(Loss):
+    """The log loss of two classes. The raw score is the log odds of the second."""
+
+    name = "log_loss"
+    task = "binary"
+    inverse_link = "logistic"
+    y_domain = "any"
+    min_leaf_hessian = _MIN_LEAF_HESSIAN
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return np.diff(_log_class_shares(y, weight, 2))
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        # Neither probability is computed as 1 less the other, so a tiny one keeps its digits.
+        odds = exp(0.0 - absolute(raw))
+        larger = 1.0 / (1.0 + odds)
+        smaller = odds * larger
+        is_correct = ((raw > 0.0) & (y > 0.0)) | ((raw <= 0.0) & (y <= 0.0))
+        loss = where(is_correct, 0.0, absolute(raw)) - log(larger)
+        gradient = (1.0 - (y + y)) * where(is_correct, smaller, larger)
+        return loss, gradient, smaller * larger
+
+
+class ExponentialLoss(Loss):
+    """AdaBoost's loss, with raw scores on the scale of log odds like those of the log loss."""
+
+    name = "exponential"
+    task = "binary"
+    inverse_link = "logistic"
+    y_domain = "any"
+    min_leaf_hessian = _MIN_LEAF_HESSIAN
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return np.diff(_log_class_shares(y, weight, 2))
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        loss = exp(raw * (0.5 - y))
+        return loss, (0.5 - y) * loss, 0.25 * loss
+
+
+@dataclass
+class MultinomialLoss(Loss):
+    """The log loss of more than two classes, with a raw score for each."""
+
+    n_classes: int
+
+    name = "log_loss"
+    task = "multiclass"
+    inverse_link = "softmax"
+    y_domain = "any"
+    min_leaf_hessian = _MIN_LEAF_HESSIAN
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        scores = _log_class_shares(y, weight, self.n_classes)
+        return scores - scores.mean()
+
+    def kernel_parameters(self) -> tuple[float, ...]:
+        # Friedman's factor on the hessian allows for one of the scores being redundant.
+        return (self.n_classes / (self.n_classes - 1),)
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        # The losses of all outputs are added up, so a row's loss is counted at its own class only.
+        is_own_class = y == float(context.output)
+        negative_log = load(context.log_sum_exp, context.row) - raw
+        probability = exp(0.0 - negative_log)
+        gradient = probability - where(is_own_class, 1.0, 0.0)
+        hessian = context.parameters[0] * probability * (1.0 - probability)
+        return where(is_own_class, negative_log, 0.0), gradient, hessian
+
+
+# A user's function
+
+
+class CustomLoss(Loss):
+    """A user's function. The link and the initial score are those of the task's default loss."""
+
+    name = "custom"
+    y_domain = "any"
+    min_leaf_hessian = _MIN_LEAF_HESSIAN
+    precomputes_derivatives = True
+
+    def __init__(self, function: LossFunction, default: Loss) -> None:
+        self._function = function
+        self._default = default
+        self.task = default.task
+        self.inverse_link = default.inverse_link
+
+    @property
+    def n_outputs(self) -> int:
+        return self._default.n_outputs
+
+    def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
+        return self._default.initial_score(y, weight)
+
+    def prepare_round(self, data: LossData) -> float:
+        gradient, hessian, mean_loss = self._call(data)
+        if not (np.isfinite(gradient).all() and hessian.min() >= 0 and 0 < hessian.max() < np.inf):
+            raise ValueError(
+                "The loss function must return finite gradients, and finite hessians that are not "
+                "negative and not all zero. Return a hessian of 1 for plain gradient steps."
+            )
+        data.gradient[:] = gradient.T
+        data.hessian[:] = hessian.T
+        return mean_loss
+
+    def prepare_evaluation(self, data: LossData) -> float:
+        _, _, mean_loss = self._call(data)
+        return mean_loss
+
+    @staticmethod
+    def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
+        gradient = load(context.gradient, context.row)
+        return broadcast(0.0), gradient, load(context.hessian, context.row)
+
+    def _call(self, data: LossData) -> tuple[Floats, Floats, float]:
+        """The function's gradient, hessian and mean loss, which is NaN if it gives none."""
+        # The function gets copies, so it may overwrite its arguments.
+        scores = (data.raw[0] if self.n_outputs == 1 else data.raw.T).copy()
+        results = self._function(data.y.copy(), scores)
+        try:
+            if not isinstance(results, tuple | list):
+                raise ValueError(f"it returned one {type(results).__name__}")
+            gradient, hessian, losses = (*results, np.nan) if len(results) == 2 else results
+            return (
+                np.broadcast_to(np.asarray(gradient, float), scores.shape),
+                np.broadcast_to(np.asarray(hessian, float), scores.shape),
+                float(np.average(np.broadcast_to(losses, len(scores)), weights=data.weight)),
+            )
+        except ValueError as error:
+            raise ValueError(
+                "The loss function must return (gradient, hessian) or (gradient, hessian, loss), "
+                f"the first two in the shape of its scores, {scores.shape}: {error}."
+            ) from error
+
+
+def check_loss_class(loss_class: type[Loss]) -> None:
+    """Tell the author of a new loss what it still lacks."""
+    title = loss_class.__name__
+    missing = sorted(loss_class.__abstractmethods__)
+    if not hasattr(loss_class, "name"):
+        missing.append("name")
+    if missing:
+        raise TypeError(f"{title} must define {' and '.join(missing)}.")
+    choices = {"task": LossTask, "inverse_link": InverseLink, "y_domain": TargetDomain}
+    for attribute, literal in choices.items():
+        if getattr(loss_class, attribute, None) not in get_args(literal):
+            raise TypeError(f"{title}.{attribute} must be one of {get_args(literal)}.")
+    if signature(loss_class.derivatives).parameters.keys() != {"y", "raw", "context"}:
+        raise TypeError(f"{title}.derivatives must be a static method of y, raw and context.")
+    field_names = {field.name for field in fields(loss_class)} if is_dataclass(loss_class) else ()
+    if any(name not in field_names for name in get_annotations(loss_class)):
+        raise TypeError(f"{title} declares parameters, so it needs the decorator @dataclass.")
+
+
+# The losses that an estimator selects by name. A task's first loss is its default.
+LOSSES: tuple[type[Loss], ...] = (
+    SquaredErrorLoss,
+    AbsoluteErrorLoss,
+    HuberLoss,
+    PinballLoss,
+    PoissonLoss,
+    GammaLoss,
+    BinomialLoss,
+    ExponentialLoss,
+    MultinomialLoss,
+)
+for _loss_class in LOSSES:
+    check_loss_class(_loss_class)

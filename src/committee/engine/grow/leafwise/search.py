@@ -1,13 +1,20 @@
-"""Find a leaf's best split in its histogram, eight columns at a time."""
+"""Find a leaf's best split in its histogram, eight features at a time.
 
-from typing import Any
+The *score* of a node is gradient ** 2 / (hessian + l2), and a split's gain is its children's scores
+less its parent's. Everything here is in the quantised units of `state.SCALE`.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from committee.engine.grow.leafwise.categories import rank_group
-from committee.engine.grow.leafwise.records import LeafwiseParameters, Lens, rows_in
+from committee.engine.grow.leafwise.categories import rank_lane_group
+from committee.engine.grow.leafwise.state import (
+    LeafwiseParameters,
+    LeafwiseSearchScratch,
+    count_rows,
+)
 from committee.engine.histogram.layout import BIN_STRIDE, HistogramLayout
-from committee.engine.runtime.arrays import Integers
+from committee.engine.runtime.arrays import Floats, Integers, Record
 from committee.engine.runtime.intrinsics import trailing_zeros
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.random import uniform
@@ -25,161 +32,224 @@ from committee.engine.runtime.simd import (
 )
 from committee.engine.runtime.simd_math import round_for_ties, to_floats
 
+_MIN_RELATIVE_GAIN = 1e-13  # A smaller fraction of the parent's score is rounding error.
+_BEYOND_LAST_BIN = 1 << 31
+# A leaf's random numbers 0 and 1 are its children's keys. Those from here on draw the features,
+# and the negative ones draw the thresholds.
+_FIRST_FEATURE_DRAW = 2
+
 
 @inline
-def bounded_value(leaf: Any, gradient: int, packed: int, scale: Any) -> float:
-    """Newton's step in the units of pairs, within the leaf's bounds."""
-    value = gradient / ((packed >> scale.count_bits) + scale.l2)
-    return min(max(value, leaf.lowest), leaf.highest)
+def bounded_value(leaf: Record, sum_gradient: int, hessian_count: int, scale: Record) -> float:
+    """The Newton step for these sums, clipped to the leaf's bounds."""
+    value = sum_gradient / ((hessian_count >> scale.count_bits) + scale.l2)
+    return min(max(value, leaf.lower_bound), leaf.upper_bound)
+
+
+@inline
+def is_better_split(gain: float, feature: int, leaf: Record) -> bool:
+    """Whether a split beats the leaf's best so far. The lower feature wins a tie."""
+    return gain > leaf.priority or (gain == leaf.priority and feature < leaf.feature)
 
 
 @device_function
-def draw_columns(leaf: Any, n_tried: int, tried: Any) -> None:
-    """Selection sampling: each thread of a crew draws the same columns."""
-    for feature in range(len(tried)):
-        tried[feature] = uniform(leaf.key, 2 + feature) * (len(tried) - feature) < n_tried
-        n_tried -= tried[feature]
+def draw_features(leaf: Record, n_wanted: int, is_drawn: NDArray[np.uint8]) -> None:
+    """Draw features by selection sampling. Every thread of a team draws the same ones."""
+    for feature in range(len(is_drawn)):
+        n_remaining = len(is_drawn) - feature
+        draw = uniform(leaf.key, _FIRST_FEATURE_DRAW + feature)
+        is_drawn[feature] = draw * n_remaining < n_wanted
+        n_wanted -= is_drawn[feature]
 
 
 @device_function
-def search_group(
+def search_lane_group(
     layout: HistogramLayout,
-    number: int,
+    group_index: int,
     histogram: Integers,
-    leaf: Any,
-    tried: Any,
-    rules: LeafwiseParameters,
-    scale: Any,
-    lens: Lens,
+    leaf: Record,
+    is_drawn: NDArray[np.uint8],
+    parameters: LeafwiseParameters,
+    scale: Record,
+    scratch: LeafwiseSearchScratch,
 ) -> None:
-    """Improve the leaf's split with one group's columns. The lowest column and cut win ties."""
-    group, features = layout.lane_groups[number], layout.features[number]
-    cells, height = histogram[group.start :], group.n_bins
-    need, penalty = broadcast(float(rules.min_leaf_rows)), broadcast(0.0)
-    if rules.random_cuts or rules.n_tried < len(tried):
-        _restrict(features, leaf, rules, rows_in(leaf.packed, scale), tried, lens.lanes)
-        need = load(lens.lanes, 0)
-        if not to_bitmask(need < np.inf):
+    """Improve the leaf's best split with the features of one lane group.
+
+    The lowest feature wins a tie, and then the lowest threshold.
+    """
+    group = layout.lane_groups[group_index]
+    features = layout.features[group_index]
+    cells = histogram[group.start :]
+    n_bins = group.n_bins
+
+    min_left_rows = broadcast(float(parameters.min_leaf_rows))
+    if parameters.random_thresholds or parameters.max_features < len(is_drawn):
+        n_rows = count_rows(leaf.hessian_count, scale)
+        _set_min_left_rows(features, leaf, parameters, n_rows, is_drawn, scratch.lanes)
+        min_left_rows = load(scratch.lanes, 0)
+        if not to_bitmask(min_left_rows < np.inf):
             return
-    if group.skips_bins and _nearly_constant(layout, number, cells, leaf, rules, scale):
+    if group.skips_bins and _is_nearly_constant(
+        layout, group_index, cells, leaf, parameters, scale
+    ):
         return
+    penalty = broadcast(0.0)
     if group.categorical:
-        height = rank_group(cells, height, features, rules, scale, lens)
-        cells, penalty = lens.ranked, load(lens.lanes, LANES)
-    signs = load(lens.signs, number * LANES) if len(lens.signs) else broadcast(0.0)
-    value = bounded_value(leaf, leaf.gradient, leaf.packed, scale)
-    unsplit = value * (2 * leaf.gradient - value * ((leaf.packed >> scale.count_bits) + scale.l2))
-    floor = max(scale.min_gain, 1e-13 * abs(unsplit))
+        n_bins = rank_lane_group(cells, n_bins, features, parameters, scale, scratch)
+        cells = scratch.ranked_cells
+        penalty = load(scratch.lanes, LANES)
+    is_constrained = len(scratch.monotonic_signs) > 0
+    signs = load(scratch.monotonic_signs, group_index * LANES) if is_constrained else broadcast(0.0)
+
+    # This form of the score also holds for a value that was clipped to its bounds.
+    value = bounded_value(leaf, leaf.sum_gradient, leaf.hessian_count, scale)
+    hessian = (leaf.hessian_count >> scale.count_bits) + scale.l2
+    parent_score = value * (2 * leaf.sum_gradient - value * hessian)
+    min_gain = max(scale.min_gain, _MIN_RELATIVE_GAIN * abs(parent_score))
+
+    # The first scan sends missing values right. If there are any, a second sends them left.
     missing_gradient, missing = load_pairs(cells, 0)
-    for missing_left in range(1 + (to_bitmask(missing != 0) != 0)):
+    n_scans = 2 if to_bitmask(missing != 0) else 1
+    for missing_left in range(n_scans):
         start = (missing_gradient, missing) if missing_left else (broadcast(0), broadcast(0))
-        if len(lens.signs) or rules.random_cuts:
-            found = _scan(cells, height, start, leaf, rules, scale, need, signs, True)
-        else:  # The same call again, so that the usual loop is compiled without the extras.
-            found = _scan(cells, height, start, leaf, rules, scale, need, signs, False)
-        scores, cuts, left_gradient, left_packed = found
-        gains = round_for_ties(scores - unsplit - penalty)
-        winners = to_bitmask((gains >= leaf.priority) & (gains > floor) & (need < np.inf))
-        while winners:
-            lane = trailing_zeros(winners)
-            winners &= winners - 1
-            if beats(extract_lane(gains, lane), features[lane], leaf):
-                leaf.priority, leaf.feature = extract_lane(gains, lane), features[lane]
-                leaf.group, leaf.lane, leaf.cut = number, lane, extract_lane(cuts, lane)
-                leaf.left_gradient = extract_lane(left_gradient, lane)
-                leaf.left_packed = extract_lane(left_packed, lane)
-                _direct_missing(leaf, extract_lane(missing, lane), missing_left, scale)
+        # Each branch passes a constant, so that the usual loop is compiled without the extras.
+        if is_constrained or parameters.random_thresholds:
+            best = _scan(cells, n_bins, start, leaf, parameters, scale, min_left_rows, signs, True)
+        else:
+            best = _scan(cells, n_bins, start, leaf, parameters, scale, min_left_rows, signs, False)
+        scores, threshold_bins, left_gradient, left_hessian_count = best
+        gains = round_for_ties(scores - parent_score - penalty)
+        candidates = to_bitmask(
+            (gains >= leaf.priority) & (gains > min_gain) & (min_left_rows < np.inf)
+        )
+        while candidates:
+            lane = trailing_zeros(candidates)
+            candidates &= candidates - 1  # This clears the lowest bit.
+            if is_better_split(extract_lane(gains, lane), features[lane], leaf):
+                leaf.priority = extract_lane(gains, lane)
+                leaf.feature = features[lane]
+                leaf.lane_group = group_index
+                leaf.lane = lane
+                leaf.threshold_bin = extract_lane(threshold_bins, lane)
+                leaf.left_sum_gradient = extract_lane(left_gradient, lane)
+                leaf.left_hessian_count = extract_lane(left_hessian_count, lane)
+                _set_missing_side(leaf, extract_lane(missing, lane), missing_left, scale)
 
 
 @inline
-def _direct_missing(leaf: Any, missing: int, missing_left: int, scale: Any) -> None:
+def _set_missing_side(leaf: Record, missing: int, missing_left: int, scale: Record) -> None:
+    """Say where the leaf's split sends missing values, whose `hessian_count` is `missing`."""
     leaf.missing_right = 1 - missing_left
-    if not missing:  # They will go where most rows went.
-        leaf.missing_right = 2 * rows_in(leaf.left_packed, scale) < rows_in(leaf.packed, scale)
-    elif leaf.left_packed + missing == leaf.packed and not missing_left:
-        leaf.cut = 1 << 31  # Present against missing, whatever the value.
+    if not missing:
+        # The leaf has none, so those of new rows will go where most rows went.
+        n_left = count_rows(leaf.left_hessian_count, scale)
+        leaf.missing_right = 2 * n_left < count_rows(leaf.hessian_count, scale)
+    elif leaf.left_hessian_count + missing == leaf.hessian_count and not missing_left:
+        # Only missing values go right, so any other value goes left, however large it is.
+        leaf.threshold_bin = _BEYOND_LAST_BIN
 
 
 @inline
-def _nearly_constant(
+def _is_nearly_constant(
     layout: HistogramLayout,
-    number: int,
+    group_index: int,
     cells: Integers,
-    leaf: Any,
-    rules: LeafwiseParameters,
-    scale: Any,
+    leaf: Record,
+    parameters: LeafwiseParameters,
+    scale: Record,
 ) -> bool:
-    """Whether no column has enough rows for a leaf outside its commonest bin."""
+    """Whether no feature has enough rows for a leaf outside its most frequent bin."""
     for lane in range(LANES):
-        code = layout.skipped_bins[number, lane]
-        if (
-            code >= 0
-            and rows_in(leaf.packed - cells[code * BIN_STRIDE + 2 * lane + 1], scale)
-            >= rules.min_leaf_rows
-        ):
-            return False
+        code = layout.skipped_bins[group_index, lane]
+        if code >= 0:
+            in_other_bins = leaf.hessian_count - cells[code * BIN_STRIDE + 2 * lane + 1]
+            if count_rows(in_other_bins, scale) >= parameters.min_leaf_rows:
+                return False
     return True
 
 
 @inline
-def beats(gain: float, feature: int, leaf: Any) -> bool:
-    return gain > leaf.priority or (gain == leaf.priority and feature < leaf.feature)
-
-
-@inline
-def _restrict(
-    features: Any, leaf: Any, rules: LeafwiseParameters, n_rows: int, tried: Any, need: Any
+def _set_min_left_rows(
+    features: Integers,
+    leaf: Record,
+    parameters: LeafwiseParameters,
+    n_rows: int,
+    is_drawn: NDArray[np.uint8],
+    min_left_rows: Floats,
 ) -> None:
-    """Rule out the columns not drawn. A random cut is the first beyond a random share of rows."""
+    """Set how many rows each lane must send left. Infinity rules out a feature that is not drawn.
+
+    A random threshold is the first that sends a random number of rows left.
+    """
     for lane in range(LANES):
-        least, feature = float(rules.min_leaf_rows), features[lane]
-        if rules.random_cuts:
-            least += uniform(leaf.key, -1 - feature) * (n_rows - 2 * least)
-        need[lane] = least if tried[feature] and feature >= 0 else np.inf
+        feature = features[lane]
+        minimum_rows = float(parameters.min_leaf_rows)
+        if parameters.random_thresholds:
+            minimum_rows += uniform(leaf.key, -1 - feature) * (n_rows - 2 * minimum_rows)
+        min_left_rows[lane] = minimum_rows if is_drawn[feature] and feature >= 0 else np.inf
 
 
 @inline
 def _scan(
     cells: Integers,
-    height: int,
+    n_bins: int,
     start: tuple[Vector, Vector],
-    leaf: Any,
-    rules: LeafwiseParameters,
-    scale: Any,
-    need: Vector,
+    leaf: Record,
+    parameters: LeafwiseParameters,
+    scale: Record,
+    min_left_rows: Vector,
     signs: Vector,
-    general: bool,
+    is_general: bool,
 ) -> tuple[Vector, Vector, Vector, Vector]:
-    """Each lane's best score, with its cut and its left sums."""
-    bits, l2, (gradient, packed) = scale.count_bits, scale.l2, start
-    all_gradient, all_hessian = float(leaf.gradient), (leaf.packed >> bits) + 2 * l2
-    most_rows = rows_in(leaf.packed, scale) - rules.min_leaf_rows
-    least_hessian = scale.min_hessian + l2
-    best, best_cut, best_gradient, best_packed = broadcast(-np.inf), broadcast(0), gradient, packed
-    for cut in range(1, height):
-        more_gradient, more_packed = load_pairs(cells, cut * BIN_STRIDE)
-        gradient, packed = gradient + more_gradient, packed + more_packed
-        count = rows_in(packed, scale)
-        left, left_hessian = to_floats(gradient), to_floats(packed >> bits) + l2
-        right, right_hessian = all_gradient - left, all_hessian - left_hessian
-        allowed = (count >= rules.min_leaf_rows) & (count <= most_rows)
-        allowed &= minimum(left_hessian, right_hessian) >= least_hessian
-        if general:
-            left_value = minimum(maximum(left / left_hessian, leaf.lowest), leaf.highest)
-            right_value = minimum(maximum(right / right_hessian, leaf.lowest), leaf.highest)
-            allowed &= signs * (right_value - left_value) >= 0.0
-            scores = left_value * (left + left - left_value * left_hessian)
-            scores += right_value * (right + right - right_value * right_hessian)
+    """Move the bins to the left side one by one, from the pair of sums in `start`.
+
+    Returns each lane's best sum of the children's scores, its threshold bin and its left pair.
+    Only with `is_general` does it heed monotonic constraints and random thresholds.
+    """
+    count_bits = scale.count_bits
+    l2 = scale.l2
+    total_gradient = float(leaf.sum_gradient)
+    total_hessian = (leaf.hessian_count >> count_bits) + 2 * l2  # Each child adds `l2`.
+    max_left_rows = count_rows(leaf.hessian_count, scale) - parameters.min_leaf_rows
+    min_hessian = scale.min_hessian + l2
+
+    sum_gradient, hessian_count = start
+    best_gradient, best_hessian_count = start
+    best_score = broadcast(-np.inf)
+    best_bin = broadcast(0)
+    for code in range(1, n_bins):
+        bin_gradient, bin_hessian_count = load_pairs(cells, code * BIN_STRIDE)
+        sum_gradient += bin_gradient
+        hessian_count += bin_hessian_count
+        n_left = count_rows(hessian_count, scale)
+        left = to_floats(sum_gradient)
+        left_hessian = to_floats(hessian_count >> count_bits) + l2
+        right = total_gradient - left
+        right_hessian = total_hessian - left_hessian
+        is_allowed = (n_left >= parameters.min_leaf_rows) & (n_left <= max_left_rows)
+        is_allowed &= minimum(left_hessian, right_hessian) >= min_hessian
+        if is_general:
+            lower, upper = leaf.lower_bound, leaf.upper_bound
+            left_value = minimum(maximum(left / left_hessian, lower), upper)
+            right_value = minimum(maximum(right / right_hessian, lower), upper)
+            is_allowed &= signs * (right_value - left_value) >= 0.0
+            score = left_value * (left + left - left_value * left_hessian)
+            score += right_value * (right + right - right_value * right_hessian)
         else:
-            scores = left * left * right_hessian + right * right * left_hessian
-            scores = scores / (left_hessian * right_hessian)
-        scores = where(allowed, scores, -np.inf)
-        better = scores > best
-        if general and rules.random_cuts:  # Move on until the left has the rows that were drawn.
-            short = to_floats(rows_in(best_packed, scale)) < need
-            better = allowed & (more_packed != 0) & (short | (best_cut == 0))
-        best = where(better, scores, best) if general else maximum(scores, best)
-        best_cut = where(better, cut, best_cut)
-        best_gradient = where(better, gradient, best_gradient)
-        best_packed = where(better, packed, best_packed)
-    return best, best_cut, best_gradient, best_packed
+            # The two fractions are put over one denominator, since division is slow.
+            score = left * left * right_hessian + right * right * left_hessian
+            score = score / (left_hessian * right_hessian)
+        score = where(is_allowed, score, -np.inf)
+        is_better = score > best_score
+        if is_general and parameters.random_thresholds:
+            # The threshold moves on until the left side has the number of rows that was drawn.
+            has_too_few = to_floats(count_rows(best_hessian_count, scale)) < min_left_rows
+            is_better = is_allowed & (bin_hessian_count != 0) & (has_too_few | (best_bin == 0))
+        if is_general:
+            best_score = where(is_better, score, best_score)
+        else:
+            best_score = maximum(score, best_score)
+        best_bin = where(is_better, code, best_bin)
+        best_gradient = where(is_better, sum_gradient, best_gradient)
+        best_hessian_count = where(is_better, hessian_count, best_hessian_count)
+    return best_score, best_bin, best_gradient, best_hessian_count

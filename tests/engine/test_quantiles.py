@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from references import COLUMNS
 
-from committee.ensembles.boosting.leaf_values import quantiles
+from committee.engine.grow.leafwise.quantiles import quantiles
 
 
 @pytest.mark.parametrize(
