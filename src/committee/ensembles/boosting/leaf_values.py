@@ -26,6 +26,9 @@ def refit_leaves(booster: LeafwiseBooster) -> None:
 
 def make_monotonic(tree: Tree, signs: NDArray[np.int8], leaf_values: Floats) -> Floats:
     """Clip the leaves' values, so that the two sides of a constrained split never cross."""
+    split_signs = signs[tree.feature].tolist()
+    if not any(split_signs):
+        return leaf_values
     values = leaf_values.tolist()
     children = tree.children.tolist()
     left_shares = tree.left_share.tolist()
@@ -42,14 +45,18 @@ def make_monotonic(tree: Tree, signs: NDArray[np.int8], leaf_values: Floats) -> 
 
     # From the top down, that middle bounds both sides of each constrained split.
     bounds = {0: (-np.inf, np.inf)}
-    for split, sign in enumerate(signs[tree.feature].tolist()):
-        lower, upper = bounds[split]
-        middle = min(max(middles[split], lower), upper)
-        for child, direction in zip(children[split], (-sign, sign), strict=True):
-            child_lower = middle if direction > 0 else lower
-            child_upper = middle if direction < 0 else upper
-            if child > 0:
-                bounds[child] = child_lower, child_upper
-            else:
-                values[~child] = min(max(values[~child], child_lower), child_upper)
+    for split, sign in enumerate(split_signs):
+        lower, upper = left_bounds = right_bounds = bounds[split]
+        if sign:
+            middle = min(max(middles[split], lower), upper)
+            below, above = (lower, middle), (middle, upper)
+            left_bounds, right_bounds = (below, above) if sign > 0 else (above, below)
+        left, right = children[split]
+        bounds[left] = left_bounds
+        bounds[right] = right_bounds
+
+    for leaf, value in enumerate(values):
+        lower, upper = bounds[~leaf]
+        if not lower <= value <= upper:
+            values[leaf] = min(max(value, lower), upper)
     return np.array(values)
