@@ -31,7 +31,7 @@ from committee.learners.dense.kernel_ridge import KernelRidgeClassifier, KernelR
 from committee.learners.dense.neighbours import NeighboursClassifier, NeighboursRegressor
 from committee.learners.dense.network import NetworkClassifier, NetworkRegressor
 
-TIE = 0.002  # in log loss
+TIE_TOLERANCE = 0.002  # in log loss
 
 
 def warmed(kind, X, y):
@@ -77,7 +77,7 @@ def accuracy(options):
     table["ratio"], table["own/test"] = table.loss / table.best, table.own / table.loss
     print(table.to_string(float_format="{:.4g}".format))
     classifies = table.index.map(protocol["tasks"]()) != "regression"
-    is_tie = classifies & ((table.loss - table.best).abs() <= TIE)
+    is_tie = classifies & ((table.loss - table.best).abs() <= TIE_TOLERANCE)
     far_behind = table.index[(table.rows >= 1000) & (table.ratio > 1.05) & ~is_tie]
     is_lower = table.ratio < 1
     print(f"score {protocol['score'](table.ratio):.4f}, median ratio {table.ratio.median():.4f}")
@@ -121,7 +121,7 @@ def members(options):
         is_regression = protocol["tasks"]()[name] == "regression"
         n_train = 3 * len(X) // 4
         table, y = Table(Schema.of(X), X), y.to_numpy()
-        X = DenseEncoder.of(table.take(np.arange(n_train)), 0, np.random.default_rng(0)).block(
+        X = DenseEncoder.of(table.take(np.arange(n_train)), 0, np.random.default_rng(0)).transform(
             table
         )
         for member, (ours, kind) in rivals(is_regression).items():

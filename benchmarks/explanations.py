@@ -19,7 +19,7 @@ import xgboost
 
 import committee
 from committee.analysis import feature_contributions
-from committee.engine.tree.trees import FLAG_BITS
+from committee.engine.tree.splits import FLAG_BITS
 
 N_COLUMNS = 20
 BOOSTER, FOREST = committee.GradientBoostingRegressor, committee.RandomForestRegressor

@@ -18,7 +18,7 @@ import pandas as pd
 
 import committee
 from committee import analysis
-from committee.cli.methods import Methods
+from committee.cli.methods import MethodFactory
 
 EXPLAINED_ROWS = 20
 
@@ -45,7 +45,7 @@ class Work:
         self.train, self.test = table(asked.rows, *shape, 11), table(asked.rows // 4, *shape, 12)
 
     def estimator(self, method):
-        return Methods(bool(self.asked.classes)).build([method])[method]
+        return MethodFactory(bool(self.asked.classes)).build([method])[method]
 
     def fitted(self):
         return self.estimator(self.asked.method).fit(*self.train)

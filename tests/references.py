@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax, xlogy
 
 from committee.engine.tree.category_sets import read_set
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT
+from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),

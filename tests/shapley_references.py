@@ -6,7 +6,7 @@ from math import comb
 import numpy as np
 
 from committee.engine.tree.category_sets import read_set
-from committee.engine.tree.trees import FLAG_BITS, IS_SET, MISSING_RIGHT
+from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT
 
 
 def brute_force(worth, n_players):

@@ -133,7 +133,6 @@ def test_attributes_and_methods_are_the_ensembles(loaded, name):
     assert type(ensemble).__name__ in estimator_html_repr(model)
 
 
-@pytest.mark.xfail(reason="The field that holds the ensemble has the parameter's name.")
 def test_the_parameter_called_estimator_is_the_base_estimator(loaded):
     model, _, _ = loaded("bagging")
     assert isinstance(model.estimator, committee.DecisionStumpClassifier)

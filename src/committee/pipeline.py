@@ -23,14 +23,14 @@ from committee.data.types import TableLike
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.io.file_schema import FileSchema
 
-_FIELDS = ("file_schema", "estimator", "calibration", "held_out_errors")
+_FIELDS = ("file_schema", "ensemble", "calibration", "held_out_errors")
 # These would disagree with calibrated probabilities.
 _UNCALIBRATED_METHODS = ("decision_function", "staged_decision_function", "staged_predict_proba")
 _FITTING_METHODS = ("fit", "fit_transform")
 
 
 def _has_probabilities(pipeline: "TrainedPipeline") -> bool:
-    return hasattr(pipeline.estimator, "predict_proba")
+    return hasattr(pipeline.ensemble, "predict_proba")
 
 
 class TrainedPipeline(Model, HasMembers):
@@ -43,7 +43,7 @@ class TrainedPipeline(Model, HasMembers):
     file_schema : FileSchema or None
         How to read a file, and turn its columns into the ensemble's features. It is None once the
         ensemble has been fitted anew in Python.
-    estimator : fitted ensemble
+    ensemble : fitted estimator
     calibration : TemperatureScaling or None
         What `committee fit --calibrate` found. `predict_proba` applies it, and it changes no label.
     held_out_errors : HeldOutErrors or None
@@ -53,12 +53,12 @@ class TrainedPipeline(Model, HasMembers):
     def __init__(
         self,
         file_schema: FileSchema | None,
-        estimator: Ensemble,
+        ensemble: Ensemble,
         calibration: TemperatureScaling | None = None,
         held_out_errors: HeldOutErrors | None = None,
     ) -> None:
         self.file_schema = file_schema
-        self.estimator = estimator
+        self.ensemble = ensemble
         self.calibration = calibration
         self.held_out_errors = held_out_errors
 
@@ -66,7 +66,7 @@ class TrainedPipeline(Model, HasMembers):
     @lazy_on_dask
     def predict_proba(self, X: TableLike) -> Floats:
         """Each row's probabilities after any calibration, in the order of `classes_`."""
-        probabilities = self.estimator.predict_proba(X)
+        probabilities = self.ensemble.predict_proba(X)
         return probabilities if self.calibration is None else self.calibration.apply(probabilities)
 
     @available_if(_has_probabilities)
@@ -78,23 +78,23 @@ class TrainedPipeline(Model, HasMembers):
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """The parameters of the ensemble."""
-        return self.estimator.get_params(deep)
+        return self.ensemble.get_params(deep)
 
     def set_params(self, **params: object) -> Self:
         """Set parameters of the ensemble."""
-        self.estimator.set_params(**params)
+        self.ensemble.set_params(**params)
         return self
 
     def get_metadata_routing(self) -> MetadataRequest | MetadataRouter:
         """The metadata routing of the ensemble."""
-        return self.estimator.get_metadata_routing()
+        return self.ensemble.get_metadata_routing()
 
     def __getattr__(self, name: str) -> Any:  # The type is that of any attribute of any ensemble.
         if name.startswith("_") or name in _FIELDS:
             raise AttributeError(name)
         if name in _UNCALIBRATED_METHODS and self.calibration is not None:
-            raise AttributeError(f"A calibrated model has no {name}. Its `estimator` may have one.")
-        attribute = getattr(self.estimator, name)
+            raise AttributeError(f"A calibrated model has no {name}. Its `ensemble` may have one.")
+        attribute = getattr(self.ensemble, name)
         if name in _FITTING_METHODS:
             return self._wrap_fit(attribute)
         if name == "with_final_estimator":
@@ -110,17 +110,17 @@ class TrainedPipeline(Model, HasMembers):
         @wraps(method)
         def fit(*args: object, **kwargs: object) -> object:
             self._warn_if_calibrated("Fitting it again")
-            old_schema = self.estimator.schema_
-            old_rule = self.estimator.rule_ if self.__sklearn_is_fitted__() else None
+            old_schema = self.ensemble.schema_
+            old_rule = self.ensemble.rule_ if self.__sklearn_is_fitted__() else None
             try:
                 result = method(*args, **kwargs)
             finally:
                 # A fit that was refused at the start has changed nothing.
-                if not self.__sklearn_is_fitted__() or self.estimator.rule_ is not old_rule:
+                if not self.__sklearn_is_fitted__() or self.ensemble.rule_ is not old_rule:
                     self.calibration = self.held_out_errors = None
-                if self.estimator.schema_ is not old_schema:  # A warm start keeps the columns.
+                if self.ensemble.schema_ is not old_schema:  # A warm start keeps the columns.
                     self.file_schema = None
-            return self if result is self.estimator else result
+            return self if result is self.ensemble else result
 
         return fit
 
@@ -153,7 +153,7 @@ class TrainedPipeline(Model, HasMembers):
             )
 
     def __dir__(self) -> list[str]:
-        forwarded = {name for name in dir(self.estimator) if not name.startswith("_")}
+        forwarded = {name for name in dir(self.ensemble) if not name.startswith("_")}
         if self.calibration is not None:
             forwarded.difference_update(_UNCALIBRATED_METHODS)
         return sorted(forwarded.union(super().__dir__()))
@@ -162,50 +162,50 @@ class TrainedPipeline(Model, HasMembers):
         if name in _FIELDS:
             super().__setattr__(name, value)
         else:
-            setattr(self.estimator, name, value)
+            setattr(self.ensemble, name, value)
 
     def __len__(self) -> int:
-        return len(self.estimator.members_)
+        return len(self.ensemble.members_)
 
     def __getitem__(self, index: int | slice) -> BaseEstimator:
-        return self.estimator.members_[index]
+        return self.ensemble.members_[index]
 
     def __iter__(self) -> Iterator[BaseEstimator]:
-        return iter(self.estimator.members_)
+        return iter(self.ensemble.members_)
 
     def __repr__(self) -> str:
-        return f"TrainedPipeline({self.estimator!r})"
+        return f"TrainedPipeline({self.ensemble!r})"
 
     def __copy__(self) -> Self:
-        estimator = copy(self.estimator)
-        return type(self)(self.file_schema, estimator, self.calibration, self.held_out_errors)
+        ensemble = copy(self.ensemble)
+        return type(self)(self.file_schema, ensemble, self.calibration, self.held_out_errors)
 
     def __sklearn_clone__(self) -> BaseEstimator:
         """A clone is unfitted, and all but the ensemble's parameters came from the fit."""
         self._warn_if_calibrated("Cloning it")
-        return clone(self.estimator)
+        return clone(self.ensemble)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self.estimator.__sklearn_is_fitted__()
+        return self.ensemble.__sklearn_is_fitted__()
 
     def __sklearn_tags__(self) -> Tags:
-        return get_tags(self.estimator)
+        return get_tags(self.ensemble)
 
     def _predict_outputs(self, X: TableLike) -> Floats:
-        outputs = self.estimator._predict_outputs(X)
+        outputs = self.ensemble._predict_outputs(X)
         return outputs if self.calibration is None else self.calibration.apply(outputs)
 
     def _encodes(self) -> bool:
-        return self.estimator._encodes()
+        return self.ensemble._encodes()
 
     def _categorical_features(self) -> object:
-        return self.estimator._categorical_features()
+        return self.ensemble._categorical_features()
 
     def _table(self, X: TableLike) -> Table:
-        return self.estimator._table(X)
+        return self.ensemble._table(X)
 
     def _view(self) -> EnsembleView:
-        view = self.estimator._view()
+        view = self.ensemble._view()
         return replace(
             view,
             owner=self,
@@ -215,5 +215,5 @@ class TrainedPipeline(Model, HasMembers):
 
     def _with_members(self, positions: Indices, training: Table | None) -> Self:
         """The held-out errors were those of all the members, so they do not carry over."""
-        estimator = self.estimator._with_members(positions, training)
-        return type(self)(self.file_schema, estimator, self.calibration)
+        ensemble = self.ensemble._with_members(positions, training)
+        return type(self)(self.file_schema, ensemble, self.calibration)

@@ -26,21 +26,21 @@ def test_contributions_add_up_before_the_calibration_and_say_so(model, explain):
     result = explain(model, X)
     np.testing.assert_allclose(model.calibration.apply(result.outputs), model.predict_proba(X))
     assert result.before_calibration
-    assert not explain(model.estimator, X).before_calibration
+    assert not explain(model.ensemble, X).before_calibration
 
 
 @pytest.mark.parametrize("name", ["error_curve", "diversity", "permutation_importance"])
 def test_diagnostics_are_those_of_the_model_inside(model, name):
     diagnose = getattr(analysis, name)
-    pd.testing.assert_frame_equal(diagnose(model, X, y), diagnose(model.estimator, X, y))
+    pd.testing.assert_frame_equal(diagnose(model, X, y), diagnose(model.ensemble, X, y))
 
 
 def test_refits_are_of_the_model_inside(model):
-    result = [analysis.bias_variance(each, X, y, n_rounds=2) for each in (model, model.estimator)]
+    result = [analysis.bias_variance(each, X, y, n_rounds=2) for each in (model, model.ensemble)]
     assert result[0] == result[1]
 
 
 def test_a_pruned_model_stays_calibrated(model):
     pruned = analysis.prune(model, X, y, tolerance=1)
     assert pruned.calibration == model.calibration
-    assert len(pruned.estimator.estimators_) < 30
+    assert len(pruned.ensemble.estimators_) < 30

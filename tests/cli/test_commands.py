@@ -335,7 +335,7 @@ def test_ctrl_c_keeps_the_best_committee_so_far(run, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("committee.auto.schedule.shares", interrupt)
+    monkeypatch.setattr("committee.auto.schedule.mean_weights", interrupt)
     assert "best committee so far" in run("fit train.csv --target price --output m").err
     assert committee.load("m").recipe_["stages"] == {"boosting": 1}
 

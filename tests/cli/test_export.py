@@ -10,8 +10,8 @@ from sklearn.naive_bayes import GaussianNB
 import committee
 from committee.cli import main
 from committee.interop.onnx.graph import apply, write
-from committee.interop.onnx.inputs import _parts
-from committee.io.roles import PARTS
+from committee.interop.onnx.inputs import _date_part_tensors
+from committee.io.roles import DATE_PARTS
 
 FEW = "--set n_estimators=5"
 FEW_EACH = "--set forest__n_estimators=5 --set boosting__n_estimators=5"
@@ -80,7 +80,11 @@ def test_dates_come_apart_into_the_bits_that_the_file_schema_gives():
     edges = np.array(["1600-02-29", "1969-12-31T23:59:59", "2100-03-01", "NaT"], "datetime64[us]")
     dates = pd.Series(np.r_[microseconds.astype("datetime64[us]"), edges])
     seconds, graph = apply("Input"), onnx.GraphProto(name="dates")
-    parts = {name: part for name, part in _parts(seconds).items() if name in PARTS["date"]}
+    parts = {
+        name: part
+        for name, part in _date_part_tensors(seconds).items()
+        if name in DATE_PARTS["date"]
+    }
     write(graph, {"at": seconds}, parts)
     for name, ends in [("at", graph.input), *((name, graph.output) for name in parts)]:
         ends.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, [None]))
@@ -88,8 +92,8 @@ def test_dates_come_apart_into_the_bits_that_the_file_schema_gives():
     proto = onnx.helper.make_model(graph, ir_version=10, opset_imports=opsets)
     onnx.helper.set_model_props(proto, {"inputs": '{"at": {"column": "at"}}'})
     for name, served in zip(parts, serve(proto, dates.to_frame("at")), strict=True):
-        np.testing.assert_array_equal(served, PARTS["date"][name](dates), name)
-    assert parts.keys() == PARTS["date"].keys()
+        np.testing.assert_array_equal(served, DATE_PARTS["date"][name](dates), name)
+    assert parts.keys() == DATE_PARTS["date"].keys()
 
 
 def test_json_tells_what_to_feed(capsys):

@@ -110,7 +110,7 @@ def test_rare_categories_among_very_many_count_as_missing():
     values = np.append(levels, np.nan)[:, None]
     [(_, codes)] = binned(values, n_levels=1000)
     assert_array_equal(codes, np.append(levels + 1, 0))
-    [(edges, codes)] = binned(values, n_levels=1000, min_level_rows=5)
+    [(edges, codes)] = binned(values, n_levels=1000, min_category_rows=5)
     is_common = np.bincount(levels)[levels] >= 5
     assert_array_equal(codes > 0, np.append(is_common, False))
     assert_array_equal(edges[codes[codes > 0] - 1], levels[is_common])

@@ -2,8 +2,9 @@ import numpy as np
 from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
-from committee.engine.runtime.simd import LANES, load, store
+from committee.engine.runtime.simd import load, store
 from committee.engine.runtime.simd_math import exp, log, round_for_ties, to_floats, to_integers
+from committee.engine.runtime.vector_type import LANES
 
 
 def apply(function, values, dtype=float):

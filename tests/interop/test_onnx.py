@@ -24,7 +24,8 @@ from sklearn.svm import LinearSVC
 
 import committee as c
 from committee.analysis.linear import linear_model
-from committee.auto.portfolio import TableShape, portfolio
+from committee.auto.candidate import TableShape
+from committee.auto.portfolio import portfolio
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.interop.onnx import graph, trees
 from committee.learners.dense.neighbours import NeighboursRegressor

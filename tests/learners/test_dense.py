@@ -22,7 +22,7 @@ from committee.learners.dense.network import Layers, NetworkClassifier, NetworkR
 def inputs_of(X, X_new=None, n_pieces=4):
     schema = Schema.of(X)
     encoder = DenseEncoder.of(Table(schema, X), n_pieces, np.random.default_rng(0))
-    return encoder.block(Table(schema, X if X_new is None else X_new))
+    return encoder.transform(Table(schema, X if X_new is None else X_new))
 
 
 def test_inputs_ignore_the_offset_scale_and_container():

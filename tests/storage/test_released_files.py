@@ -180,5 +180,5 @@ def test_it_can_be_cloned(name):
     model = loaded(name)
     copy = clone(model)
     # What `committee fit` saved is cloned as its ensemble, since all the rest came from the fit.
-    assert type(copy) is type(model.estimator if isinstance(model, TrainedPipeline) else model)
+    assert type(copy) is type(model.ensemble if isinstance(model, TrainedPipeline) else model)
     assert copy.get_params().keys() == model.get_params().keys()

@@ -64,7 +64,7 @@ class HeldOutErrors:
     def of_folds(cls, result: CrossValidation, data: Dataset, folds: Sequence[Fold]) -> Self:
         """From the predictions of a cross-validation.
 
-        Probabilities go through `sure_first`, so those of new rows must go through it too.
+        Probabilities go through `with_likeliest_certain`, as those of new rows must too.
         """
         rows = tested_rows(folds)
         tested = data.take(rows)
@@ -73,7 +73,7 @@ class HeldOutErrors:
             units = tested.times > np.median(tested.times)
         predicted = np.vstack(result.predicted)
         if data.task.is_classification:
-            predicted = sure_first(predicted)
+            predicted = with_likeliest_certain(predicted)
         return cls.of(tested, predicted, units)
 
     def limit(self, level: float) -> Floats:
@@ -126,7 +126,7 @@ def classes_within(probabilities: Floats, limit: Floats) -> Mask:
     return -probabilities <= limit + _TIE_TOLERANCE * np.abs(limit)
 
 
-def sure_first(probabilities: Floats) -> Floats:
+def with_likeliest_certain(probabilities: Floats) -> Floats:
     """The probabilities with 1 for each row's likeliest class, so that every set holds it."""
     is_likeliest = one_hot(predicted_classes(probabilities), probabilities.shape[1])
     return np.maximum(probabilities, is_likeliest)
@@ -170,7 +170,9 @@ class Conformal(BaseEstimator):
             raise ValueError("Sets are for classes. A regressor has intervals(X, level).")
         limit = self.errors.limit(level)
         probabilities = view.predict(view.read(X))
-        return classes_within(probabilities if allow_empty else sure_first(probabilities), limit)
+        return classes_within(
+            probabilities if allow_empty else with_likeliest_certain(probabilities), limit
+        )
 
 
 def conformal(

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from committee.data.dataset import Dataset
@@ -33,7 +32,7 @@ class TableShape(NamedTuple):
         numbers = data.table.numbers
         n_columns = data.table.schema.n_columns
         values_per_row: float = n_columns
-        if sparse.issparse(numbers):
+        if not isinstance(numbers, np.ndarray):
             values_per_row = numbers.nnz / data.n_rows + n_columns / _SPARSE_COLUMNS_PER_VALUE
         return cls(
             n_rows=data.n_rows,

@@ -21,17 +21,17 @@ from committee.ensembles.boosting.gradient import (
     GradientBoostingRegressor,
 )
 from committee.learners.dense.inputs import (
-    MOST_COLUMNS,
-    MOST_FLAGS,
-    MOST_INPUTS,
-    MOST_PIECES,
+    MAX_INPUTS,
+    MAX_ONE_HOT,
+    MAX_PIECES,
+    MAX_SPARSE_COLUMNS,
     N_COMPONENTS,
 )
 from committee.learners.dense.kernel_ridge import (
-    CELL_ROWS,
+    MAX_CLUSTER_ROWS,
     KernelRidgeClassifier,
     KernelRidgeRegressor,
-    count_cells,
+    count_clusters,
 )
 from committee.learners.dense.neighbours import NeighboursClassifier, NeighboursRegressor
 from committee.learners.dense.network import (
@@ -40,7 +40,7 @@ from committee.learners.dense.network import (
     batch_size,
     steps_in_cycle,
 )
-from committee.learners.dense.oblique import MOST_PAIRS, ObliqueClassifier, ObliqueRegressor
+from committee.learners.dense.oblique import MAX_PAIRS, ObliqueClassifier, ObliqueRegressor
 
 # These are the nominal seconds of single operations.
 _SECONDS_PER_MULTIPLY_ADD = 2.2e-11  # In a matrix product.
@@ -160,7 +160,7 @@ class CandidateFactory:
     ) -> Candidate:
         """Boosting on the dense inputs, and on the sums and differences of some pairs of them."""
         n_columns = self.shape.n_columns
-        width = self._n_dense_inputs() + min(2 * MOST_PAIRS, n_columns * (n_columns - 1))
+        width = self._n_dense_inputs() + min(2 * MAX_PAIRS, n_columns * (n_columns - 1))
         widened = replace(self, shape=self.shape._replace(n_columns=width, values_per_row=width))
         booster = widened.boosting(
             name,
@@ -262,10 +262,10 @@ class CandidateFactory:
         seconds_per_pair = self._seconds_per_pair_of_rows(n_pieces)
 
         def training_seconds(n_rows: int, n_passes: int) -> float:
-            size = min(n_rows, CELL_ROWS)
+            size = min(n_rows, MAX_CLUSTER_ROWS)
             per_system = size**2 * (seconds_per_pair + size / 6 * _SECONDS_PER_MULTIPLY_ADD)
             tuning = min(n_rows, 400) ** 2 * 8e-8
-            return n_passes * (count_cells(n_rows) * per_system + tuning)
+            return n_passes * (count_clusters(n_rows) * per_system + tuning)
 
         return Candidate(
             name=name,
@@ -300,13 +300,13 @@ class CandidateFactory:
 
     def _n_dense_inputs(self, n_pieces: int = 0) -> int:
         """About how many columns `DenseEncoder` makes of the table."""
-        n_plain = self.shape.n_columns + min(self.shape.n_levels, MOST_FLAGS)
-        if n_plain > MOST_INPUTS:
+        n_plain = self.shape.n_columns + min(self.shape.n_levels, MAX_ONE_HOT)
+        if n_plain > MAX_INPUTS:
             return N_COMPONENTS
-        return n_plain + min(n_pieces * self.shape.n_columns, MOST_PIECES)
+        return n_plain + min(n_pieces * self.shape.n_columns, MAX_PIECES)
 
     def _encoding_seconds_per_row(self, n_pieces: int = 0) -> float:
-        n_read = min(self.shape.n_columns, MOST_COLUMNS)
+        n_read = min(self.shape.n_columns, MAX_SPARSE_COLUMNS)
         return (n_read + self._n_dense_inputs(n_pieces)) * _SECONDS_PER_ENCODED_VALUE
 
     def _seconds_per_pair_of_rows(self, n_pieces: int = 0) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from committee.auto.budget import SearchBudget
 from committee.auto.context import SearchContext
 from committee.auto.recipe import Recipe
-from committee.auto.selection import shares
+from committee.auto.selection import mean_weights
 from committee.auto.trials import Trial
 
 _MIN_GAIN = 5e-5  # A stage that promises less is not worth its time.
@@ -42,7 +42,9 @@ def search(
         budget.spend(trial, len(begun))
         yield trial
         begun = [each for each in trials if each.has_begun]
-        weights = dict(zip(begun, shares([each.best for each in begun], context), strict=True))
+        weights = dict(
+            zip(begun, mean_weights([each.best for each in begun], context), strict=True)
+        )
         gains = {each: _gain(each, weights) for each in trials if not each.is_finished}
         worthwhile = [
             each

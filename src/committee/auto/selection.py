@@ -92,7 +92,7 @@ def selection_cost(context: SearchContext, n_members: int) -> float:
     return 0.01 + per_choice * n_choices / min(context.n_threads, 1.3)
 
 
-def shares(stages: Sequence[Stage], context: SearchContext) -> Floats:
+def mean_weights(stages: Sequence[Stage], context: SearchContext) -> Floats:
     """Each member's weight in the best weighted mean, which is a quick stand-in for the blend."""
     target = context.out_of_fold.target
     counts = context.counts

@@ -2,7 +2,7 @@
 
 from sklearn.datasets import load_breast_cancer
 
-from committee.cli.methods import Methods
+from committee.cli.methods import MethodFactory
 from committee.cli.score_table import rank_methods
 from committee.cli.terminal import echo, show_json, show_records
 from committee.core.splitters import make_folds
@@ -16,7 +16,9 @@ _N_FOLDS = 5
 def run(as_json: bool) -> None:
     X, y = load_breast_cancer(return_X_y=True, as_frame=True)
     data = Dataset(Table.unshared(X), Target.of_labels(y))
-    estimators = Methods(is_classification=True).build(["tree", "bagging", "boosting", "stacking"])
+    estimators = MethodFactory(is_classification=True).build(
+        ["tree", "bagging", "boosting", "stacking"]
+    )
     folds = make_folds(_N_FOLDS, data, seed=0)
     # A first run loads the compiled code, which should not be timed.
     rank_methods(estimators, data, folds[:1])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from committee.analysis.explain.by_feature import feature_contributions, usual_samples
+from committee.analysis.explain.by_feature import default_n_samples, feature_contributions
 from committee.analysis.explain.by_member import member_contributions
 from committee.analysis.explain.contributions import Contributions
 from committee.analysis.explain.tree_sums import is_sum_of_trees
@@ -148,7 +148,7 @@ def _choose_background(
             "The file has no other row, so this one is compared with a row of missing values. "
             "--background FILE, such as the training file, gives it real ones"
         )
-    return schema.apply(sample if is_exact else sample[: usual_samples(len(schema.features))])
+    return schema.apply(sample if is_exact else sample[: default_n_samples(len(schema.features))])
 
 
 def _predict(model: BaseEstimator, view: EnsembleView, X: pd.DataFrame) -> tuple[Record, int]:

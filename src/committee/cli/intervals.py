@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from committee.analysis.conformal_prediction import classes_within, sure_first
+from committee.analysis.conformal_prediction import classes_within, with_likeliest_certain
 from committee.core.view import EnsembleView
 from committee.engine.runtime.arrays import Floats
 from committee.learners.external.estimators import member_output
@@ -50,7 +50,7 @@ class Intervals:
         # The errors are those of probabilities before any calibration, or of votes.
         if view.is_calibrated or not view.has_probabilities:
             predicted = member_output(view.model, X, view.task)
-        is_in_set = classes_within(sure_first(predicted), self._limit)
+        is_in_set = classes_within(with_likeliest_certain(predicted), self._limit)
         distinct_sets, set_of_row = np.unique(is_in_set, axis=0, return_inverse=True)
         texts = ["|".join(map(str, view.labels[mask])) for mask in distinct_sets]
         return {"prediction_set": np.array(texts, object)[set_of_row.ravel()]}

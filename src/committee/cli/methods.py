@@ -33,7 +33,7 @@ _DEFAULT_MEMBERS = ("forest", "boosting", "linear")
 
 
 @dataclass
-class Methods:
+class MethodFactory:
     """Builds each named estimator once, so that a method and a member of that name are one object.
 
     A setting such as "forest__max_depth" goes to the forest wherever it appears.
@@ -97,7 +97,7 @@ class Methods:
         if name != "logitboost":
             return self._get(member)
         # LogitBoost's members fit residuals, so they are regressors.
-        regressors = Methods(is_classification=False, seed=self.seed, settings=self.settings)
+        regressors = MethodFactory(is_classification=False, seed=self.seed, settings=self.settings)
         return self._built.setdefault(member, regressors._get(member))
 
     def _apply_settings(self, name: str, estimator: BaseEstimator) -> None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TextIO, TypeAlias
 
-from committee.reporting.text import inert, title_of
+from committee.reporting.text import escape_controls, metric_title
 
 Record: TypeAlias = dict[str, object]  # A row of a printed table, or an object in JSON.
 
@@ -18,7 +18,7 @@ def echo(line: object = "", stream: TextIO | None = None) -> None:
     """Print a line, with escapes for whatever the stream's encoding lacks."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
-    print(inert(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    print(escape_controls(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 def notify(kind: str, message: object) -> None:
@@ -52,14 +52,14 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 def show_records(records: Sequence[Mapping[str, object]]) -> None:
     """Print a table with a column for each key that has a value somewhere."""
     keys = [key for key in records[0] if any(_format(record[key]) for record in records)]
-    titles = [title_of(key) for key in keys]
+    titles = [metric_title(key) for key in keys]
     show_table(titles, [[record[key] for key in keys] for record in records])
 
 
 def _format(value: object) -> str:
     value = _finite(value)
     if not isinstance(value, float):
-        return "" if value is None else inert(value)
+        return "" if value is None else escape_controls(value)
     if value and not _MIN_PLAIN <= abs(value) < _MAX_PLAIN:
         return f"{value:.2e}"
     return f"{value:.4f}" if abs(value) < 100 else f"{value:,.1f}"

@@ -16,7 +16,7 @@ from committee.cli.column_roles import (
     show_columns,
     with_lists_split,
 )
-from committee.cli.methods import METHOD_NAMES, Methods
+from committee.cli.methods import METHOD_NAMES, MethodFactory
 from committee.cli.options import TrainingOptions, split_commas
 from committee.cli.paths import file_digest
 from committee.cli.progress import waiting
@@ -51,7 +51,7 @@ class TrainingJob:
             if "auto" not in names:
                 raise ValueError("--time-budget applies only to --method auto.")
             settings["auto__time_budget"] = self.options.time_budget
-        methods = Methods(
+        methods = MethodFactory(
             self.data.task.is_classification,
             seed=self.options.seed,
             members=split_commas(self.options.member or ()),

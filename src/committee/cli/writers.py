@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from committee.reporting.text import inert
+from committee.reporting.text import escape_controls
 
 Writer = Callable[[Iterator[pa.Table], IO[bytes]], None]
 
@@ -38,7 +38,7 @@ def _escape(column: pa.ChunkedArray, is_terminal: bool) -> pa.ChunkedArray:
         return column
     if is_terminal:
         column = pa.chunked_array(
-            [[text and inert(text) for text in column.to_pylist()]], pa.string()
+            [[text and escape_controls(text) for text in column.to_pylist()]], pa.string()
         )
     distinct = column.unique()
     risky = distinct.filter(pc.match_substring_regex(distinct, _FORMULA))

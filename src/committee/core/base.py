@@ -299,7 +299,7 @@ class Regressor(RegressorMixin, Model):
     """A model that predicts values."""
 
     def _read_y(self, y: ArrayLike) -> Target:
-        return Target.of_numbers(y, several=get_tags(self).target_tags.multi_output)
+        return Target.of_numbers(y, multi_output=get_tags(self).target_tags.multi_output)
 
     @lazy_on_dask
     def predict(self, X: TableLike) -> Floats:

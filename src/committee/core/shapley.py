@@ -1,7 +1,7 @@
 """Shapley values of any game: exact from all coalitions, or estimated from permutations.
 
 A coalition is a subset of the players, and its *worth* is what the model predicts with only those
-players present. `AllCoalitions` and `Orders` number the coalitions whose worth they need.
+players present. `AllCoalitions` and `Permutations` number the coalitions whose worth they need.
 """
 
 from collections.abc import Callable
@@ -46,7 +46,7 @@ class AllCoalitions:
 
 
 @dataclass(frozen=True, eq=False)
-class Orders:
+class Permutations:
     """Permutations of the players, each giving the coalitions of its first 0, 1, 2... players.
 
     Along each one, the marginal contributions add up to the full coalition's gain over the empty.
@@ -55,7 +55,7 @@ class Orders:
     orders: Indices  # Permutations by players.
 
     @classmethod
-    def drawn(cls, n_players: int, n_pairs: int, random_state: RandomStateLike) -> "Orders":
+    def drawn(cls, n_players: int, n_pairs: int, random_state: RandomStateLike) -> "Permutations":
         """Random orders, each followed by its reverse, which makes pairwise interactions exact."""
         rng = np.random.default_rng(draw_seeds(random_state, 1))
         forward = rng.permuted(np.tile(np.arange(n_players), (n_pairs, 1)), axis=1)
@@ -91,7 +91,7 @@ class Orders:
 
 def shapley_values(
     worth: Callable[[Indices, Indices], Floats],
-    coalitions: AllCoalitions | Orders,
+    coalitions: AllCoalitions | Permutations,
     n_rows: int,
     values_per_case: int,
 ) -> tuple[Floats, Floats]:

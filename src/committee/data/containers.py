@@ -161,7 +161,7 @@ def _take_frame_columns(X: DataFrame, columns: Sequence[int] | Indices) -> DataF
     return type(X)(dict(zip(new_names, series, strict=True)))
 
 
-def cut_to_rows(
+def take_fit_params(
     fit_params: Mapping[str, object], rows: Indices | None, n_rows: int
 ) -> dict[str, object]:
     """The parameters for a fit to some of `n_rows` rows. None means all.

@@ -81,7 +81,7 @@ def _assign_rows(
     weight = partition.weight()
     groups = _hash_groups(partition.groups)
     if task.is_regression:
-        values = Target.of_numbers(partition.y, several=True).values
+        values = Target.of_numbers(partition.y, multi_output=True).values
     else:
         local = Target.of_labels(partition.y)
         values = task.classes.searchsorted(local.task.classes).astype(np.int32)[local.values]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,12 +50,12 @@ class Table:
         return vars(self) | {"_numbers": None}
 
     @property
-    def source(self) -> Any:
+    def source(self) -> Container:
         """The user's own kind of container, which external members receive."""
         return self._source
 
     @property
-    def numbers(self) -> Any:
+    def numbers(self) -> NumericMatrix:
         """The values as floats, with NaN for missing values and codes for categories.
 
         It is an aligned float32 or float64 array, in C or Fortran order, or a CSR or CSC matrix of
@@ -90,7 +90,7 @@ class _SubTable(Table):
         self._numbers = None
 
     @property
-    def source(self) -> Any:
+    def source(self) -> Container:
         if self._source is None:
             self._source = take(self._whole.source, self._rows, self._columns)
         return self._source

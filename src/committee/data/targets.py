@@ -45,10 +45,10 @@ class Target:
         return cls(np.argsort(order).astype(np.int32)[codes], Task.classification(classes[order]))
 
     @classmethod
-    def of_numbers(cls, y: ArrayLike, several: bool = False) -> Self:
-        """Read regression targets. `several` allows more than one column."""
+    def of_numbers(cls, y: ArrayLike, multi_output: bool = False) -> Self:
+        """Read regression targets. `multi_output` allows more than one column."""
         values = _as_array(y)
-        if values.ndim != 2 or not several:
+        if values.ndim != 2 or not multi_output:
             values = _one_column(values)
         try:
             numbers = to_numbers(values.ravel()).astype(np.float64, copy=False)
@@ -63,7 +63,7 @@ class Target:
     def of_task(cls, y: ArrayLike, task: Task) -> Self:
         """Read y for a fitted model. A label that the task lacks gets the code -1."""
         if task.is_regression:
-            return cls.of_numbers(y, several=True)
+            return cls.of_numbers(y, multi_output=True)
         given = cls.of_labels(y)
         codes = pd.Index(task.classes).get_indexer(given.task.classes).astype(np.int32)
         if (codes < 0).all():

@@ -10,7 +10,7 @@ import pandas as pd
 from committee.data.task import Task
 from committee.data.types import Labels
 from committee.io.records import FileColumn, ReadOptions
-from committee.io.roles import PARTS, is_constant, is_named_id
+from committee.io.roles import DATE_PARTS, is_constant, is_named_id
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -84,7 +84,7 @@ class HasFileSchema(Protocol):
 
 def _feature_values(values: pd.Series, kind: str | None, part: str | None) -> pd.Series:
     if kind and part:
-        return PARTS[kind][part](values).astype(float)
+        return DATE_PARTS[kind][part](values).astype(float)
     if kind is None and isinstance(values.dtype, pd.CategoricalDtype):
         # A model that was fitted on booleans in Python knows them as numbers.
         levels = values.cat.categories
@@ -126,8 +126,8 @@ def _with_levels(column: FileColumn, values: pd.Series) -> FileColumn:
 
 def _features(column: FileColumn, values: pd.Series) -> list[Feature]:
     """A date or time gives its first part, and each of its cyclic parts that varies."""
-    if column.kind not in PARTS:
+    if column.kind not in DATE_PARTS:
         return [Feature(column.name)]
-    (first, _), *cyclic = PARTS[column.kind].items()
+    (first, _), *cyclic = DATE_PARTS[column.kind].items()
     varying = [part for part, extract in cyclic if not is_constant(extract(values.dropna()))]
     return [Feature(column.name, part) for part in (first, *varying)]

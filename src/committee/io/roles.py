@@ -20,7 +20,7 @@ _ID_NAME = re.compile(
 )
 
 # The features of a date or a time. The first of each kind grows with it, and the rest are cyclic.
-PARTS: dict[str, dict[str, Callable[[pd.Series], pd.Series]]] = {
+DATE_PARTS: dict[str, dict[str, Callable[[pd.Series], pd.Series]]] = {
     "date": {
         "days": lambda dates: (dates - pd.Timestamp(0).as_unit("us")) / pd.Timedelta(days=1),
         "month": lambda dates: dates.dt.month,

@@ -20,7 +20,7 @@ from committee.engine.runtime.arrays import ceil_div
 from committee.engine.runtime.threads import cancelled_by
 from committee.parallel.budget import thread_budget
 from committee.parallel.payload import Payload
-from committee.parallel.tasks import Executor, Result, Task, run_limited
+from committee.parallel.tasks import Executor, Item, Result, run_limited
 
 _BATCHES_PER_THREAD = 4  # Short tasks are grouped into this many, to even out the threads' loads.
 _MAX_PENDING_PER_THREAD = 8  # Results wait in the workers' memory until their turn.
@@ -39,7 +39,7 @@ class _MapCall(NamedTuple):
     batches_per_worker: int
 
 
-class DaskExecutor(Executor[Task, Result]):
+class DaskExecutor(Executor[Item, Result]):
     """Sends `work` to each worker once, and keeps it there until the `with` block ends.
 
     joblib's own Dask backend would send it with every task, or lose it for good with a worker.
@@ -47,7 +47,7 @@ class DaskExecutor(Executor[Task, Result]):
 
     is_remote = True
 
-    def __init__(self, work: Callable[[Task], Result], in_batches: bool = False) -> None:
+    def __init__(self, work: Callable[[Item], Result], in_batches: bool = False) -> None:
         self._payload = Payload(work)
         self._in_batches = in_batches
         self._n_scatters = 0
@@ -63,7 +63,7 @@ class DaskExecutor(Executor[Task, Result]):
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+    def map(self, tasks: Sequence[Item]) -> Generator[Result]:
         size = 1
         if self._in_batches:
             size = max(1, len(tasks) // (_BATCHES_PER_THREAD * self.n_threads))
@@ -102,7 +102,7 @@ class DaskExecutor(Executor[Task, Result]):
         self._threads_by_worker = self._client.nthreads()
         self._copies.enter_context(_kept_on(self._client, self._work, [*self._threads_by_worker]))
 
-    def _submit(self, batch: Sequence[Task], call: _MapCall) -> Future:
+    def _submit(self, batch: Sequence[Item], call: _MapCall) -> Future:
         key = f"committee-fit-{uuid4().hex}"
         return self._client.submit(_run_batch, self._work, Payload(batch), Payload(call), key=key)
 
@@ -192,7 +192,7 @@ def _hold(data: object, semaphore: Semaphore) -> None:
 
 
 def _run_batch(
-    work: Payload[Callable[[Task], Result]], batch: Payload[Sequence[Task]], call: Payload[_MapCall]
+    work: Payload[Callable[[Item], Result]], batch: Payload[Sequence[Item]], call: Payload[_MapCall]
 ) -> tuple[Payload[list[Result]], float]:
     """Return the batch's results, and the seconds spent on unpacking, importing and compiling."""
     started = time.perf_counter()

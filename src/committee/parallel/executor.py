@@ -10,7 +10,7 @@ import joblib
 from joblib.parallel import BACKENDS, get_active_backend
 
 from committee.parallel.joblib_executor import JoblibProcessExecutor, JoblibThreadExecutor
-from committee.parallel.tasks import Executor, Result, Task
+from committee.parallel.tasks import Executor, Item, Result
 from committee.parallel.thread_executor import PredictionExecutor, SerialExecutor, ThreadExecutor
 
 
@@ -26,7 +26,7 @@ class Workload(Enum):
 
 
 def run_tasks(
-    work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int, workload: Workload
+    work: Callable[[Item], Result], tasks: Sequence[Item], n_threads: int, workload: Workload
 ) -> Generator[Result]:
     """Yield `work(task)` for each task in order, computed side by side."""
     with open_executor(work, n_threads, workload, n_tasks=len(tasks)) as executor:
@@ -35,8 +35,8 @@ def run_tasks(
 
 @contextmanager
 def open_executor(
-    work: Callable[[Task], Result], n_threads: int, workload: Workload, n_tasks: int | None = None
-) -> Iterator[Executor[Task, Result]]:
+    work: Callable[[Item], Result], n_threads: int, workload: Workload, n_tasks: int | None = None
+) -> Iterator[Executor[Item, Result]]:
     """An executor of `work`, for any number of calls to `map`.
 
     A cluster's workers receive `work` once, and are not held to `n_threads`. Give `n_tasks` if it
@@ -58,8 +58,8 @@ def count_executor_threads(n_threads: int) -> int:
 
 
 def _local_executor(
-    work: Callable[[Task], Result], n_threads: int, workload: Workload, is_single: bool
-) -> Executor[Task, Result]:
+    work: Callable[[Item], Result], n_threads: int, workload: Workload, is_single: bool
+) -> Executor[Item, Result]:
     if workload is Workload.KERNELS:
         return ThreadExecutor(work, n_threads)
     if workload is Workload.PREDICTIONS:

@@ -15,7 +15,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from committee.engine.runtime.threads import cancelled_by
 from committee.parallel.native_threads import limit_blas
-from committee.parallel.tasks import Executor, Result, Task, run_limited
+from committee.parallel.tasks import Executor, Item, Result, run_limited
 
 # A shorter fit is mostly Python, and joblib looks for results only every 10 ms.
 _MIN_FIT_SECONDS = 0.008
@@ -26,14 +26,14 @@ _MIN_TASKS_PER_WORKER_TO_TIME = 8
 
 
 @dataclass
-class JoblibThreadExecutor(Executor[Task, Result]):
+class JoblibThreadExecutor(Executor[Item, Result]):
     """Fits on joblib's threads. Unlike the engine's pool, it lets Ctrl-C return in mid-task."""
 
-    work: Callable[[Task], Result]
+    work: Callable[[Item], Result]
     n_threads: int
     tasks_may_be_short: bool = False  # If so, they run on the calling thread while they prove so.
 
-    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+    def map(self, tasks: Sequence[Item]) -> Generator[Result]:
         n_workers = max(1, min(self.n_threads, len(tasks)))
         share = self.n_threads // n_workers
         run = partial(run_limited, self.work, share)
@@ -52,15 +52,15 @@ class JoblibThreadExecutor(Executor[Task, Result]):
 
 
 @dataclass
-class JoblibProcessExecutor(Executor[Task, Result]):
+class JoblibProcessExecutor(Executor[Item, Result]):
     """Fits in loky's worker processes, or on another backend that the user has chosen."""
 
-    work: Callable[[Task], Result]
+    work: Callable[[Item], Result]
     n_threads: int
     backend: ParallelBackendBase
     tasks_may_be_short: bool = False  # If so, the first one is timed to see if processes will pay.
 
-    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+    def map(self, tasks: Sequence[Item]) -> Generator[Result]:
         n_workers = max(1, min(self.n_threads, len(tasks)))
         share = self.n_threads // n_workers
         run = partial(run_limited, self.work, share)
@@ -87,14 +87,14 @@ class JoblibProcessExecutor(Executor[Task, Result]):
 
 
 def _map_on_threads(
-    work: Callable[[Task], Result], tasks: Sequence[Task], n_workers: int
+    work: Callable[[Item], Result], tasks: Sequence[Item], n_workers: int
 ) -> Generator[Result]:
     """joblib cannot stop a thread, so running tasks are told when their results are not wanted."""
     cancelled = Event()
     with cancelled_by(cancelled):
         context = copy_context()
 
-    def run(task: Task) -> Result:
+    def run(task: Item) -> Result:
         return context.copy().run(work, task)
 
     parallel = Parallel(n_workers, backend="threading", return_as="generator")

@@ -9,36 +9,36 @@ from sklearn import config_context, get_config
 
 from committee.engine.runtime.threads import map_in_order
 from committee.parallel.budget import thread_budget
-from committee.parallel.tasks import Executor, Result, Task, run_limited
+from committee.parallel.tasks import Executor, Item, Result, run_limited
 
 # A shorter prediction is mostly Python, which threads only slow down.
 _MIN_PREDICTION_SECONDS = 0.001
 
 
 @dataclass
-class SerialExecutor(Executor[Task, Result]):
+class SerialExecutor(Executor[Item, Result]):
     """Runs one task at a time, with all the threads."""
 
-    work: Callable[[Task], Result]
+    work: Callable[[Item], Result]
     n_threads: int
 
-    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+    def map(self, tasks: Sequence[Item]) -> Generator[Result]:
         for task in tasks:
             yield run_limited(self.work, self.n_threads, task)
 
 
 @dataclass
-class ThreadExecutor(Executor[Task, Result]):
+class ThreadExecutor(Executor[Item, Result]):
     """Divides the threads between tasks that release the GIL."""
 
-    work: Callable[[Task], Result]
+    work: Callable[[Item], Result]
     n_threads: int
 
-    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+    def map(self, tasks: Sequence[Item]) -> Generator[Result]:
         n_workers = max(1, min(self.n_threads, len(tasks)))
         config = get_config()  # scikit-learn keeps its settings for each thread.
 
-        def run(task: Task) -> Result:
+        def run(task: Item) -> Result:
             with config_context(**config), thread_budget(self.n_threads // n_workers):
                 return self.work(task)
 
@@ -46,13 +46,13 @@ class ThreadExecutor(Executor[Task, Result]):
 
 
 @dataclass
-class PredictionExecutor(Executor[Task, Result]):
+class PredictionExecutor(Executor[Item, Result]):
     """Times the first task, and uses threads for the others if it was long enough to gain."""
 
-    work: Callable[[Task], Result]
+    work: Callable[[Item], Result]
     n_threads: int
 
-    def map(self, tasks: Sequence[Task]) -> Generator[Result]:
+    def map(self, tasks: Sequence[Item]) -> Generator[Result]:
         if not tasks:
             return
         started = time.perf_counter()

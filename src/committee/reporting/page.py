@@ -20,7 +20,7 @@ from committee.io.atomic import replacing
 from committee.reporting.baselines import N_FOLDS
 from committee.reporting.explained import explained_rows
 from committee.reporting.findings import Findings
-from committee.reporting.text import inert, number, percent, title_of
+from committee.reporting.text import escape_controls, metric_title, number, percent
 
 _MAX_PARAMETER_LENGTH = 400
 # This finds the capital that starts each later word of a class name, but for AdaBoost's and
@@ -117,7 +117,7 @@ def _template() -> Template:
         loader=PackageLoader("committee.reporting"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: value if isinstance(value, Markup) else inert(value),
+        finalize=lambda value: value if isinstance(value, Markup) else escape_controls(value),
     )
-    environment.filters |= {"number": number, "percent": percent, "score_name": title_of}
+    environment.filters |= {"number": number, "percent": percent, "score_name": metric_title}
     return environment.get_template("report.html")

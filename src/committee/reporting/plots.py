@@ -16,7 +16,7 @@ from committee.data.targets import Target
 from committee.data.task import Task
 from committee.data.weights import check_weights
 from committee.engine.runtime.arrays import Floats, Mask
-from committee.reporting.text import inert, title_of
+from committee.reporting.text import escape_controls, metric_title
 
 BLUE = "#2563b0"
 ORANGE = "#c8561b"
@@ -86,7 +86,7 @@ def _stages_to_show(stages: Iterable[Floats]) -> dict[int, Floats]:
 def plot_diversity(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The kappa-error diagram of `diversity`; for a regressor, correlation stands for kappa."""
     similarity, loss = ("kappa", "error") if "kappa" in pairs else ("correlation", "rmse")
-    ax = framed(ax, f"{similarity} of a pair", f"the pair's mean {title_of(loss)}")
+    ax = framed(ax, f"{similarity} of a pair", f"the pair's mean {metric_title(loss)}")
     _scatter(ax, pairs[similarity].to_numpy(), pairs["error"].to_numpy())
     if loss == "error":
         ax.yaxis.set_major_formatter(_as_percent)
@@ -115,7 +115,7 @@ def plot_bias_variance(found: Mapping[str, BiasVariance], ax: Axes | None = None
 
 def plot_bootstrap(found: BootstrapError, ax: Axes | None = None) -> Axes:
     """The rounds of a `bootstrap_error`, with its estimates and interval."""
-    ax = framed(ax, f"{title_of(found.loss)} on the rows left out", "rounds")
+    ax = framed(ax, f"{metric_title(found.loss)} on the rows left out", "rounds")
     ax.axvspan(*found.interval, color=BLUE, alpha=0.1, linewidth=0)
     ax.hist(found.rounds, "auto", color=GREY, alpha=0.6)
     ax.axvline(found.e632_plus, color=BLUE, label=".632+")
@@ -197,7 +197,7 @@ def legend(ax: Axes) -> Axes:
 
 
 def _axes_by_size(ax: Axes | None, curve: pd.DataFrame, loss: str) -> Axes:
-    ax = framed(ax, str(curve.index.name), title_of(loss))
+    ax = framed(ax, str(curve.index.name), metric_title(loss))
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     if loss == "error":
         ax.yaxis.set_major_formatter(_as_percent)
@@ -207,7 +207,7 @@ def _axes_by_size(ax: Axes | None, curve: pd.DataFrame, loss: str) -> Axes:
 def _axes_by_name(ax: Axes | None, names: Iterable[object], xlabel: str) -> Axes:
     """Axes with one bar for each name. The names are the user's, so they are not read as TeX."""
     ax = framed(ax, xlabel, "")
-    labels = [_shortened(inert(name)) for name in names]
+    labels = [_shortened(escape_controls(name)) for name in names]
     ax.set_yticks(range(len(labels)), labels, parse_math=False, usetex=False)
     ax.yaxis.set_inverted(True)
     ax.grid(False, axis="y")

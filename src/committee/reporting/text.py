@@ -19,7 +19,7 @@ _TITLES = {
 }
 
 
-def inert(text: object) -> str:
+def escape_controls(text: object) -> str:
     r"""The text with its control characters escaped, so that they cannot act on a terminal.
 
     >>> print(inert("\x1b[31mred"))
@@ -28,7 +28,7 @@ def inert(text: object) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
-def title_of(key: str) -> str:
+def metric_title(key: str) -> str:
     """A score's name as it is usually written."""
     return _TITLES.get(key, key.replace("_", " "))
 

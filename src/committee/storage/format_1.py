@@ -173,7 +173,7 @@ def _estimator_state(tag: str, state: State) -> State:
 def _pipeline(estimator: object, state: State) -> object:
     """`committee fit` kept these three as attributes of the estimator, or of its calibration."""
     fields = {
-        "estimator": estimator,
+        "ensemble": estimator,
         "file_schema": state["reading_"],
         "calibration": state.get("tempering"),
         "held_out_errors": state.get("held_out_errors_"),

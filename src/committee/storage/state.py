@@ -9,6 +9,7 @@ from typing import get_type_hints
 from sklearn.base import BaseEstimator
 
 from committee.data.records import is_record
+from committee.ensembles.bagging.draws import Draws
 from committee.storage import scikit_learn
 from committee.storage.registry import State, StoredClass, entry_tagged
 from committee.storage.settings import Settings, apply_settings, is_kept_by_scikit_learn
@@ -43,7 +44,7 @@ def _record_state(record: object, entry: StoredClass) -> State:
     state = {name: getattr(record, name) for name in field_names(entry.resolve())}
     if entry.tag == "draws":
         # This imports the engine, which a model with no bags may not need.
-        from committee.storage.checked_draws import Draws, stored_checksum
+        from committee.storage.checked_draws import stored_checksum
 
         assert isinstance(record, Draws)
         state["bag_checksum"] = stored_checksum(record)

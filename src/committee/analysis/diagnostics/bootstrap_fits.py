@@ -53,7 +53,7 @@ class BootstrapFits:
         if is_classifier(estimator):
             target = Target.of_labels(y)
         else:
-            target = Target.of_numbers(y, several=True)
+            target = Target.of_numbers(y, multi_output=True)
         if len(target.values) != n_rows:
             raise ValueError(f"X has {n_rows} rows and y has {len(target.values)}.")
         codes = group_codes(groups, n_rows)

@@ -44,7 +44,7 @@ def leaking_columns(data: Dataset, seed: int = 0) -> dict[str, float]:
     edges = np.unique(np.concatenate([even_edges, class_edges, 1 - class_edges])) + _EDGE_TOLERANCE
     shares = {
         str(name): _explained_variance(_bin_codes(column, edges), y)
-        for name, column in sample.table.source.items()
+        for name, column in pd.DataFrame(sample.table.source).items()
     }
     return {name: share for name, share in shares.items() if share >= threshold}
 

@@ -7,7 +7,7 @@ from committee.analysis.explain.contributions import Contributions, column_label
 from committee.analysis.explain.masking import Masker
 from committee.analysis.explain.tree_sums import is_sum_of_trees, tree_shap
 from committee.core.parameters import check_number, draw_seeds
-from committee.core.shapley import Orders, shapley_values
+from committee.core.shapley import Permutations, shapley_values
 from committee.core.view import EnsembleView
 from committee.data.table import Table
 from committee.data.types import RandomStateLike, TableLike
@@ -76,13 +76,13 @@ def feature_contributions(
             "be compared with. Pass some training rows as background."
         )
     else:
-        n_samples = n_samples or usual_samples(n_columns)
+        n_samples = n_samples or default_n_samples(n_columns)
         values, base = _permutation_shap(view, table, reference or table, n_samples, random_state)
     names = column_labels(table.schema)
     return Contributions.of(view, values, base, names, is_exact=is_exact, data=table.source)
 
 
-def usual_samples(n_columns: int) -> int:
+def default_n_samples(n_columns: int) -> int:
     """The default `n_samples` of `feature_contributions`.
 
     >>> [usual_samples(n_columns) for n_columns in (10, 128, 512, 100_000)]
@@ -110,7 +110,7 @@ def _permutation_shap(
     n_columns = table.schema.n_columns
     n_background = background.n_rows
     n_orders = ceil_div(n_samples, n_background) * n_background
-    orders = Orders.drawn(n_columns, n_orders, order_seed)
+    orders = Permutations.drawn(n_columns, n_orders, order_seed)
     masker = Masker(table, background)
 
     def coalition_values(rows: Indices, coalitions: Indices) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from committee.core.contracts import Members
 from committee.core.rules.base import MemberEffects, Rule
-from committee.core.shapley import Orders
+from committee.core.shapley import Permutations
 from committee.data.table import Table
 from committee.data.types import RandomStateLike
 from committee.engine.runtime.arrays import Floats, Indices
@@ -107,7 +107,7 @@ class WeightedMedian(Rule):
         if is_exact:
             orders = np.array(list(permutations(range(n_members))))
         else:
-            orders = Orders.drawn(n_members, n_samples, random_state).orders
+            orders = Permutations.drawn(n_members, n_samples, random_state).orders
         medians = self.combine(predictions)[:, 0]
         values = median_effects(predictions, self.weights, medians, orders, n_threads)
         return MemberEffects(values[..., None], np.zeros(1), is_exact)

@@ -16,8 +16,8 @@ from committee.engine.runtime.arrays import Codes, Floats, Records, ceil_div
 from committee.engine.runtime.intrinsics import load_item, select
 from committee.engine.runtime.jit import aligned, device_function, inline, kernel, unsigned
 from committee.engine.runtime.matrix import Matrix, read_column
-from committee.engine.runtime.simd import LANES
 from committee.engine.runtime.threads import for_each_range, map_in_order
+from committee.engine.runtime.vector_type import LANES
 
 SPARSE = 0  # This is the width of a sparse column.
 COLUMN = np.dtype(
@@ -57,13 +57,13 @@ def bin_table(
     weight: Floats | None = None,
     max_bins: int | None = None,
     between: bool = True,
-    min_level_rows: int = 0,
+    min_category_rows: int = 0,
 ) -> Bins:
     """Bin a dense or sparse table.
 
     `n_levels` is each column's number of categories, or 0 if it is numeric. See `find_edges` for
     `weight`, `max_bins` and `between`. In a column of very many categories, those with fewer than
-    `min_level_rows` rows count as missing. The bins of a continuous column hold about half that
+    `min_category_rows` rows count as missing. The bins of a continuous column hold about half that
     many rows or more.
     """
     if not isinstance(numbers, np.ndarray):
@@ -75,12 +75,14 @@ def bin_table(
             weight=weight,
             max_bins=max_bins,
             between=between,
-            min_bin_rows=min_level_rows // 2,
+            min_bin_rows=min_category_rows // 2,
             n_threads=n_threads,
         )
     )
     edges = [
-        _kept_categories(numbers, column, count, min_level_rows) if count else next(numeric_edges)
+        _kept_categories(numbers, column, count, min_category_rows)
+        if count
+        else next(numeric_edges)
         for column, count in enumerate(n_levels.tolist())
     ]
     n_edges = np.array([len(column_edges) for column_edges in edges], np.int64)

@@ -15,13 +15,12 @@ from committee.engine.runtime.jit import aligned, device_function, inline, kerne
 from committee.engine.runtime.matrix import read_only
 from committee.engine.runtime.row_blocks import (
     ROW_BLOCK,
-    room_for_sums,
+    make_block_sums,
     sum_blocks,
     team_sum,
     thread_rows,
 )
 from committee.engine.runtime.simd import (
-    LANES,
     absolute,
     broadcast,
     load,
@@ -34,6 +33,7 @@ from committee.engine.runtime.simd import (
 )
 from committee.engine.runtime.simd_math import exp, log, to_floats
 from committee.engine.runtime.team import current_team, run_task, team_size
+from committee.engine.runtime.vector_type import LANES
 
 ClassCodes = NDArray[np.int32]
 
@@ -97,7 +97,7 @@ class AdaptiveWeights:
             labels=_padded_copy(np.empty(0) if labels is None else labels, np.int32),
             weight=_normalised_weights(n_rows, weight),
             loss=aligned(padded(n_rows), np.float64),
-            block_sums=room_for_sums(n_rows, 1),
+            block_sums=make_block_sums(n_rows, 1),
         )
         self.weight = self._state.weight[:n_rows]
         self.loss = self._state.loss[:n_rows]
@@ -193,7 +193,7 @@ class WorkingResponses:
             scores=aligned(shape, np.float64),
             response=aligned(shape, np.float64),
             weight=aligned(shape, np.float64),
-            block_sums=room_for_sums(n_rows, n_kept + 1),
+            block_sums=make_block_sums(n_rows, n_kept + 1),
         )
         self.scores = self._state.scores[:, :n_rows]
         self.response = self._state.response[:, :n_rows]

@@ -13,8 +13,6 @@ from committee.engine.runtime.arrays import Codes, Integers, Record
 from committee.engine.runtime.intrinsics import load_item, prefetch
 from committee.engine.runtime.jit import device_function, inline, signed, unsigned
 from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
     broadcast,
     extract_lane,
     load,
@@ -22,6 +20,7 @@ from committee.engine.runtime.simd import (
     load_pairs,
     store,
 )
+from committee.engine.runtime.vector_type import LANES, Vector
 
 SUM_BITS = 50
 _MAX_SCALE_EXPONENT = 1000  # It keeps the scale of a tiny magnitude finite.

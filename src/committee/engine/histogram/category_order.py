@@ -4,8 +4,9 @@ import numpy as np
 
 from committee.engine.runtime.arrays import Codes, Floats
 from committee.engine.runtime.jit import as_int32, device_function, signed
-from committee.engine.runtime.simd import LANES, broadcast, load, store, where
+from committee.engine.runtime.simd import broadcast, load, store, where
 from committee.engine.runtime.simd_math import round_for_ties
+from committee.engine.runtime.vector_type import LANES
 
 MAX_RANKS = 128
 _MAX_EXACTLY_RANKED = 64

@@ -7,7 +7,7 @@ import numpy as np
 from committee.engine.binning.bins import SPARSE, Bins, gather_codes
 from committee.engine.runtime.arrays import Codes, Floats, Integers, Records, ceil_div
 from committee.engine.runtime.jit import kernel
-from committee.engine.runtime.simd import LANES
+from committee.engine.runtime.vector_type import LANES
 
 BIN_STRIDE = 2 * LANES  # The int64 from one bin of a feature to its next.
 WORD_BITS = 64

@@ -14,8 +14,8 @@ from committee.engine.binning.bins import SPARSE, Bins, count_below, read_codes
 from committee.engine.histogram.layout import BIN_STRIDE, WORD_BITS, HistogramLayout
 from committee.engine.runtime.arrays import Codes, Integers, Record, ceil_div
 from committee.engine.runtime.jit import device_function, inline, kernel, signed, unsigned
-from committee.engine.runtime.simd import LANES
 from committee.engine.runtime.threads import for_each_range
+from committee.engine.runtime.vector_type import LANES
 
 _BLOCK_ROWS = 1024
 # Rows are padded to whole words with entries for the spare cells. These are different cells, so

@@ -89,7 +89,8 @@ def ignore_literals(dispatcher: Dispatcher) -> None:
     def resolve_without_literals(
         args: Sequence[types.Type], keywords: dict[str, types.Type]
     ) -> object:
-        return resolve(tuple(map(types.unliteral, args)), keywords)
+        named = {name: types.unliteral(kind) for name, kind in keywords.items()}
+        return resolve(tuple(map(types.unliteral, args)), named)
 
     dispatcher.get_call_template = resolve_without_literals
 

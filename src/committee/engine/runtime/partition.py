@@ -11,7 +11,6 @@ from committee.engine.runtime.arrays import Codes
 from committee.engine.runtime.intrinsics import load_item, popcount
 from committee.engine.runtime.jit import device_function, inline, unsigned
 from committee.engine.runtime.simd import (
-    LANES,
     broadcast,
     copy_permuted,
     load,
@@ -23,6 +22,7 @@ from committee.engine.runtime.simd import (
     to_bitmask,
     where,
 )
+from committee.engine.runtime.vector_type import LANES
 
 NO_CODE = 0xFFFFFFFF
 _ALL_LANES = (1 << LANES) - 1

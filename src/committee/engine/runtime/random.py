@@ -5,8 +5,8 @@ threads draw does not matter.
 """
 
 from committee.engine.runtime.jit import inline, signed, unsigned
-from committee.engine.runtime.simd import Vector
 from committee.engine.runtime.simd_math import to_floats
+from committee.engine.runtime.vector_type import Vector
 
 # The constants of SplitMix64. The first is the golden ratio's bits, as a signed integer.
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15 - (1 << 64)

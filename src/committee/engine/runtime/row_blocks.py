@@ -15,7 +15,7 @@ from committee.engine.runtime.team import team_size
 ROW_BLOCK = 512
 
 
-def room_for_sums(n_rows: int, n_sums: int) -> Floats:
+def make_block_sums(n_rows: int, n_sums: int) -> Floats:
     """Zeros of shape (n_blocks, n_sums), for each block's part of several sums."""
     return np.zeros((ceil_div(n_rows, ROW_BLOCK), n_sums))
 

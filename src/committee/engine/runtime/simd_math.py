@@ -3,7 +3,8 @@
 import math
 
 from committee.engine.runtime.jit import inline
-from committee.engine.runtime.simd import Vector, broadcast, from_bits, maximum, minimum, to_bits
+from committee.engine.runtime.simd import broadcast, from_bits, maximum, minimum, to_bits
+from committee.engine.runtime.vector_type import Vector
 
 _MANTISSA_BITS = 52
 _EXPONENT_BIAS = 1023

@@ -10,8 +10,9 @@ from committee.engine.runtime.arrays import Codes, Integers
 from committee.engine.runtime.intrinsics import popcount, trailing_zeros, unlikely
 from committee.engine.runtime.jit import device_function, inline, kernel, signed, unsigned
 from committee.engine.runtime.matrix import read_only
-from committee.engine.runtime.simd import LANES, Vector, extract_lane, gather_at, to_bitmask, where
+from committee.engine.runtime.simd import extract_lane, gather_at, to_bitmask, where
 from committee.engine.runtime.simd_math import to_integers
+from committee.engine.runtime.vector_type import LANES, Vector
 
 # A code's bit is number `code & _BIT_MASK` of word `code >> _WORD_SHIFT`.
 _WORD_BITS = 32

@@ -41,8 +41,8 @@ from committee.learners.trees.decision_tree import DecisionTreeRegressor
 from committee.learners.trees.members import TreeMembers
 from committee.learners.trees.parameters import (
     check_class_weight,
-    check_monotone_outputs,
-    monotone_signs,
+    check_monotonic_outputs,
+    monotonic_signs,
 )
 
 _PARAMETERS = """learning_rate : float, default=0.1
@@ -247,8 +247,8 @@ class _GradientBoosting(ProgressMixin, Ensemble):
     def _make_booster(self, data: Dataset, loss: Loss, initial_score: Floats) -> LeafwiseBooster:
         """Bin the training rows, and hand them to the engine."""
         n_threads = self._n_threads()
-        signs = monotone_signs(self.monotonic_cst, self.schema_)
-        check_monotone_outputs(signs, loss.n_outputs, 1)
+        signs = monotonic_signs(self.monotonic_cst, self.schema_)
+        check_monotonic_outputs(signs, loss.n_outputs, 1)
         predictions = self._raw_predictions(data, loss, initial_score)
         parameters = make_leafwise_parameters(self, predictions, self.schema_.n_columns)
         bins = bin_table(
@@ -257,7 +257,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
             n_threads,
             weight=data.weight,
             max_bins=self.max_bins,
-            min_level_rows=parameters.min_category_rows,
+            min_category_rows=parameters.min_category_rows,
         )
         return LeafwiseBooster(bins, predictions, parameters, signs, n_threads)
 

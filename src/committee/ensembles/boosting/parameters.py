@@ -10,7 +10,7 @@ from committee.data.task import Task
 from committee.engine.grow.leafwise.losses import LOSSES, CustomLoss, Loss, LossFunction
 from committee.engine.grow.leafwise.objective import RawPredictions
 from committee.engine.grow.leafwise.state import LeafwiseParameters
-from committee.learners.trees.parameters import columns_to_try, count_of, limit_of
+from committee.learners.trees.parameters import resolve_count, resolve_limit, resolve_max_features
 
 # In classification, L2 keeps leaves that are already right from growing ever more certain. Small
 # tables need that most, and on large ones it only slows learning. So it falls with the rows.
@@ -97,8 +97,10 @@ def make_leafwise_parameters(
     """The parameters of the trees. Fractions of rows become counts, and None becomes a number."""
     loss = training.loss
     n_rows = len(training.data.y)
-    min_leaf_rows = min(count_of("min_samples_leaf", model.min_samples_leaf, n_rows, 1), n_rows)
-    min_split_rows = count_of("min_samples_split", model.min_samples_split, n_rows, 2)
+    min_leaf_rows = min(
+        resolve_count("min_samples_leaf", model.min_samples_leaf, n_rows, 1), n_rows
+    )
+    min_split_rows = resolve_count("min_samples_split", model.min_samples_split, n_rows, 2)
     # Weights count as repeated rows. Where their mean is below 1, the defaults shrink with it.
     row_weight = min(1.0, training.total_weight / n_rows)
     if model.l2_regularization is not None:
@@ -110,8 +112,8 @@ def make_leafwise_parameters(
         l2 = row_weight * float(np.clip(unclipped, *_L2_RANGE))
     return LeafwiseParameters(
         learning_rate=float(model.learning_rate),
-        max_leaves=limit_of("max_leaf_nodes", model.max_leaf_nodes, 2),
-        max_depth=limit_of("max_depth", model.max_depth, 1),
+        max_leaves=resolve_limit("max_leaf_nodes", model.max_leaf_nodes, 2),
+        max_depth=resolve_limit("max_depth", model.max_depth, 1),
         min_split_rows=max(min_split_rows, 2 * min_leaf_rows),
         min_leaf_rows=min_leaf_rows,
         min_leaf_hessian=loss.min_leaf_hessian * row_weight,
@@ -119,7 +121,7 @@ def make_leafwise_parameters(
         l2=l2,
         max_delta_step=loss.max_delta_step,
         subsample=float(model.subsample),
-        max_features=columns_to_try(model.max_features, n_features),
+        max_features=resolve_max_features(model.max_features, n_features),
         random_thresholds=model.splitter == "random",
         min_category_rows=min(max(min_leaf_rows // 2, 1), _MIN_CATEGORY_ROWS),
         refits_leaves=loss.refits_leaves,

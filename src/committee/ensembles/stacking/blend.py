@@ -11,7 +11,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
 from committee.core.base import Classifier, Regressor, SingleModel, as_decision
 from committee.core.contracts import Predictor
@@ -36,7 +35,7 @@ _MIXTURE_FACTOR_PRECISION = 1.0
 _MEMBER_FACTOR_PRECISION = 30.0
 
 
-def widths_of(kinds: tuple[str, ...], n_classes: int) -> list[int]:
+def meta_feature_widths(kinds: tuple[str, ...], n_classes: int) -> list[int]:
     """The number of meta-features of each member of a classifier."""
     by_class = 1 if n_classes == 2 else n_classes
     return [by_class if kind in ("predict_proba", "decision_function") else 1 for kind in kinds]
@@ -55,14 +54,14 @@ def log_probabilities(predicted: Floats, n_classes: int, floor: float) -> Floats
 def _member_predictions(table: Table, n_meta_features: int) -> Floats:
     """The first columns of the table. Any others were passed through."""
     predicted = table.numbers[:, :n_meta_features]
-    predicted = predicted.toarray() if sparse.issparse(predicted) else predicted
+    predicted = predicted if isinstance(predicted, np.ndarray) else predicted.toarray()
     if not np.isfinite(predicted).all():
         raise ValueError("A member of the stack predicts NaN or infinity. Correct it or drop it.")
     return predicted.astype(np.float64, copy=False)
 
 
 def _passed_columns(standardiser: Standardiser | None, table: Table) -> NumericMatrix | None:
-    return None if standardiser is None else standardiser.columns(table)
+    return None if standardiser is None else standardiser.transform(table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +85,7 @@ class ProbabilityPool:
 
     def member_scores(self, table: Table) -> Floats:
         """Members by classes by rows: their predictions on the scale of log probabilities."""
-        edges = np.cumsum([0, *widths_of(self.kinds, self.n_classes)])
+        edges = np.cumsum([0, *meta_feature_widths(self.kinds, self.n_classes)])
         predicted = _member_predictions(table, edges[-1])
         scores = np.empty((len(self.kinds), self.n_classes, table.n_rows))
         for member, (start, end) in enumerate(pairwise(edges)):
@@ -137,7 +136,7 @@ class ValuePool:
     def predict(self, table: Table) -> Floats:
         values = _member_predictions(table, len(self.weights)) @ self.weights + self.intercept
         if self.standardiser is not None:
-            values += self.standardiser.columns(table) @ self.coefficients
+            values += self.standardiser.transform(table) @ self.coefficients
         return values[:, None]
 
 
@@ -195,7 +194,7 @@ class BlendClassifier(Classifier, Blend):
             mixture=np.empty(0),
             factors=np.empty(0),
             coefficients=np.empty(0),
-            standardiser=Standardiser.of(table, sum(widths_of(kinds, n_classes)), counts),
+            standardiser=Standardiser.of(table, sum(meta_feature_widths(kinds, n_classes)), counts),
         )
 
         scores = pool.member_scores(table)

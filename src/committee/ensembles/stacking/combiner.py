@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, clone, is_regressor
 from committee.core.contracts import HeldOutPredictions, Members
 from committee.core.rules.base import MemberEffects, Rule, SubsetPredictor
 from committee.core.rules.weighted_sum import WeightedSum
-from committee.core.shapley import AllCoalitions, Orders, shapley_values
+from committee.core.shapley import AllCoalitions, Permutations, shapley_values
 from committee.core.splitters import tested_rows
 from committee.data.table import Table
 from committee.data.task import REGRESSION, Task
@@ -153,7 +153,7 @@ class FittedCombiner(Rule):
         coalitions = (
             AllCoalitions(len(members))
             if is_exact
-            else Orders.drawn(len(members), n_samples, random_state)
+            else Permutations.drawn(len(members), n_samples, random_state)
         )
         given = np.hstack(self._meta_features(members, table))
         usual = self._usual_meta_features()

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 
 from committee.core.base import reads_tables
 from committee.core.splitters import Fold
-from committee.data.containers import cut_to_rows
+from committee.data.containers import take_fit_params
 from committee.data.dataset import Dataset
 from committee.ensembles.stacking.meta_features import meta_features
 from committee.learners.cross_validation import FoldFit, fit_fold
@@ -91,6 +91,6 @@ def _fit_one(
         train=data.take(rows),
         test=None if fold is None else data.table.take(fold.test),
         predict=lambda model, test: meta_features(model, member.method, test, data.task),
-        fit_params=cut_to_rows(member.fit_params, rows, data.n_rows),
+        fit_params=take_fit_params(member.fit_params, rows, data.n_rows),
     )
     return fit if fold is None or keeps_fold_models else fit._replace(model=None)

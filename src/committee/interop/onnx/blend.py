@@ -8,7 +8,7 @@ from committee.ensembles.stacking.blend import (
     BlendClassifier,
     BlendRegressor,
     ProbabilityPool,
-    widths_of,
+    meta_feature_widths,
 )
 from committee.interop.onnx.graph import Tensor, add_all, apply, hstack
 from committee.interop.onnx.linear import DesignMatrix
@@ -29,7 +29,7 @@ def convert_value_pool(model: BlendRegressor, X: GraphTable, where: str) -> Grap
 def convert_probability_pool(model: BlendClassifier, X: GraphTable, where: str) -> GraphPredictions:
     pool = model.predictor_
     table = X.numbers(model.schema_)
-    spans = pairwise(np.cumsum([0, *widths_of(pool.kinds, pool.n_classes)]))
+    spans = pairwise(np.cumsum([0, *meta_feature_widths(pool.kinds, pool.n_classes)]))
     members = []
     for index, (start, stop) in enumerate(spans):
         scores = _member_scores(pool, pool.kinds[index], table.take(range(start, stop)))

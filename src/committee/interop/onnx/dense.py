@@ -21,7 +21,7 @@ from committee.learners.dense.neighbours import (
     ABSOLUTE_OFFSET,
     LABEL_SMOOTHING,
     RELATIVE_OFFSET,
-    TIE,
+    TIE_TOLERANCE,
     Neighbourhood,
 )
 from committee.learners.dense.network import Layers
@@ -140,7 +140,9 @@ def _neighbour_scores(neighbours: Neighbourhood, features: Tensor) -> Tensor:
     distances = _squared_distances(features, neighbours.points)
     nearest_distances, _ = distances.smallest(neighbours.size)
     radius = nearest_distances.reduce("Max")
-    is_near = apply("LessOrEqual", distances, radius * np.float32(1 + TIE) + np.float32(TIE))
+    is_near = apply(
+        "LessOrEqual", distances, radius * np.float32(1 + TIE_TOLERANCE) + np.float32(TIE_TOLERANCE)
+    )
     offset_distances = (
         distances + radius * np.float32(RELATIVE_OFFSET) + np.float32(ABSOLUTE_OFFSET)
     )

@@ -11,7 +11,7 @@ from committee.data.schema import Schema
 from committee.interop.onnx.graph import Tensor, apply, gather
 from committee.interop.onnx.table import GraphColumn, GraphMatrix, GraphTable, input_type
 from committee.io.file_schema import FileSchema
-from committee.io.roles import PARTS
+from committee.io.roles import DATE_PARTS
 
 _DAYS_PER_CYCLE = 146_097  # The calendar repeats after 400 years, and so do the weekdays.
 # These durations are in microseconds.
@@ -79,9 +79,9 @@ def _file_inputs(file_schema: FileSchema) -> tuple[list[GraphInput], GraphTable]
     inputs = {}
     date_parts = {}
     for column in file_schema.columns:
-        if column.kind in PARTS:
+        if column.kind in DATE_PARTS:
             inputs[column.name] = GraphInput.of_column(column.name, column.kind)
-            date_parts[column.name] = _parts(inputs[column.name].matrix.tensor)
+            date_parts[column.name] = _date_part_tensors(inputs[column.name].matrix.tensor)
         else:
             inputs[column.name] = GraphInput.of_column(column.name)
     columns = []
@@ -94,8 +94,8 @@ def _file_inputs(file_schema: FileSchema) -> tuple[list[GraphInput], GraphTable]
     return list(inputs.values()), GraphTable(tuple(columns), names)
 
 
-def _parts(seconds: Tensor) -> dict[str, Tensor]:
-    """The graph's counterpart of `PARTS`. A missing or infinite date is NaN in each part."""
+def _date_part_tensors(seconds: Tensor) -> dict[str, Tensor]:
+    """The graph's counterpart of `DATE_PARTS`. A missing or infinite date is NaN in each part."""
     zero_or_nan = seconds - seconds
     time = apply("Round", seconds * _SECOND) + zero_or_nan
     day, time_of_day = _divmod(time, _DAY)
@@ -105,7 +105,7 @@ def _parts(seconds: Tensor) -> dict[str, Tensor]:
     day_of_cycle = apply("Mod", day.fill_nan(0.0).cast(np.int64), _DAYS_PER_CYCLE)
     calendar = pd.Series(np.arange(_DAYS_PER_CYCLE).astype("datetime64[D]"))
     for name in ("month", "day", "weekday"):
-        table = PARTS["date"][name](calendar).to_numpy(np.uint8)
+        table = DATE_PARTS["date"][name](calendar).to_numpy(np.uint8)
         parts[name] = gather(table, day_of_cycle).cast(np.float64) + zero_or_nan
     return parts
 

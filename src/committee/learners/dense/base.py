@@ -51,7 +51,7 @@ class DensePredictor(Generic[Function]):
 
     def predict(self, table: Table) -> Floats:
         with limit_blas(1):  # With more BLAS threads, the bits would depend on their number.
-            inputs = self.encoder.block(table)
+            inputs = self.encoder.transform(table)
             batches = np.split(inputs, range(_ROWS_AT_ONCE, len(inputs), _ROWS_AT_ONCE))
             scores = np.vstack([self.function.scores(batch) for batch in batches], dtype=np.float64)
         return softmax(scores) if self.scale is None else self.centre + self.scale * scores
@@ -86,7 +86,7 @@ class DenseModel(SingleModel, Generic[Function]):
             else:
                 encoder = previous.encoder
             dense = DenseData(
-                inputs=encoder.block(data.table),
+                inputs=encoder.transform(data.table),
                 targets=targets.astype(np.float32),
                 weight=weight.astype(np.float32),
                 is_classification=data.task.is_classification,

@@ -10,11 +10,13 @@ from committee.data.table import Table
 from committee.data.types import NumericMatrix
 from committee.engine.runtime.arrays import Floats, Floats32, Indices
 
-MOST_INPUTS = 384  # More inputs than this are projected on `N_COMPONENTS` principal components.
+MAX_INPUTS = 384  # More inputs than this are projected on `N_COMPONENTS` principal components.
 N_COMPONENTS = 128
-MOST_COLUMNS = 2000  # Of a sparse table, only the columns with the most stored values are read.
-MOST_FLAGS = 200  # It counts the categories of all columns. The rarest are left out.
-MOST_PIECES = 192  # It counts the pieces of all columns.
+MAX_SPARSE_COLUMNS = (
+    2000  # Of a sparse table, only the columns with the most stored values are read.
+)
+MAX_ONE_HOT = 200  # It counts the categories of all columns. The rarest are left out.
+MAX_PIECES = 192  # It counts the pieces of all columns.
 SOFT_CLIP = 4.0  # Large standardised values approach this limit smoothly.
 HARD_CLIP = 1e6  # Values are first clipped to this, so that their squares fit single precision.
 
@@ -39,7 +41,7 @@ class DenseEncoder:
     >>> from committee.data.schema import Schema
     >>> X = pd.DataFrame({"area": [1, 3, None, 1, 3, None], "soil": ["clay", "sand"] * 3})
     >>> table = Table(Schema.of(X), X)
-    >>> DenseEncoder.of(table, 0, np.random.default_rng(0)).block(table)[:3].round().tolist()
+    >>> DenseEncoder.of(table, 0, np.random.default_rng(0)).transform(table)[:3].round().tolist()
     [[-1.0, 0.0, 1.0, 0.0], [1.0, 0.0, 0.0, 1.0], [0.0, 1.0, 1.0, 0.0]]
     """
 
@@ -56,7 +58,7 @@ class DenseEncoder:
     piece_columns: Indices
     knots: Floats32
     slopes: Floats32
-    # The projection, if there are more than `MOST_INPUTS` inputs.
+    # The projection, if there are more than `MAX_INPUTS` inputs.
     means: Floats32 | None = None
     components: Floats32 | None = None
 
@@ -79,7 +81,7 @@ class DenseEncoder:
         n_missing = np.isnan(sample).sum(axis=0)
         with_missing = np.flatnonzero((n_missing > 1) & (n_missing < len(sample)))
         categories, codes = _common_categories(sample, np.flatnonzero(is_categorical))
-        n_pieces = min(n_pieces, MOST_PIECES // max(len(numeric), 1))
+        n_pieces = min(n_pieces, MAX_PIECES // max(len(numeric), 1))
         standardised = _standardise(sample[:, numeric], centres, scales)
         piece_columns, knots, slopes = _linear_pieces(standardised, n_pieces)
         encoder = cls(
@@ -94,13 +96,13 @@ class DenseEncoder:
             knots=knots,
             slopes=slopes,
         )
-        if len(numeric) + len(with_missing) + len(codes) <= MOST_INPUTS:
+        if len(numeric) + len(with_missing) + len(codes) <= MAX_INPUTS:
             return encoder
         inputs = encoder._encode(sample)
         means = inputs.mean(axis=0)
         return replace(encoder, means=means, components=_principal_components(inputs - means, rng))
 
-    def block(self, table: Table) -> Floats32:
+    def transform(self, table: Table) -> Floats32:
         """The inputs: a row for each of the table's, and at least one column."""
         numbers = table.numbers
         if not isinstance(numbers, np.ndarray):
@@ -132,7 +134,7 @@ def _columns_to_read(numbers: NumericMatrix) -> Indices:
     if isinstance(numbers, np.ndarray):
         return np.arange(numbers.shape[1])
     n_stored = np.bincount(numbers.tocsr().indices, minlength=numbers.shape[1])
-    return np.sort(np.argsort(-n_stored, kind="stable")[:MOST_COLUMNS])
+    return np.sort(np.argsort(-n_stored, kind="stable")[:MAX_SPARSE_COLUMNS])
 
 
 def _dense_columns(numbers: NumericMatrix, columns: Indices) -> NDArray[np.floating]:
@@ -180,7 +182,7 @@ def _common_categories(values: Floats, columns: Indices) -> tuple[Indices, Float
         found.append(np.column_stack([np.full(len(codes), column), codes, counts]))
     all_columns, all_codes, all_counts = np.vstack(found).T
     minority = np.minimum(all_counts, len(values) - all_counts)
-    n_chosen = min(MOST_FLAGS, (minority > 1).sum())
+    n_chosen = min(MAX_ONE_HOT, (minority > 1).sum())
     chosen = np.argsort(-minority, kind="stable")[:n_chosen]
     return all_columns[chosen].astype(np.intp), all_codes[chosen]
 

@@ -17,7 +17,7 @@ from committee.learners.dense.base import DenseData, DenseModel
 from committee.learners.dense.distances import squared_distances
 from committee.learners.dense.inputs import sample_rows
 
-CELL_ROWS = 1600  # The largest number of rows in one cluster's system of equations.
+MAX_CLUSTER_ROWS = 1600  # The largest number of rows in one cluster's system of equations.
 # This is added to a squared distance before its root is taken. Otherwise the root would magnify the
 # rounding error in the distance between equal rows.
 LAPLACE_EPSILON = 1e-4
@@ -201,14 +201,14 @@ class _KernelRidge(DenseModel[LocalRidges]):
         return min(product(scales, _PENALTIES), key=leave_one_out_error)
 
 
-def count_cells(n_rows: int) -> int:
+def count_clusters(n_rows: int) -> int:
     """The number of clusters, chosen so that a cluster's own rows fill about half of its system."""
-    return 1 if n_rows <= CELL_ROWS else ceil_div(2 * n_rows, CELL_ROWS)
+    return 1 if n_rows <= MAX_CLUSTER_ROWS else ceil_div(2 * n_rows, MAX_CLUSTER_ROWS)
 
 
 def _overlapping_clusters(points: Floats32, rng: np.random.Generator) -> tuple[Floats32, Indices]:
     """Centres by a few steps of k-means, and for each the rows that are least far outside it."""
-    centres = points[sample_rows(len(points), count_cells(len(points)), rng)]
+    centres = points[sample_rows(len(points), count_clusters(len(points)), rng)]
     for _ in range(_K_MEANS_STEPS):
         nearest = squared_distances(points, centres).argmin(axis=1)
         centres = np.array([points[nearest == each].mean(axis=0) for each in np.unique(nearest)])
@@ -216,7 +216,7 @@ def _overlapping_clusters(points: Floats32, rng: np.random.Generator) -> tuple[F
     outside = distances - distances.min(axis=0)
     # A cluster's own rows all tie at 0. If there are too many, the jitter picks a random sample.
     outside += _TIE_JITTER * rng.random(len(points), np.float32)
-    size = min(CELL_ROWS, len(points))
+    size = min(MAX_CLUSTER_ROWS, len(points))
     return centres, np.sort(np.argpartition(outside, size - 1, axis=1)[:, :size], axis=1)
 
 

@@ -34,7 +34,7 @@ class LinearInput(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: TableLike) -> NumericMatrix:
-        return self.standardiser_.columns(Table(self.schema_, X))
+        return self.standardiser_.transform(Table(self.schema_, X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,7 +13,9 @@ from committee.engine.runtime.arrays import Floats32
 from committee.learners.dense.base import DenseData, DenseModel
 from committee.learners.dense.distances import squared_distances
 
-TIE = 1e-4  # Squared distances within this relative and absolute tolerance count as equal.
+TIE_TOLERANCE = (
+    1e-4  # Squared distances within this relative and absolute tolerance count as equal.
+)
 # A neighbour's weight is inversely proportional to its squared distance plus two offsets, which
 # keep an exact match from taking all the weight. The first is a share of the last neighbour's
 # squared distance.
@@ -43,7 +45,7 @@ class Neighbourhood:
         distances = squared_distances(inputs, self.points)
         radius = np.partition(distances, self.size - 1, axis=1)[:, self.size - 1, None]
         # Rows as far as the last neighbour count too, so neither their order nor rounding decides.
-        rows, neighbours = np.nonzero(distances <= radius * (1 + TIE) + TIE)
+        rows, neighbours = np.nonzero(distances <= radius * (1 + TIE_TOLERANCE) + TIE_TOLERANCE)
         divisors = distances[rows, neighbours] + RELATIVE_OFFSET * radius[rows, 0] + ABSOLUTE_OFFSET
         weights = sparse.csr_array(
             (self.weight[neighbours] / divisors, (rows, neighbours)), distances.shape

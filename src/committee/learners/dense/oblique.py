@@ -13,7 +13,7 @@ from committee.data.types import (
 from committee.engine.runtime.arrays import Floats, Floats32, Indices
 from committee.learners.dense.base import DenseData, DenseModel
 
-MOST_PAIRS = 24
+MAX_PAIRS = 24
 LOG_EPSILON = 1e-12  # This is added to a probability, so that its logarithm is finite.
 _SAMPLED_ROWS = 5000
 _NORM_EPSILON = 1e-12
@@ -44,7 +44,7 @@ def _correlated_pairs(inputs: Floats32) -> Indices:
     centred = sample[:, non_binary] - sample[:, non_binary].mean(axis=0)
     centred /= np.linalg.norm(centred, axis=0) + _NORM_EPSILON
     pairs = np.array(np.triu_indices(len(non_binary), 1))
-    strongest = np.argsort(-np.abs(centred.T @ centred)[*pairs], kind="stable")[:MOST_PAIRS]
+    strongest = np.argsort(-np.abs(centred.T @ centred)[*pairs], kind="stable")[:MAX_PAIRS]
     return non_binary[pairs[:, strongest]]
 
 

@@ -44,7 +44,7 @@ class Standardiser:
         varies = variances > np.square(_MIN_RELATIVE_SCALE * centres)
         return cls(first, centres, np.where(varies, np.sqrt(variances), np.inf))
 
-    def columns(self, table: Table) -> NumericMatrix:
+    def transform(self, table: Table) -> NumericMatrix:
         """The encoded columns. They are sparse if the table is, or if it has categories."""
         numbers = table.numbers[:, self.first :]
         n_levels = table.schema.n_levels[self.first :]

@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from committee.core.base import flatten
 from committee.core.contracts import Draw, Fitted
-from committee.data.containers import cut_to_rows
+from committee.data.containers import take_fit_params
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import Task
@@ -107,7 +107,7 @@ class ExternalLearner:
         rows, weight = self._rows_and_weight(draw)
         table = self._table.take(rows, draw.columns)
         target = target.take(rows)
-        fit_params = cut_to_rows(self._fit_params, rows, self._table.n_rows)
+        fit_params = take_fit_params(self._fit_params, rows, self._table.n_rows)
         if weight is not None:
             fit_params[str(self._weight_keyword)] = weight
         X = table.numbers if self._fits_on_array else table

@@ -18,11 +18,11 @@ from committee.engine.tree.trees import Trees
 from committee.learners.trees.learner import GrownTree
 from committee.learners.trees.parameters import (
     NO_LIMIT,
-    check_monotone_outputs,
-    columns_to_try,
-    count_of,
-    limit_of,
-    monotone_signs,
+    check_monotonic_outputs,
+    monotonic_signs,
+    resolve_count,
+    resolve_limit,
+    resolve_max_features,
 )
 
 if TYPE_CHECKING:
@@ -57,24 +57,26 @@ class TreeGrower:
         check_number("min_weight_fraction_leaf", tree.min_weight_fraction_leaf, 0, 0.5)
         check_number("min_impurity_decrease", tree.min_impurity_decrease, 0)
         check_number("ccp_alpha", tree.ccp_alpha, 0)
-        min_leaf_rows = count_of("min_samples_leaf", tree.min_samples_leaf, table.n_rows, 1)
-        min_split_rows = count_of("min_samples_split", tree.min_samples_split, table.n_rows, 2)
-        max_bins = limit_of("max_bins", tree.max_bins, 2)
-        max_leaves = limit_of("max_leaf_nodes", tree.max_leaf_nodes, 2)
+        min_samples_leaf = resolve_count("min_samples_leaf", tree.min_samples_leaf, table.n_rows, 1)
+        min_samples_split = resolve_count(
+            "min_samples_split", tree.min_samples_split, table.n_rows, 2
+        )
+        max_bins = resolve_limit("max_bins", tree.max_bins, 2)
+        max_leaves = resolve_limit("max_leaf_nodes", tree.max_leaf_nodes, 2)
         self._parameters = DepthwiseParameters(
             logarithmic=tree.criterion in LOGARITHMIC,
-            random_cuts=tree.splitter == "random",
+            has_random_thresholds=tree.splitter == "random",
             max_bins=0 if max_bins == NO_LIMIT else max_bins,
-            n_tried=columns_to_try(tree.max_features, table.schema.n_columns),
-            max_depth=limit_of("max_depth", tree.max_depth, 1),
+            max_features=resolve_max_features(tree.max_features, table.schema.n_columns),
+            max_depth=resolve_limit("max_depth", tree.max_depth, 1),
             max_splits=0 if max_leaves == NO_LIMIT else max_leaves - 1,
-            min_split_rows=max(min_split_rows, min(2 * min_leaf_rows, NO_LIMIT)),
-            min_leaf_rows=min_leaf_rows,
-            min_leaf_share=tree.min_weight_fraction_leaf * (1 - _LEAF_WEIGHT_TOLERANCE),
+            min_samples_split=max(min_samples_split, min(2 * min_samples_leaf, NO_LIMIT)),
+            min_samples_leaf=min_samples_leaf,
+            min_weight_fraction_leaf=tree.min_weight_fraction_leaf * (1 - _LEAF_WEIGHT_TOLERANCE),
             min_gain=0.0,
         )
         self._tree = tree
-        self._monotone = monotone_signs(tree.monotonic_cst, table.schema)
+        self._monotone = monotonic_signs(tree.monotonic_cst, table.schema)
         self._checked_target: Target | None = None
         self._all_columns = np.arange(table.schema.n_columns)[None]
         bins = bin_table(table.numbers, table.schema.n_levels, n_threads, between=False)
@@ -96,7 +98,7 @@ class TreeGrower:
         weights = _in_safe_range(weights)
         columns = self._all_columns if columns is None else columns.astype(np.int64)
         parameters = self._parameters._replace(
-            n_tried=columns_to_try(tree.max_features, columns.shape[1]),
+            max_features=resolve_max_features(tree.max_features, columns.shape[1]),
             min_gain=tree.min_impurity_decrease * unit * (1 - _GAIN_TOLERANCE),
         )
         grown = self._grower.grow(
@@ -114,7 +116,7 @@ class TreeGrower:
         if target is self._checked_target:  # A forest's trees share one target.
             return
         max_outputs = 1 if target.task.is_regression else 2
-        check_monotone_outputs(self._monotone, target.n_outputs, max_outputs)
+        check_monotonic_outputs(self._monotone, target.n_outputs, max_outputs)
         low = float(target.values.min())
         high = float(target.values.max())
         if self._tree.criterion == "poisson" and (low < 0 or high == 0):

@@ -24,8 +24,6 @@ from committee.engine.runtime.intrinsics import bit_length, load_item, trailing_
 from committee.engine.runtime.jit import inline, signed, unsigned
 from committee.engine.runtime.partition import NO_CODE
 from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
     broadcast,
     extract_lane,
     lane_indices,
@@ -40,6 +38,7 @@ from committee.engine.runtime.simd import (
     where,
 )
 from committee.engine.runtime.simd_math import to_floats
+from committee.engine.runtime.vector_type import LANES, Vector
 
 MAX_BATCH_BINS = 128
 CANDIDATES_PER_PASS = 4  # `_sum_pairwise` is unrolled for so many, and may read past the last.
@@ -67,7 +66,7 @@ def search_batch(
 ) -> None:
     """Search the features in the first `n_lanes` lanes of `workspace.batch_codes`."""
     node = workspace.node[0]
-    is_random = parameters.random_cuts
+    is_random = parameters.has_random_thresholds
     min_code, max_code, min_with_missing = _code_ranges(workspace.batch_codes, node.n_samples)
     is_filled = lane_indices() < n_lanes
     varies = is_filled & (min_with_missing < max_code)

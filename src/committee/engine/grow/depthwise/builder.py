@@ -93,8 +93,8 @@ def _begin_tree(
     sample_weight = inputs.sample_weights[state.tree]
     state.n_samples = list_weighted_rows(inputs.row_order, sample_weight, workspace.samples)
     state.min_gain = parameters.min_gain * inputs.total_weights[state.tree]
-    node.min_weight_leaf = parameters.min_leaf_share * inputs.total_weights[state.tree]
-    node.min_samples_leaf = parameters.min_leaf_rows
+    node.min_weight_leaf = parameters.min_weight_fraction_leaf * inputs.total_weights[state.tree]
+    node.min_samples_leaf = parameters.min_samples_leaf
     node.logarithmic = parameters.logarithmic
     node.is_constrained = len(inputs.monotonic_cst) > 0
     feature_list = min(state.tree, len(inputs.features) - 1)
@@ -165,12 +165,12 @@ def _grow_tree(
             is_impure = compute_statistics(training, samples, node, statistics, workspace.addends)
             if (
                 is_impure
-                and len(samples) >= parameters.min_split_rows
+                and len(samples) >= parameters.min_samples_split
                 and parent.depth + 1 < parameters.max_depth
                 and not is_full
             ):
                 find_best_split(bins, training, parameters, workspace, samples)
-                state.work += len(samples) * parameters.n_tried + _WORK_PER_NODE
+                state.work += len(samples) * parameters.max_features + _WORK_PER_NODE
             gain = max(node.score - node.score_offset - node.unsplit_score, 0.0)
             has_split = node.penalised_score > -np.inf and gain >= state.min_gain
             # A node on the frontier stays a leaf if the tree is full before its turn comes.

@@ -8,7 +8,8 @@ from committee.engine.histogram.category_order import MAX_RANKS, rank_categories
 from committee.engine.runtime.arrays import Floats, Record, Records
 from committee.engine.runtime.jit import inline, unsigned
 from committee.engine.runtime.random import random_below, uniform
-from committee.engine.runtime.simd import LANES, broadcast, lane_indices, load, reduce_sum, where
+from committee.engine.runtime.simd import broadcast, lane_indices, load, reduce_sum, where
+from committee.engine.runtime.vector_type import LANES
 
 MAX_RANKED_STRIDE = MAX_RANKS + LANES
 
@@ -39,7 +40,9 @@ def search_categories(
     node = workspace.node[0]
     statistics = workspace.statistics
     ranks = workspace.category_ranks
-    n_categories = _list_categories(workspace, feature, n_bins, stride, parameters.random_cuts)
+    n_categories = _list_categories(
+        workspace, feature, n_bins, stride, parameters.has_random_thresholds
+    )
     last_rank = rank_categories(workspace.category_keys, n_categories, ranks)
 
     # The histograms by rank go behind those by code.
@@ -54,11 +57,11 @@ def search_categories(
             by_rank[ranks[index]] += by_code[workspace.category_bins[index]]
 
     first_rank = 1
-    if parameters.random_cuts and last_rank > 1:
+    if parameters.has_random_thresholds and last_rank > 1:
         first_rank = 1 + random_below(last_rank - 1, node.key, -1 - feature)
         last_rank = first_rank + 1
     penalty = 0.0
-    if not parameters.random_cuts:
+    if not parameters.has_random_thresholds:
         penalty = _set_penalty(node, statistics, workspace.addends, n_categories)
     last_left_rank = scan_histograms(
         node,

@@ -9,16 +9,9 @@ import numpy as np
 from committee.engine.runtime.arrays import Floats, Record, Records
 from committee.engine.runtime.intrinsics import load_item, unlikely
 from committee.engine.runtime.jit import inline
-from committee.engine.runtime.simd import (
-    Vector,
-    broadcast,
-    extract_lane,
-    load,
-    maximum,
-    minimum,
-    where,
-)
+from committee.engine.runtime.simd import broadcast, extract_lane, load, maximum, minimum, where
 from committee.engine.runtime.simd_math import log, round_for_ties
+from committee.engine.runtime.vector_type import Vector
 
 MIN_SIDE_SHARE = 1e-15  # A side with less of the node's sum than this is lost in rounding.
 _OFFSET_PER_IMPURITY = 1 / 1024

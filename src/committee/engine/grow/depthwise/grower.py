@@ -28,8 +28,9 @@ from committee.engine.runtime.arrays import Codes, Floats, Integers
 from committee.engine.runtime.jit import UncheckedCall, aligned
 from committee.engine.runtime.matrix import read_only
 from committee.engine.runtime.partition import order_by_class
-from committee.engine.runtime.simd import LANES, padded
+from committee.engine.runtime.simd import padded
 from committee.engine.runtime.threads import stop_if_cancelled
+from committee.engine.runtime.vector_type import LANES
 from committee.engine.tree.category_sets import max_set_words
 from committee.engine.tree.splits import SPLIT, copy_records
 from committee.engine.tree.trees import Trees
@@ -146,7 +147,7 @@ class DepthwiseGrower:
         if not parameters.max_bins or self._is_sparse or len(self._monotonic_cst):
             return _NO_CODES
         n_columns = len(self._bins.columns)
-        tries_all = parameters.n_tried == n_columns and features.shape == (1, n_columns)
+        tries_all = parameters.max_features == n_columns and features.shape == (1, n_columns)
         if not tries_all or (features[0] != np.arange(n_columns)).any():
             return _NO_CODES
         with self._lock:
@@ -162,7 +163,13 @@ class DepthwiseGrower:
         n_trees = len(inputs.seeds)
         n_targets = inputs.targets.shape[1]
         n_features = inputs.features.shape[1]
-        needs = (parameters.random_cuts, parameters.max_bins, n_outputs, n_targets, n_features)
+        needs = (
+            parameters.has_random_thresholds,
+            parameters.max_bins,
+            n_outputs,
+            n_targets,
+            n_features,
+        )
         if buffers.made_for != needs or len(buffers.output.tree_gains) < n_trees:
             buffers.output = self._make_output(n_outputs, n_trees)
             buffers.workspace = self._make_workspace(parameters, n_outputs, n_targets, n_features)
@@ -182,7 +189,7 @@ class DepthwiseGrower:
         candidates_size = (MAX_BATCH_BINS + 1) * LANES
         # A categorical feature has a second histogram, by rank, behind its first.
         sums_per_statistic = max(n_bins + MAX_RANKED_STRIDE + 2 * LANES, candidates_size)
-        max_batch_samples = n_rows if parameters.random_cuts else MAX_BATCH_SAMPLES
+        max_batch_samples = n_rows if parameters.has_random_thresholds else MAX_BATCH_SAMPLES
 
         node = aligned(1, NODE)
         node["bin_capacity"] = n_bins
@@ -206,7 +213,9 @@ class DepthwiseGrower:
             batch_thresholds=np.zeros(LANES),
             candidate_codes=aligned(candidates_size, np.uint32),
             candidate_scores=aligned(candidates_size, np.float64),
-            skip_index=make_skip_index(columns if parameters.random_cuts else columns[:0]),
+            skip_index=make_skip_index(
+                columns if parameters.has_random_thresholds else columns[:0]
+            ),
             category_keys=np.zeros(n_categories),
             category_bins=np.empty(n_categories, np.uint32),
             category_ranks=np.empty(n_categories, np.uint32),

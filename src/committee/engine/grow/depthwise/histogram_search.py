@@ -21,8 +21,6 @@ from committee.engine.runtime.intrinsics import bit_length, load_item, popcount,
 from committee.engine.runtime.jit import device_function, inline, signed, unsigned
 from committee.engine.runtime.partition import NO_CODE, pad_codes
 from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
     broadcast,
     extract_lane,
     lane_indices,
@@ -39,6 +37,7 @@ from committee.engine.runtime.simd import (
     to_bitmask,
     where,
 )
+from committee.engine.runtime.vector_type import LANES, Vector
 
 MAX_COPIED_BINS = 2048  # All the copies of a histogram together have at most so many bins.
 SPARE_BINS = 32  # Empty bins are dropped if there are over two bins per sample and so many more.
@@ -73,7 +72,7 @@ def search_histogram(
     drawn_code = 0
     threshold = np.nan
     last_code = max_code
-    if parameters.random_cuts and not as_sets:
+    if parameters.has_random_thresholds and not as_sets:
         drawn_code, threshold = _draw_threshold(
             bins, workspace, feature, min_code, max_code, has_missing
         )
@@ -100,16 +99,18 @@ def search_histogram(
         n_categories = search_categories(
             workspace, parameters, feature, min_code, n_bins, stride, is_compacted, has_missing
         )
-        if parameters.random_cuts or _MIN_SAMPLES_PER_CATEGORY * n_categories <= node.n_samples:
+        if (
+            parameters.has_random_thresholds
+            or _MIN_SAMPLES_PER_CATEGORY * n_categories <= node.n_samples
+        ):
             return
 
-    first_bin = 1  # Passed by keyword, a constant would make Numba compile the scan a second time.
     last_left = scan_histograms(
         node,
         workspace.statistics,
         workspace.sums,
         stride,
-        first_bin,
+        first_bin=1,
         last_bin=n_bins,
         has_missing=has_missing,
         feature=feature,

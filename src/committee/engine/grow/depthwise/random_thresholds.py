@@ -14,8 +14,6 @@ from committee.engine.runtime.jit import inline
 from committee.engine.runtime.partition import NO_CODE
 from committee.engine.runtime.random import uniform_lanes
 from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
     gather_at,
     load,
     maximum,
@@ -25,6 +23,7 @@ from committee.engine.runtime.simd import (
     where,
 )
 from committee.engine.runtime.simd_math import to_floats, to_integers
+from committee.engine.runtime.vector_type import LANES, Vector
 
 AT_EDGE = -np.inf  # As a threshold, this stands for the value of the highest code on the left.
 

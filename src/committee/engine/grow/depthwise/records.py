@@ -5,7 +5,7 @@ and an *addend* is what one sample adds to it. A node has these statistics, in t
 
 - the weight of each class that occurs in it, or the weighted sum of each target;
 - in regression, the weight;
-- if `min_leaf_rows` is above 1, the number of samples.
+- if `min_samples_leaf` is above 1, the number of samples.
 
 The searches add up every statistic in the same way, whatever it stands for.
 """
@@ -27,14 +27,16 @@ class DepthwiseParameters(NamedTuple):
     """The criterion, the splitter and the limits of growth."""
 
     logarithmic: bool  # Entropy or Poisson deviance if true, else Gini or squared error.
-    random_cuts: bool  # Whether thresholds are drawn at random, as with splitter="random".
+    has_random_thresholds: (
+        bool  # Whether thresholds are drawn at random, as with splitter="random".
+    )
     max_bins: int  # The most thresholds to try for one feature in one node, or 0 for all.
-    n_tried: int  # The features to try in each node: scikit-learn's `max_features`.
+    max_features: int  # The features to try in each node: scikit-learn's `max_features`.
     max_depth: int
     max_splits: int  # With a limit, growth is best first. With 0, it is depth first.
-    min_split_rows: int  # scikit-learn's `min_samples_split`.
-    min_leaf_rows: int  # scikit-learn's `min_samples_leaf`.
-    min_leaf_share: float  # The least weight of a leaf, as a fraction of the tree's.
+    min_samples_split: int  # scikit-learn's `min_samples_split`.
+    min_samples_leaf: int  # scikit-learn's `min_samples_leaf`.
+    min_weight_fraction_leaf: float  # The least weight of a leaf, as a fraction of the tree's.
     min_gain: float  # The least gain of a split, divided by the tree's weight.
 
 

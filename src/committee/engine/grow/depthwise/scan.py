@@ -9,7 +9,6 @@ from committee.engine.grow.depthwise.criterion import record_best_split, score_s
 from committee.engine.runtime.arrays import Floats, Record, Records
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.simd import (
-    LANES,
     broadcast,
     extract_lane,
     lane_indices,
@@ -21,6 +20,7 @@ from committee.engine.runtime.simd import (
     store,
     where,
 )
+from committee.engine.runtime.vector_type import LANES
 
 
 @inline

@@ -19,7 +19,8 @@ from committee.engine.grow.depthwise.sparse_entries import gather_entries, write
 from committee.engine.runtime.arrays import Codes, Integers, Record
 from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import inline, unsigned
-from committee.engine.runtime.simd import LANES, broadcast, lane_indices, load, store
+from committee.engine.runtime.simd import broadcast, lane_indices, load, store
+from committee.engine.runtime.vector_type import LANES
 
 _BATCH_SAMPLES_PER_STATISTIC = 200
 _MAX_RANDOM_BATCH_SAMPLES = 400
@@ -41,15 +42,15 @@ def find_best_split(
     workspace: DepthwiseWorkspace,
     samples: Codes,
 ) -> None:
-    """Leave in the node the best split of `n_tried` random features, or of more if none splits."""
+    """Give the node the best split of `max_features` random features, or more if none splits."""
     node = workspace.node[0]
     n_samples = len(samples)
     n_features = len(training.features)
     score_unsplit(node, workspace.statistics)
     # Any feature that separates two samples is as good as another. But with random thresholds,
     # a weight must still act as that many copies of its sample would.
-    is_pair = n_samples == 2 and (node.weight == 2 or not parameters.random_cuts)
-    max_features = 1 if is_pair else parameters.n_tried
+    is_pair = n_samples == 2 and (node.weight == 2 or not parameters.has_random_thresholds)
+    max_features = 1 if is_pair else parameters.max_features
     # In a forest's small nodes a category set would mostly fit noise, so codes serve as numbers.
     small_size = min(SMALL_NODE_SAMPLES, len(training.samples) >> _SMALL_NODE_SHIFT)
     is_small = n_samples <= small_size and parameters.max_bins
@@ -57,7 +58,7 @@ def find_best_split(
     is_row_major = (
         len(training.row_major_codes)
         and not allows_sets
-        and (n_samples <= SMALL_NODE_SAMPLES or parameters.random_cuts)
+        and (n_samples <= SMALL_NODE_SAMPLES or parameters.has_random_thresholds)
     )
     if len(workspace.row_positions):
         write_row_positions(samples, workspace.row_positions)
@@ -150,7 +151,7 @@ def _suits_batch(
     Alone, it pays for the loops of each statistic. In a batch, it pays for as many bins as any
     feature there has.
     """
-    if parameters.random_cuts or n_samples <= MAX_PAIRWISE_SAMPLES:
+    if parameters.has_random_thresholds or n_samples <= MAX_PAIRWISE_SAMPLES:
         return n_samples <= _MAX_RANDOM_BATCH_SAMPLES
     if n_codes <= 1 << batch_bin_bits(n_samples, parameters.max_bins):
         break_even = max(SMALL_NODE_SAMPLES, _BATCH_SAMPLES_PER_STATISTIC * n_statistics)

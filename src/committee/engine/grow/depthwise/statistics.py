@@ -7,7 +7,8 @@ from committee.engine.grow.depthwise.records import DepthwiseTrainingSet
 from committee.engine.runtime.arrays import Codes, Floats, Record, Records
 from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import inline, unsigned
-from committee.engine.runtime.simd import LANES, broadcast, gather, reduce_sum, store
+from committee.engine.runtime.simd import broadcast, gather, reduce_sum, store
+from committee.engine.runtime.vector_type import LANES
 
 
 @inline

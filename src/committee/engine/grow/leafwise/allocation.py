@@ -24,8 +24,9 @@ from committee.engine.histogram.layout import BIN_STRIDE
 from committee.engine.runtime.arrays import Floats, Records, ceil_div
 from committee.engine.runtime.barrier import Barrier, make_barrier
 from committee.engine.runtime.jit import CACHE_LINE_BYTES, aligned
-from committee.engine.runtime.row_blocks import ROW_BLOCK, room_for_sums, row_range
-from committee.engine.runtime.simd import LANES, padded
+from committee.engine.runtime.row_blocks import ROW_BLOCK, make_block_sums, row_range
+from committee.engine.runtime.simd import padded
+from committee.engine.runtime.vector_type import LANES
 from committee.engine.tree.category_sets import max_set_words
 from committee.engine.tree.splits import SPLIT
 
@@ -133,7 +134,7 @@ def _make_team(
     return LeafwiseTeam(
         barrier=barrier,
         pairs=aligned(2 * padded(n_rows), np.int64),
-        block_sums=room_for_sums(n_rows, N_BLOCK_SUMS),
+        block_sums=make_block_sums(n_rows, N_BLOCK_SUMS),
         histograms=aligned((n_slots, size), np.int64, np.empty),
         partial_histograms=aligned((n_partial, size), np.int64, np.empty),
         mailboxes=np.zeros((2, division.team_size, 2), LEAF),

@@ -10,14 +10,8 @@ from committee.engine.histogram.category_order import rank_categories
 from committee.engine.histogram.layout import BIN_STRIDE
 from committee.engine.runtime.arrays import Integers, Record
 from committee.engine.runtime.jit import device_function, signed, unsigned
-from committee.engine.runtime.simd import (
-    LANES,
-    broadcast,
-    extract_lane,
-    load_pair,
-    load_pairs,
-    store,
-)
+from committee.engine.runtime.simd import broadcast, extract_lane, load_pair, load_pairs, store
+from committee.engine.runtime.vector_type import LANES
 
 # Ordering categories by their gradients finds gain even in pure noise. So each category after the
 # second is charged this multiple of `scale.chance_gain`.

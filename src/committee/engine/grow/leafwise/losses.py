@@ -28,8 +28,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from committee.engine.grow.leafwise.quantiles import quantiles
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.engine.runtime.simd import Vector, absolute, broadcast, load, maximum, minimum, where
+from committee.engine.runtime.simd import absolute, broadcast, load, maximum, minimum, where
 from committee.engine.runtime.simd_math import exp, log
+from committee.engine.runtime.vector_type import Vector
 
 Targets = NDArray[np.number]  # One for each row: a float in regression, or else a class code.
 Derivatives = tuple[Vector, Vector, Vector]  # The loss, its gradient and its hessian, unweighted.

@@ -16,10 +16,8 @@ from committee.engine.grow.leafwise.losses import (
 )
 from committee.engine.runtime.arrays import Floats, Integers
 from committee.engine.runtime.jit import aligned, device_function, inline, kernel
-from committee.engine.runtime.row_blocks import ROW_BLOCK, room_for_sums, sum_blocks
+from committee.engine.runtime.row_blocks import ROW_BLOCK, make_block_sums, sum_blocks
 from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
     absolute,
     broadcast,
     lane_indices,
@@ -33,6 +31,7 @@ from committee.engine.runtime.simd import (
     where,
 )
 from committee.engine.runtime.simd_math import exp, log
+from committee.engine.runtime.vector_type import LANES, Vector
 
 # These are the columns of the `block_sums` that `compute_gradients` writes.
 N_BLOCK_SUMS = 4
@@ -98,7 +97,7 @@ class RawPredictions:
         if mean_loss is not None:
             return mean_loss
         pairs = np.empty(2 * len(self.objective.y), np.int64)
-        block_sums = room_for_sums(self.objective.n_rows, N_BLOCK_SUMS)
+        block_sums = make_block_sums(self.objective.n_rows, N_BLOCK_SUMS)
         return _total_loss(self.objective, pairs, block_sums) / self.total_weight
 
 

@@ -42,8 +42,9 @@ from committee.engine.runtime.jit import device_function, inline, kernel
 from committee.engine.runtime.partition import partition
 from committee.engine.runtime.random import mix_key, uniform
 from committee.engine.runtime.row_blocks import sum_blocks
-from committee.engine.runtime.simd import LANES, from_bits, load_pairs, maximum, store_pairs
+from committee.engine.runtime.simd import from_bits, load_pairs, maximum, store_pairs
 from committee.engine.runtime.simd_math import to_integers
+from committee.engine.runtime.vector_type import LANES
 
 _HESSIAN_COUNT_BITS = 62  # A sum of hessians and its count together fit in so many bits.
 

@@ -19,8 +19,6 @@ from committee.engine.runtime.intrinsics import trailing_zeros
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.random import uniform
 from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
     broadcast,
     extract_lane,
     load,
@@ -31,6 +29,7 @@ from committee.engine.runtime.simd import (
     where,
 )
 from committee.engine.runtime.simd_math import round_for_ties, to_floats
+from committee.engine.runtime.vector_type import LANES, Vector
 
 _MIN_RELATIVE_GAIN = 1e-13  # A smaller fraction of the parent's score is rounding error.
 _BEYOND_LAST_BIN = 1 << 31

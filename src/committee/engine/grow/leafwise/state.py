@@ -21,7 +21,7 @@ from committee.engine.histogram.rowwise import RowwiseBins
 from committee.engine.runtime.arrays import Codes, Floats, Integers, Record, Records
 from committee.engine.runtime.barrier import Barrier
 from committee.engine.runtime.jit import inline
-from committee.engine.runtime.simd import Vector
+from committee.engine.runtime.vector_type import Vector
 
 
 class LeafwiseParameters(NamedTuple):

@@ -6,8 +6,9 @@ higher, the better. Arrays of sums have the shape (n_statistics, LANES).
 
 from committee.engine.runtime.arrays import Floats, Integers
 from committee.engine.runtime.jit import inline
-from committee.engine.runtime.simd import LANES, Vector, broadcast, load, load_pairs, maximum
+from committee.engine.runtime.simd import broadcast, load, load_pairs, maximum
 from committee.engine.runtime.simd_math import log, to_floats
+from committee.engine.runtime.vector_type import LANES, Vector
 
 _MIN_DIVISOR = 0.5  # Quantised weights are integers, so this affects only an empty side.
 

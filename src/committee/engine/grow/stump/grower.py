@@ -36,9 +36,10 @@ from committee.engine.runtime.arrays import Codes, Floats, Indices, Records
 from committee.engine.runtime.barrier import Barrier, wait
 from committee.engine.runtime.jit import UncheckedCall, aligned, device_function, kernel
 from committee.engine.runtime.matrix import read_only
-from committee.engine.runtime.row_blocks import ROW_BLOCK, room_for_sums
-from committee.engine.runtime.simd import LANES, padded
+from committee.engine.runtime.row_blocks import ROW_BLOCK, make_block_sums
+from committee.engine.runtime.simd import padded
 from committee.engine.runtime.team import current_team, run_task, team_size
+from committee.engine.runtime.vector_type import LANES
 from committee.engine.tree.category_sets import max_set_words, store_set
 from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT, SPLIT
 from committee.engine.tree.trees import Tree
@@ -204,7 +205,7 @@ class StumpGrower:
             upper_bounds=aligned(self._layout.size // 2, np.float64),
             base_scores=aligned((n_lane_groups, LANES), np.float64),
             present_sums=aligned((n_lane_groups, n_statistics, LANES), np.float64),
-            block_sums=room_for_sums(n_rows, N_QUANTISATION_SUMS + N_LEAVES * n_statistics),
+            block_sums=make_block_sums(n_rows, N_QUANTISATION_SUMS + N_LEAVES * n_statistics),
             predictions=aligned(padded(n_rows), np.float64),
         )
 

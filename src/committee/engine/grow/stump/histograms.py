@@ -16,8 +16,6 @@ from committee.engine.runtime.barrier import Barrier
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.row_blocks import ROW_BLOCK, sum_blocks, team_sum, thread_rows
 from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
     absolute,
     broadcast,
     load_masked,
@@ -28,6 +26,7 @@ from committee.engine.runtime.simd import (
     where,
 )
 from committee.engine.runtime.simd_math import to_integers
+from committee.engine.runtime.vector_type import LANES, Vector
 
 # These are the first columns of `block_sums`.
 _WEIGHT_SUM, _TARGET_SUM, _DEVIATION_SUM, N_QUANTISATION_SUMS = range(4)

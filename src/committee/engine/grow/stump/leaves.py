@@ -22,7 +22,6 @@ from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.partition import NO_CODE
 from committee.engine.runtime.row_blocks import ROW_BLOCK, sum_blocks, thread_rows
 from committee.engine.runtime.simd import (
-    LANES,
     broadcast,
     extract_lane,
     load,
@@ -36,6 +35,7 @@ from committee.engine.runtime.simd import (
     where,
 )
 from committee.engine.runtime.team import team_size
+from committee.engine.runtime.vector_type import LANES
 
 # The leaf values have a lane for each leaf, then one for the root, and then each leaf's weight.
 _ROOT_LANE = N_LEAVES

@@ -24,8 +24,6 @@ from committee.engine.runtime.barrier import Barrier, wait
 from committee.engine.runtime.intrinsics import load_item, prefetch, trailing_zeros
 from committee.engine.runtime.jit import device_function, inline, signed
 from committee.engine.runtime.simd import (
-    LANES,
-    Vector,
     absolute,
     broadcast,
     extract_lane,
@@ -41,6 +39,7 @@ from committee.engine.runtime.simd import (
 )
 from committee.engine.runtime.simd_math import round_for_ties, to_floats
 from committee.engine.runtime.team import team_size
+from committee.engine.runtime.vector_type import LANES, Vector
 
 _CHUNK_ROWS = 128  # So many of a bin's samples are prefetched together.
 _BOUND_MARGIN = 1e-9  # Bounds are raised by this share, so that rounding cannot hide a split.
