@@ -1,133 +1,180 @@
-"""Scoring many rows by replaying every split on all of them, a bit a row.
+"""Bit-vector evaluation: apply every split to all the rows of a block, with one bit for each row.
 
 A split takes a few vector instructions for a block of 512 rows, however few of them reach it.
-That beats walking unless a tree has many thousands of splits.
+That beats traversal unless a tree has many thousands of splits.
 """
 
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.predict.bitmasks import Answers, answer_tests, field_of
-from committee.engine.predict.bitvector_plan import BLOCK, Plan
-from committee.engine.predict.traversal import add_leaves
-from committee.engine.runtime.arrays import Floats, Integers
+from committee.engine.predict.bitmasks import (
+    FIELDS_PER_LANE,
+    FIELDS_PER_VECTOR,
+    ConditionWorkspace,
+    evaluate_conditions,
+    field_of,
+)
+from committee.engine.predict.bitvector_model import BLOCK_ROWS, LEAF_BITS, BitvectorModel
+from committee.engine.predict.traversal import add_leaf_values
+from committee.engine.predict.weighted_trees import FIRST_SPLIT, FIRST_VALUE, WeightedTrees
+from committee.engine.runtime.arrays import Floats, Integers, Records
 from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import aligned, inline, kernel
 from committee.engine.runtime.matrix import Matrix
 from committee.engine.runtime.simd import LANES, broadcast, gather, load, store
 
-_FIELD_BITS = 16
-_EACH_FIELD = 0x0001000100010001
+_LOWEST_BIT_OF_FIELDS = 0x0001_0001_0001_0001
+_MAX_GATHERED_OUTPUTS = 2  # Trees with more outputs are added row by row, not by vector gathers.
 
 
-class Room(NamedTuple):
-    leaves: Integers  # a line for each
-    digits: Integers  # for each binary digit of a leaf's number, the rows in which it is 1
-    numbers: NDArray[np.uint16]  # each row's leaf, by field
-    places: Integers  # each row's row in the tree's values
-    weighted: Floats  # each leaf's value
-    sums: Floats  # outputs by fields, if trees are small and narrow
+class LeafWorkspace(NamedTuple):
+    """Scratch space for the leaves of one block. *By field* is the order of `field_of`."""
+
+    leaf_bitmasks: Integers  # Shape ((max_leaves + 1) * LANES,): the rows in each leaf.
+    # Shape (LEAF_BITS * LANES,): for each binary digit, the rows whose leaf's number has a 1 there.
+    digit_bitmasks: Integers
+    row_leaves: NDArray[np.uint16]  # Shape (BLOCK_ROWS,), by field: each row's leaf.
+    value_rows: Integers  # Shape (BLOCK_ROWS,): where each row's leaf is in the tree's values.
+    weighted_values: Floats  # Shape (BLOCK_ROWS,): one output of each leaf, times the weight.
+    # Shape (n_outputs, BLOCK_ROWS), by field: the block's totals. It is empty unless the trees are
+    # small and have few outputs.
+    sums: Floats
 
 
-def make_room(plan: Plan, width: int, n_outputs: int) -> tuple[Answers, Room]:
-    """Made in one piece: for a few rows, allocating takes longer than scoring."""
-    by_output = width <= 2 and plan.most_leaves <= BLOCK
-    sizes = plan.n_lines * LANES, (plan.most_leaves + 1) * LANES, _FIELD_BITS * LANES, BLOCK // 4
-    ends = [0, *accumulate([*sizes, BLOCK, (2 + n_outputs * by_output) * BLOCK])]
-    memory = aligned(ends[-1], np.int64, np.empty)
-    lines, leaves, digits, numbers, places, floats = (memory[a:b] for a, b in pairwise(ends))
-    floats = floats.view(np.float64).reshape(-1, BLOCK)
-    floats[0] = 0
-    codes = np.empty(plan.n_tests + BLOCK, np.uint32)
-    answers = Answers(lines, codes[BLOCK:], floats[0], codes[:BLOCK])
-    return answers, Room(leaves, digits, numbers.view(np.uint16), places, floats[1], floats[2:])
+def make_workspaces(
+    model: BitvectorModel, n_tree_outputs: int, n_outputs: int
+) -> tuple[ConditionWorkspace, LeafWorkspace]:
+    """Both workspaces, mostly cut from one array, since allocation outlasts work on few rows."""
+    uses_sums = n_tree_outputs <= _MAX_GATHERED_OUTPUTS and model.max_leaves <= BLOCK_ROWS
+    n_sums = n_outputs if uses_sums else 0
+    sizes = (
+        model.n_bitmasks * LANES,
+        (model.max_leaves + 1) * LANES,
+        LEAF_BITS * LANES,
+        BLOCK_ROWS // FIELDS_PER_LANE,
+        BLOCK_ROWS,
+        (2 + n_sums) * BLOCK_ROWS,  # These are `feature_values`, `weighted_values` and `sums`.
+    )
+    offsets = [0, *accumulate(sizes)]
+    memory = aligned(offsets[-1], np.int64, np.empty)
+    parts = [memory[start:stop] for start, stop in pairwise(offsets)]
+    bitmasks, leaf_bitmasks, digit_bitmasks, row_leaves, value_rows, rest = parts
+    floats = rest.view(np.float64).reshape(-1, BLOCK_ROWS)
+    feature_values, weighted_values, sums = floats[0], floats[1], floats[2:]
+    feature_values.fill(0)  # Whole vectors of them are read, also beyond the last row.
+    bitmask_of = np.empty(model.n_conditions, np.uint32)
+    codes = np.empty(BLOCK_ROWS, np.uint32)
+    conditions = ConditionWorkspace(bitmasks, bitmask_of, feature_values, codes)
+    leaves = LeafWorkspace(
+        leaf_bitmasks, digit_bitmasks, row_leaves.view(np.uint16), value_rows, weighted_values, sums
+    )
+    return conditions, leaves
 
 
 @kernel
-def replay(
-    plan: Plan,
-    starts: Any,
-    values: Floats,
-    weights: Floats,
-    first_columns: Any,
+def evaluate_trees(
+    model: BitvectorModel,
+    trees: WeightedTrees,
     matrix: Matrix,
     start: int,
     stop: int,
     total: Floats,
-    answers: Answers,
-    room: Room,
+    conditions: ConditionWorkspace,
+    leaves: LeafWorkspace,
 ) -> None:
-    """Add the trees' weighted values to `total`."""
-    for first in range(start, stop, BLOCK):
-        n_rows, block = min(BLOCK, stop - first), total[first:]
-        answer_tests(plan, matrix, first, n_rows, answers)
-        for output in range(len(room.sums)):
-            for row in range((n_rows + 31) & -32):
-                room.sums[output, field_of(row)] = block[min(row, n_rows - 1), output]
+    """Add the trees' weighted values to `total`, for the rows from `start` to `stop`."""
+    starts = trees.starts
+    sums = leaves.sums
+    for first_row in range(start, stop, BLOCK_ROWS):
+        n_rows = min(BLOCK_ROWS, stop - first_row)
+        n_fields = (n_rows + FIELDS_PER_VECTOR - 1) & -FIELDS_PER_VECTOR  # It fills whole vectors.
+        block_total = total[first_row:]
+        evaluate_conditions(model, matrix, first_row, n_rows, conditions)
+        for output in range(len(sums)):
+            for row in range(n_fields):
+                sums[output, field_of(row)] = block_total[min(row, n_rows - 1), output]
         for tree in range(len(starts) - 1):
-            moves = plan.moves[starts[tree, 0] : starts[tree + 1, 0]]
-            _make_moves(moves, answers, room.leaves)
-            _number_rows(len(moves) + 1, n_rows, room)
-            leaf_values = plan.leaf_values[starts[tree, 0] + tree :][: len(moves) + 1]
-            own, column = values[starts[tree, 1] :], first_columns[tree]
-            if len(room.sums):
-                _add_by_output(own, leaf_values, weights[tree], n_rows, room, room.sums[column:])
+            first_split = starts[tree, FIRST_SPLIT]
+            splits = model.splits[first_split : starts[tree + 1, FIRST_SPLIT]]
+            n_leaves = len(splits) + 1
+            _apply_splits(splits, conditions, leaves.leaf_bitmasks)
+            _find_row_leaves(n_leaves, n_fields, leaves)
+            value_rows = model.value_rows[first_split + tree :][:n_leaves]
+            values = trees.values[starts[tree, FIRST_VALUE] :]
+            weight = trees.weights[tree]
+            column = trees.first_columns[tree]
+            if len(sums):
+                _add_to_sums(values, value_rows, weight, n_fields, leaves, sums[column:])
             else:
                 for row in range(n_rows):
-                    room.places[row] = load_item(
-                        leaf_values, load_item(room.numbers, field_of(row))
-                    )
-                add_leaves(own, room.places[:n_rows], weights[tree], block, column)
-        for output in range(len(room.sums)):
+                    leaf = load_item(leaves.row_leaves, field_of(row))
+                    leaves.value_rows[row] = load_item(value_rows, leaf)
+                add_leaf_values(values, leaves.value_rows[:n_rows], weight, block_total, column)
+        for output in range(len(sums)):
             for row in range(n_rows):
-                block[row, output] = room.sums[output, field_of(row)]
+                block_total[row, output] = sums[output, field_of(row)]
 
 
 @inline
-def _make_moves(moves: Any, answers: Answers, leaves: Integers) -> None:
-    store(leaves, 0, broadcast(-1))
-    for number in range(len(moves)):
-        move = moves[number]
-        passing = load(answers.lines, answers.line_of[move.test] * LANES)
-        passing |= load(answers.lines, move.gap_line * LANES)
-        place = move.leaf * LANES
-        rows = load(leaves, place)
-        store(leaves, (number + 1) * LANES, rows & passing)
-        store(leaves, place, rows ^ rows & passing)
+def _apply_splits(splits: Records, conditions: ConditionWorkspace, leaf_bitmasks: Integers) -> None:
+    """Compute the bitmask of each leaf of one tree, starting with every row in leaf 0."""
+    store(leaf_bitmasks, 0, broadcast(-1))
+    for index in range(len(splits)):
+        split = splits[index]
+        is_met = load(conditions.bitmasks, conditions.bitmask_of[split.condition] * LANES)
+        is_met |= load(conditions.bitmasks, split.missing_bitmask * LANES)
+        offset = split.leaf * LANES
+        rows = load(leaf_bitmasks, offset)
+        moved = rows & is_met
+        store(leaf_bitmasks, (index + 1) * LANES, moved)
+        store(leaf_bitmasks, offset, rows ^ moved)
 
 
 @inline
-def _number_rows(n_leaves: int, n_rows: int, room: Room) -> None:
-    """Turn each leaf's rows into each row's leaf. Uniting leaves in twos drops the lowest digit."""
-    leaves, n_digits = room.leaves, 0
+def _find_row_leaves(n_leaves: int, n_fields: int, workspace: LeafWorkspace) -> None:
+    """Turn the bitmask of each leaf into the leaf number of each row.
+
+    The rows in odd leaves are those whose lowest binary digit is 1. Merging the leaves in pairs
+    then drops that digit, and the next one is found in the same way.
+    """
+    bitmasks = workspace.leaf_bitmasks
+    n_digits = 0
     while n_leaves > 1:
-        store(leaves, n_leaves * LANES, broadcast(0))
-        n_leaves, odd = (n_leaves + 1) >> 1, broadcast(0)
-        for place in range(0, n_leaves * LANES, LANES):
-            second = load(leaves, 2 * place + LANES)
-            store(leaves, place, load(leaves, 2 * place) | second)
-            odd |= second
-        store(room.digits, n_digits * LANES, odd)
+        store(bitmasks, n_leaves * LANES, broadcast(0))  # It completes the last pair.
+        n_leaves = (n_leaves + 1) >> 1
+        in_odd_leaves = broadcast(0)
+        for offset in range(0, n_leaves * LANES, LANES):
+            odd = load(bitmasks, 2 * offset + LANES)
+            store(bitmasks, offset, load(bitmasks, 2 * offset) | odd)
+            in_odd_leaves |= odd
+        store(workspace.digit_bitmasks, n_digits * LANES, in_odd_leaves)
         n_digits += 1
-    for shift in range((n_rows + 31) >> 5):
-        numbers = broadcast(0)
+    for vector in range(n_fields // FIELDS_PER_VECTOR):
+        fields = broadcast(0)
         for digit in range(n_digits):
-            numbers |= (load(room.digits, digit * LANES) >> shift & _EACH_FIELD) << digit
-        store(room.numbers.view(np.int64), shift * LANES, numbers)
+            bits = load(workspace.digit_bitmasks, digit * LANES) >> vector
+            fields |= (bits & _LOWEST_BIT_OF_FIELDS) << digit
+        store(workspace.row_leaves.view(np.int64), vector * LANES, fields)
 
 
 @inline
-def _add_by_output(
-    values: Floats, leaf_values: Any, weight: float, n_rows: int, room: Room, sums: Floats
+def _add_to_sums(
+    values: Floats,
+    value_rows: NDArray[np.int32],
+    weight: float,
+    n_fields: int,
+    workspace: LeafWorkspace,
+    sums: Floats,
 ) -> None:
+    """Add one tree's weighted values to `sums`, gathering them for eight rows at a time."""
     for output in range(values.shape[1]):
-        for leaf in range(len(leaf_values)):
-            room.weighted[leaf] = weight * load_item(
-                values, leaf_values[leaf] * values.shape[1] + output
-            )
-        line = sums[output]
-        for field in range(0, (n_rows + 31) & -32, LANES):
-            store(line, field, load(line, field) + gather(room.weighted, room.numbers, field))
+        for leaf in range(len(value_rows)):
+            value = load_item(values, value_rows[leaf] * values.shape[1] + output)
+            workspace.weighted_values[leaf] = weight * value
+        for field in range(0, n_fields, LANES):
+            gathered = gather(workspace.weighted_values, workspace.row_leaves, field)
+            offset = output * BLOCK_ROWS + field
+            store(sums, offset, load(sums, offset) + gathered)

@@ -1,29 +1,36 @@
-"""Run trees over a table, with whichever scorer suits them."""
+"""Predict with trees on a dense or sparse table, by whichever method is quicker."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.engine.binning.edges import DenseOrSparse
 from committee.engine.predict import bitvector, traversal
-from committee.engine.predict.bitvector_plan import BLOCK
-from committee.engine.predict.cost_model import choose_plan
+from committee.engine.predict.bitvector_model import BLOCK_ROWS
+from committee.engine.predict.cost_model import choose_method
+from committee.engine.predict.weighted_trees import WeightedTrees
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.jit import kernel
 from committee.engine.runtime.matrix import Matrix, read_only
 from committee.engine.runtime.threads import for_each_range
 from committee.engine.tree.trees import Tree, Trees
 
-_NO_NODES, _NO_TOTAL = np.empty((0, 0), np.int32), np.empty((0, 0))
-_ONE, _FIRST_COLUMN = read_only(np.ones(1)), read_only(np.zeros(1, np.int32))
-_SPARSE_BLOCK_CELLS = 1 << 20
-_OUTPUT_CELLS = 1 << 21
+# The kernels always take both kinds of result. These stand for the one that is not wanted.
+_NO_NODES = np.empty((0, 0), np.int32)
+_NO_TOTAL = np.empty((0, 0))
+
+_ONE = read_only(np.ones(1))
+_FIRST_COLUMN = read_only(np.zeros(1, np.int32))
+
+_MAX_DENSE_BLOCK_VALUES = 1 << 20  # A sparse table is made dense in blocks of this size.
+_MIN_DENSE_BLOCK_ROWS = 16
+_MAX_BATCH_VALUES = 1 << 21  # It limits the outputs that `tree_outputs` holds at a time.
 
 
 def add_values(
     trees: Trees,
-    numbers: Any,
+    numbers: DenseOrSparse,
     total: Floats,
     weights: Floats,
     first_columns: NDArray[np.int32],
@@ -32,93 +39,133 @@ def add_values(
     """Add each tree's weighted leaf values to `total`, from that tree's first column on."""
     weights = read_only(weights, np.float64)
     first_columns = read_only(first_columns, np.int32)
-    fits = weights.shape == first_columns.shape == (len(trees),) and len(total) == numbers.shape[0]
-    if not (fits and _within(first_columns, total.shape[1] - trees.values.shape[1])):
+    if not (
+        weights.shape == first_columns.shape == (len(trees),)
+        and len(total) == numbers.shape[0]
+        and _are_in_range(first_columns, total.shape[1] - trees.values.shape[1])
+    ):
         raise ValueError("The model is damaged: its trees do not match its outputs.")
-    _score(trees, numbers, weights, first_columns, total, _NO_NODES, n_threads)
+    _predict(trees, numbers, weights, first_columns, total, _NO_NODES, n_threads)
 
 
 @kernel
-def _within(columns: NDArray[np.int32], last: int) -> bool:
-    """NumPy's own minimum and maximum take longer than scoring a row."""
-    sound = True
+def _are_in_range(columns: NDArray[np.int32], last: int) -> bool:
+    """Whether all are from 0 to `last`. NumPy's `min` and `max` outlast one row's prediction."""
+    in_range = True
     for column in columns:
-        sound &= 0 <= column <= last
-    return sound
+        in_range &= 0 <= column <= last
+    return in_range
 
 
-def tree_outputs(trees: Trees, numbers: Any) -> Iterator[Floats]:
-    """Each tree's leaf values in turn. They are scored in batches, to read the table less often."""
-    n_rows, width = numbers.shape[0], trees.values.shape[1]
-    batch_size = max(1, _OUTPUT_CELLS // (n_rows * width))
+def tree_outputs(trees: Trees, numbers: DenseOrSparse) -> Iterator[Floats]:
+    """Each tree's predictions in turn. They are made in batches, to read the table less often."""
+    n_rows = numbers.shape[0]
+    n_tree_outputs = trees.values.shape[1]
+    batch_size = max(1, _MAX_BATCH_VALUES // (n_rows * n_tree_outputs))
     for first in range(0, len(trees), batch_size):
-        batch = range(len(trees))[first : first + batch_size]
-        some = trees.take(batch)
-        outputs = np.zeros((n_rows, len(batch) * width))
-        add_values(some, numbers, outputs, np.ones(len(batch)), np.arange(len(batch)) * width, 1)
+        batch = trees.take(range(first, min(first + batch_size, len(trees))))
+        outputs = np.zeros((n_rows, len(batch) * n_tree_outputs))
+        first_columns = np.arange(len(batch), dtype=np.int32) * n_tree_outputs
+        add_values(batch, numbers, outputs, np.ones(len(batch)), first_columns, n_threads=1)
         yield from np.hsplit(outputs, len(batch))
 
 
-def tree_output(tree: Tree, numbers: Any, n_threads: int = 1) -> Floats:
-    """The leaf values of one tree, straight from its grower."""
-    starts = np.array([(0, 0, 0), (len(tree.splits), len(tree.values), len(tree.sets))])
-    alone = Trees.unchecked(*tree[:4], starts, _ONE, _ONE, numbers.shape[1])
+def tree_output(tree: Tree, numbers: DenseOrSparse, n_threads: int = 1) -> Floats:
+    """The predictions of one tree. It must come straight from a grower, as it is not checked."""
+    trees = Trees.unchecked(
+        splits=tree.splits,
+        gain_shares=tree.gain_shares,
+        values=tree.values,
+        sets=tree.sets,
+        starts=np.array([(0, 0, 0), (len(tree.splits), len(tree.values), len(tree.sets))]),
+        gains=_ONE,
+        weights=_ONE,
+        n_columns=numbers.shape[1],
+    )
     total = np.zeros((numbers.shape[0], tree.values.shape[1]))
-    _score(alone, numbers, _ONE, _FIRST_COLUMN, total, _NO_NODES, n_threads)
+    _predict(trees, numbers, _ONE, _FIRST_COLUMN, total, _NO_NODES, n_threads)
     return total
 
 
-def leaf_nodes(trees: Trees, numbers: Any, n_threads: int) -> NDArray[np.int32]:
-    """Rows by trees: the number of the node that the row ends in."""
+def leaf_nodes(trees: Trees, numbers: DenseOrSparse, n_threads: int) -> NDArray[np.int32]:
+    """Shape (n_rows, n_trees): the node number of the leaf that each row reaches."""
     nodes = np.empty((numbers.shape[0], len(trees)), np.int32)
-    unused = read_only(np.zeros(len(trees), np.int32))
-    _score(trees, numbers, trees.weights, unused, _NO_TOTAL, nodes, n_threads)
+    unused_columns = read_only(np.zeros(len(trees), np.int32))
+    _predict(trees, numbers, trees.weights, unused_columns, _NO_TOTAL, nodes, n_threads)
     return nodes
 
 
-def _score(
+def _predict(
     trees: Trees,
-    numbers: Any,
+    numbers: DenseOrSparse,
     weights: Floats,
     first_columns: NDArray[np.int32],
     total: Floats,
     nodes: NDArray[np.int32],
     n_threads: int,
 ) -> None:
+    """Add the weighted leaf values to `total`, or else write the leaves' numbers to `nodes`."""
     n_rows, n_columns = numbers.shape
     if n_columns != trees.n_columns:
         raise ValueError(f"The trees read {trees.n_columns} columns, not {n_columns}.")
-    # Replaying pays on whole blocks only, and a wide sparse table is made dense in shorter ones.
-    whole_blocks = isinstance(numbers, np.ndarray) or BLOCK * n_columns <= _SPARSE_BLOCK_CELLS
-    plan, cost = choose_plan(trees, n_rows, may_replay=whole_blocks and total is not _NO_TOTAL)
-    model = trees.starts, trees.values, weights, first_columns
+    # Bit-vector evaluation pays only on whole blocks, and a wide sparse table has shorter ones.
+    has_whole_blocks = (
+        isinstance(numbers, np.ndarray) or BLOCK_ROWS * n_columns <= _MAX_DENSE_BLOCK_VALUES
+    )
+    allow_bitvector = has_whole_blocks and total is not _NO_TOTAL
+    model, cost_per_row = choose_method(trees, n_rows, allow_bitvector)
+    weighted = WeightedTrees(
+        trees.splits, trees.sets, trees.starts, trees.values, weights, first_columns
+    )
 
-    def score(rows: tuple[int, int]) -> None:
-        room = plan and bitvector.make_room(plan, trees.values.shape[1], total.shape[1])
-        for matrix, offset, start, stop in _dense_blocks(numbers, *rows):
-            if plan and room:
-                bitvector.replay(plan, *model, matrix, start, stop, total[offset:], *room)
-            else:
-                job = *model, matrix.values, matrix[2:], start, stop, total[offset:], nodes[offset:]
-                traversal.walk(
-                    trees.splits, trees.sets, *job, traversal.make_room(stop - start, n_columns)
+    def predict_range(rows: tuple[int, int]) -> None:
+        blocks = _dense_blocks(numbers, rows)
+        if model is None:
+            for matrix, offset, start, stop in blocks:
+                traversal.traverse_trees(
+                    weighted,
+                    matrix.values,
+                    matrix.row_stride,
+                    matrix.column_stride,
+                    start,
+                    stop,
+                    total[offset:],
+                    nodes[offset:],
+                    traversal.make_workspace(stop - start, n_columns),
+                )
+        else:
+            n_tree_outputs = trees.values.shape[1]
+            conditions, leaves = bitvector.make_workspaces(model, n_tree_outputs, total.shape[1])
+            for matrix, offset, start, stop in blocks:
+                bitvector.evaluate_trees(
+                    model, weighted, matrix, start, stop, total[offset:], conditions, leaves
                 )
 
-    for_each_range(score, n_rows, cost, n_threads, BLOCK if plan else 1)
+    block_rows = 1 if model is None else BLOCK_ROWS
+    for_each_range(predict_range, n_rows, cost_per_row, n_threads, block_rows)
 
 
-def _dense_blocks(numbers: Any, start: int, stop: int) -> Iterator[tuple[Matrix, int, int, int]]:
-    """Yield a matrix, the table row that is its first, and the range of its rows to score."""
+def _dense_blocks(
+    numbers: DenseOrSparse, rows: tuple[int, int]
+) -> Iterator[tuple[Matrix, int, int, int]]:
+    """Cover a range of the table's rows with dense matrices, each valid until the next one.
+
+    Yields a matrix, the table's row that is its row 0, and the start and stop of its rows to read.
+    """
+    start, stop = rows
     if isinstance(numbers, np.ndarray):
         yield Matrix.of(numbers), 0, start, stop
         return
-    rows = numbers[start:stop].tocsr()
-    size = min(stop - start, max(_SPARSE_BLOCK_CELLS // rows.shape[1], 16))
-    block = np.zeros((size, rows.shape[1]), rows.dtype)
-    for first in range(0, stop - start, size):
-        bounds = rows.indptr[first : first + size + 1]
-        entries = slice(bounds[0], bounds[-1])
-        places = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), rows.indices[entries]
-        block[places] = rows.data[entries]
-        yield Matrix.of(block), start + first, 0, len(bounds) - 1
-        block[places] = 0
+    csr = numbers[start:stop].tocsr()
+    n_rows, n_columns = csr.shape
+    block_rows = min(n_rows, max(_MAX_DENSE_BLOCK_VALUES // n_columns, _MIN_DENSE_BLOCK_ROWS))
+    block = np.zeros((block_rows, n_columns), csr.dtype)
+    for first in range(0, n_rows, block_rows):
+        indptr = csr.indptr[first : first + block_rows + 1]
+        n_filled = len(indptr) - 1
+        entries = slice(indptr[0], indptr[-1])
+        entry_rows = np.repeat(np.arange(n_filled), np.diff(indptr))
+        entry_columns = csr.indices[entries]
+        block[entry_rows, entry_columns] = csr.data[entries]
+        yield Matrix.of(block), start + first, 0, n_filled
+        block[entry_rows, entry_columns] = 0

@@ -1,121 +1,120 @@
-"""A tree as its edges in depth-first order, and a block of rows that follows all of them."""
+"""A tree as the list of its edges in depth-first order, left before right."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.runtime.jit import device_function, inline, kernel
-from committee.engine.runtime.simd import LANES, load, store, where
-from committee.engine.tree.splits import FLAG_BITS, goes_right
+from committee.engine.predict.weighted_trees import FIRST_SPLIT, FIRST_VALUE
+from committee.engine.runtime.arrays import Codes, Floats, Integers, Records
+from committee.engine.runtime.jit import device_function, kernel
+from committee.engine.tree.splits import FLAG_BITS
+from committee.engine.tree.trees import Trees
 
+# An edge leads from a split to one child. Its *path* is the edges from the root down to and
+# including itself. Edge 0 is a placeholder that leads to the root.
 EDGE = np.dtype(
     [
-        ("share", "f8"),  # of the training weight at the split
-        ("cover", "f8"),  # the product of the shares of this player's edges, down to this one
-        ("mass", "f8"),  # the product of all shares, down to this one
-        ("split", "i4"),
+        ("share", "f8"),  # The fraction of the split's training weight that took this edge.
+        # The product of the shares of this player's edges on the path, as in TreeSHAP.
+        ("zero_fraction", "f8"),
+        ("path_share", "f8"),  # The product of all the shares on the path.
+        ("split", "i4"),  # The split's index among those of all the trees.
         ("is_right", "i4"),
-        ("leaf", "i4"),  # its row of the tree's values; below zero where a split follows
-        ("player", "i4"),
-        ("parent", "i4"),  # the edge above; edge 0 leads to the root
-        ("earlier", "i4"),  # the nearest edge above that has the same player, or 0
-        ("depth", "i4"),
-        ("n_players", "i4"),  # distinct ones, down to this edge
+        ("leaf", "i4"),  # The child's row in the tree's values. It is negative for a split.
+        ("player", "i4"),  # The player that the split tests.
+        ("parent", "i4"),  # The edge that leads to the split.
+        ("previous", "i4"),  # The nearest edge above that has the same player, or 0.
+        ("depth", "i4"),  # The number of edges on the path.
+        ("n_players", "i4"),  # The number of distinct players on the path.
     ]
 )
-# How a row stands to an edge, judged by the edges of that edge's player alone.
-LEFT_EARLIER, LEAVES_HERE, FOLLOWS = range(3)
 
 
-class Forest(NamedTuple):
-    """Weighted trees. A player is what gets a Shapley value: one column, or its copies."""
+class ExplainedTrees(NamedTuple):
+    """A weighted sum of trees, as in `WeightedTrees`, and what is to be explained of it."""
 
-    splits: Any
-    sets: NDArray[np.uint32]
-    starts: NDArray[np.int64]
-    values: NDArray[np.float64]
-    weights: NDArray[np.float64]
-    first_columns: NDArray[np.int32]
-    players: NDArray[np.int32]  # one a column
-    n_skipped: int  # leading columns of `values` that are not explained
+    splits: Records  # Shape (n_splits,), of all the trees.
+    sets: Codes  # Shape (n_words,): the packed category sets.
+    starts: Integers  # Shape (n_trees + 1, 3): where each tree's splits, values and sets begin.
+    values: Floats  # Shape (n_values, n_tree_outputs): the leaves' predictions.
+    weights: Floats  # Shape (n_trees,): the factor of each tree's values.
+    first_columns: NDArray[np.int32]  # Shape (n_trees,): the result's output for a tree's output 0.
+    players: NDArray[np.int32]  # Shape (n_columns,): each column's player.
+    n_skipped: int  # So many leading columns of `values` are not explained.
 
 
-class Tour(NamedTuple):
-    edges: Any
-    latest: NDArray[np.int32]  # each player's lowest edge on the present path
+class EdgeList(NamedTuple):
+    """Space for the edges of one tree at a time."""
+
+    edges: Records  # Shape (2 * max_splits + 1,), of dtype EDGE.
+    # Shape (n_players,): each player's deepest edge on the current path, or 0.
+    deepest_edges: NDArray[np.int32]
 
     @classmethod
-    def with_room(cls, starts: NDArray[np.int64], n_players: int) -> "Tour":
-        edges = np.zeros(2 * np.diff(starts[:, 0]).max() + 1, EDGE)
-        edges["cover"][0] = edges["mass"][0] = 1
+    def allocate(cls, trees: Trees, n_players: int) -> Self:
+        """A list that is long enough for any of the trees."""
+        edges = np.zeros(2 * trees.n_splits.max() + 1, EDGE)
+        edges["zero_fraction"][0] = edges["path_share"][0] = 1
         return cls(edges, np.zeros(n_players, np.int32))
 
 
-class Block(NamedTuple):
-    """Rows side by side, so that a vector holds eight of them."""
-
-    columns: NDArray[np.float64]  # columns by rows
-    sides: NDArray[np.uint8]  # depths by rows: 1 where the split there sends the row right
-    states: NDArray[np.uint8]  # depths by rows
-
-    @classmethod
-    def with_room(cls, n_columns: int, depth: int, n_rows: int) -> "Block":
-        sides, states = np.full((2, depth + 1, n_rows), FOLLOWS, np.uint8)
-        return cls(np.zeros((n_columns, n_rows)), sides, states)
-
-
 @device_function
-def list_edges(forest: Forest, tree: int, tour: Tour) -> int:
-    """Write the tree's edges from position 1 on, and count them."""
-    edges, latest = tour
-    split, is_right, parent = forest.starts[tree, 0], False, 0
-    count = 2 * (forest.starts[tree + 1, 0] - split)
-    for index in range(1, count + 1):
-        edge, above, test = edges[index], edges[parent], forest.splits[split]
-        child = test.right if is_right else test.left
-        edge.split, edge.is_right, edge.parent, edge.leaf = split, is_right, parent, ~child
-        edge.player = forest.players[test.test >> FLAG_BITS]
-        edge.earlier = latest[edge.player]
-        edge.depth, edge.n_players = above.depth + 1, above.n_players + (edge.earlier == 0)
-        edge.share = 1 - np.float64(test.left_share) if is_right else np.float64(test.left_share)
-        edge.cover, edge.mass = edge.share * edges[edge.earlier].cover, edge.share * above.mass
+def list_edges(trees: ExplainedTrees, tree: int, edge_list: EdgeList) -> int:
+    """Write one tree's edges from position 1 on, and return how many there are."""
+    edges, deepest_edges = edge_list
+    split_index = trees.starts[tree, FIRST_SPLIT]
+    n_edges = 2 * (trees.starts[tree + 1, FIRST_SPLIT] - split_index)
+    is_right = False
+    parent = 0
+    for index in range(1, n_edges + 1):
+        edge = edges[index]
+        above = edges[parent]
+        split = trees.splits[split_index]
+        child = split.right if is_right else split.left
+        edge.split = split_index
+        edge.is_right = is_right
+        edge.parent = parent
+        edge.leaf = ~child
+        edge.player = trees.players[split.test >> FLAG_BITS]
+        edge.previous = deepest_edges[edge.player]
+        edge.depth = above.depth + 1
+        edge.n_players = above.n_players + (edge.previous == 0)
+        left_share = np.float64(split.left_share)
+        edge.share = 1 - left_share if is_right else left_share
+        edge.zero_fraction = edge.share * edges[edge.previous].zero_fraction
+        edge.path_share = edge.share * above.path_share
         if child > 0:
-            latest[edge.player] = index
-            split, is_right, parent = split + child, False, index
+            deepest_edges[edge.player] = index
+            split_index += child
+            is_right = False
+            parent = index
         else:
+            # Go back up to the nearest left edge. Its right sibling is next.
             while edge.is_right:
                 edge = edges[edge.parent]
-                latest[edge.player] = edge.earlier
-            split, is_right, parent = edge.split, True, edge.parent
-    return count
+                deepest_edges[edge.player] = edge.previous
+            split_index = edge.split
+            is_right = True
+            parent = edge.parent
+    return n_edges
 
 
 @kernel
-def survey(forest: Forest, tour: Tour, depths: Any, n_players: Any, means: Any) -> None:
-    """Each tree's depth, the most players on one of its paths, and its mean over training rows."""
+def compute_statistics(
+    trees: ExplainedTrees, edge_list: EdgeList, depths: Integers, n_players: Integers, means: Floats
+) -> None:
+    """Find each tree's depth, the most players on one path, and its mean over the training rows.
+
+    The three arrays for them must hold zeros.
+    """
     for tree in range(len(depths)):
-        values = forest.values[forest.starts[tree, 1] :]
-        count = list_edges(forest, tree, tour)
-        # A tree without splits has only edge 0, whose leaf is 0 and whose mass is 1.
-        for edge in tour.edges[min(count, 1) : count + 1]:
+        values = trees.values[trees.starts[tree, FIRST_VALUE] :]
+        n_edges = list_edges(trees, tree, edge_list)
+        # A tree without splits has only edge 0, whose leaf is 0 and whose path share is 1.
+        for edge in edge_list.edges[min(n_edges, 1) : n_edges + 1]:
             if edge.leaf >= 0:
                 depths[tree] = max(depths[tree], edge.depth)
                 n_players[tree] = max(n_players[tree], edge.n_players)
                 for output in range(values.shape[1]):
-                    means[tree, output] += edge.mass * values[edge.leaf, output]
-
-
-@inline
-def follow(forest: Forest, tree: int, edges: Any, edge: Any, block: Block, n_rows: int) -> None:
-    """Set the rows' states at the edge's depth."""
-    sides, states = block.sides[edge.depth], block.states[edge.depth]
-    if not edge.is_right:
-        split, first_set = forest.splits[edge.split], forest.starts[tree, 2]
-        column = block.columns[split.test >> FLAG_BITS]
-        for row in range(n_rows):
-            sides[row] = goes_right(split, column[row], forest.sets, first_set)
-    before, side = block.states[edges[edge.earlier].depth], np.int64(edge.is_right)
-    for row in range(0, n_rows, LANES):
-        state = where(load(sides, row) == side, FOLLOWS, LEAVES_HERE)
-        store(states, row, where(load(before, row) == FOLLOWS, state, LEFT_EARLIER))
+                    means[tree, output] += edge.path_share * values[edge.leaf, output]

@@ -1,165 +1,211 @@
-"""Interventional tree SHAP: an unknown column takes its value from each background row in turn.
+"""Interventional TreeSHAP: an absent player takes its value from each background row in turn.
 
-A row and a background row together reach a leaf unless both leave the path at the same player.
-If the background row leaves it at `a` players and the row at `c` others, each of the first gains
-the leaf's value over `a * binomial(a + c, a)`, and each of the others loses it over `c * binomial`.
-Background rows are the 64 bits of a word, so all those with the same `a` are counted at once.
+Some mixture of a row and a background row reaches a leaf, unless both diverge from its path at the
+same player. Say that the background row diverges at `a` players, and the row at `c` others. Each of
+the first gains the leaf's value divided by `a * binomial(a + c, a)`, and each of the others loses
+the value divided by `c * binomial(a + c, a)`.
+
+Background rows are taken 64 at a time, as the bits of an int64. So one population count handles all
+those with the same `a`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from committee.engine.runtime.arrays import Floats
-from committee.engine.runtime.intrinsics import call_llvm, intrinsic
-from committee.engine.runtime.jit import aligned, inline, kernel
-from committee.engine.runtime.simd import LANES, broadcast, load, maximum, store, to_bitmask, where
-from committee.engine.runtime.vector_type import FLOATS
-from committee.engine.shap.edge_list import (
-    FOLLOWS,
-    LEAVES_HERE,
-    Block,
-    Forest,
-    Tour,
-    follow,
-    list_edges,
+from committee.engine.predict.weighted_trees import FIRST_VALUE
+from committee.engine.runtime.arrays import Floats, Integers, Record
+from committee.engine.runtime.intrinsics import (
+    Builder,
+    Context,
+    Definition,
+    Signature,
+    Value,
+    Values,
+    call_llvm,
+    intrinsic,
 )
+from committee.engine.runtime.jit import aligned, inline, kernel, signed, unsigned
+from committee.engine.runtime.simd import LANES, broadcast, load, maximum, store, to_bitmask, where
+from committee.engine.runtime.vector_type import FLOATS, VectorType
+from committee.engine.shap.edge_list import EdgeList, ExplainedTrees, list_edges
+from committee.engine.shap.row_states import DIVERGES_HERE, FOLLOWS, RowStates, update_states
 
-WORD = 64
+BACKGROUND_BLOCK_ROWS = 64  # A bitmask has a bit for each of them.
 
 
-class Pairs(NamedTuple):
-    """What is known of the present path, by depth. A word has a bit for each background row."""
+class InterventionalWorkspace(NamedTuple):
+    """What is known at each depth of the current path. Bitmasks are of background rows."""
 
-    background: Block
-    partners: NDArray[np.int64]  # depths by rows: a word of those with which the row gets here
-    n_left: Floats  # depths by rows: `c`
-    by_count: NDArray[np.int64]  # depths by `a`: a word
-    leaving: NDArray[np.int64]  # one a depth: a word of those that leave the path there
-    players: NDArray[np.int64]  # one a depth
-    gains: Floats  # depths by lanes, for one leaf
+    background: RowStates
+    # Shape (max_depth + 1, block_rows): a bitmask of those with which each row can get this far.
+    reaching: Integers
+    n_diverged: Floats  # Shape (max_depth + 1, block_rows): each row's `c`.
+    by_count: Integers  # Shape (max_depth + 1, max_players + 2): a bitmask for each value of `a`.
+    diverging: Integers  # Shape (max_depth + 1,): a bitmask of those that diverge at this edge.
+    players: Integers  # Shape (max_depth + 1,): the edge's player.
+    # Shape (max_depth + 1, LANES): the part of one leaf's value that the edge's player gets.
+    coefficients: Floats
 
     @classmethod
-    def with_room(cls, n_columns: int, depth: int, n_players: int, n_rows: int) -> "Pairs":
+    def allocate(cls, n_columns: int, max_depth: int, max_players: int, block_rows: int) -> Self:
+        """A workspace for paths with up to `max_depth` edges and `max_players` distinct players."""
+        n_depths = max_depth + 1
         return cls(
-            Block.with_room(n_columns, depth, WORD),
-            np.zeros((depth + 1, n_rows), np.int64),
-            np.zeros((depth + 1, n_rows)),
-            np.zeros((depth + 1, n_players + 2), np.int64),
-            np.zeros(depth + 1, np.int64),
-            np.zeros(depth + 1, np.int64),
-            aligned((depth + 1) * LANES, np.float64).reshape(-1, LANES),
+            background=RowStates.allocate(n_columns, max_depth, BACKGROUND_BLOCK_ROWS),
+            reaching=np.zeros((n_depths, block_rows), np.int64),
+            n_diverged=np.zeros((n_depths, block_rows)),
+            by_count=np.zeros((n_depths, max_players + 2), np.int64),
+            diverging=np.zeros(n_depths, np.int64),
+            players=np.zeros(n_depths, np.int64),
+            coefficients=aligned((n_depths, LANES), np.float64),
         )
 
 
 @intrinsic
-def _count_bits(_: Any, words: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        counts = call_llvm(builder, f"llvm.ctpop.v{LANES}i64", given[0].type, *given)
+def _popcount_lanes(_: object, bitmasks: VectorType) -> Definition:
+    """The number of bits that are set in each lane, as floats."""
+
+    def codegen(context: Context, builder: Builder, _: Signature, args: Values) -> Value:
+        counts = call_llvm(builder, f"llvm.ctpop.v{LANES}i64", args[0].type, args[0])
         return builder.sitofp(counts, context.get_value_type(FLOATS))
 
-    return FLOATS(words), emit
+    return FLOATS(bitmasks), codegen
 
 
 @intrinsic
-def _union(_: Any, words: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        name = f"llvm.vector.reduce.or.v{LANES}i64"
-        return call_llvm(builder, name, given[0].type.element, *given)
+def _reduce_or(_: object, bitmasks: VectorType) -> Definition:
+    """The bitwise OR of the lanes."""
 
-    return types.int64(words), emit
+    def codegen(context: Context, builder: Builder, _: Signature, args: Values) -> Value:
+        name = f"llvm.vector.reduce.or.v{LANES}i64"
+        return call_llvm(builder, name, args[0].type.element, args[0])
+
+    return types.int64(bitmasks), codegen
 
 
 @kernel
-def add_by_background(
-    forest: Forest,
-    tour: Tour,
-    block: Block,
+def add_interventional(
+    trees: ExplainedTrees,
+    edge_list: EdgeList,
+    block: RowStates,
     n_rows: int,
-    pairs: Pairs,
+    workspace: InterventionalWorkspace,
     n_background: int,
-    shares: Floats,
+    shap_values: Floats,
 ) -> None:
-    """Add the rows' SHAP values, summed over the background, to players by outputs by rows."""
-    edges, everyone = tour.edges, ~(-2 << (n_background - 1))
-    pairs.by_count[0, 0] = everyone
-    for row in range(pairs.partners.shape[1]):
-        pairs.partners[0, row] = everyone if row < n_rows else 0
-    for tree in range(len(forest.weights)):
-        deepest = 1  # Below an edge that no pair gets through, there is nothing to do.
-        for edge in edges[1 : list_edges(forest, tree, tour) + 1]:
-            if edge.depth > deepest:
+    """Add a block's SHAP values, summed over the workspace's background rows, to `shap_values`.
+
+    That has shape (n_players, n_outputs, block_rows).
+    """
+    edges = edge_list.edges
+    all_background = ~(-2 << (n_background - 1))  # The lowest bits, without a shift by 64.
+    workspace.by_count[0, 0] = all_background
+    for row in range(workspace.reaching.shape[1]):
+        workspace.reaching[0, row] = all_background if row < n_rows else 0
+    for tree in range(len(trees.weights)):
+        n_edges = list_edges(trees, tree, edge_list)
+        depth_limit = 1  # It skips the subtree below an edge that no mixture of rows can take.
+        for edge in edges[1 : n_edges + 1]:
+            if edge.depth > depth_limit:
                 continue
-            follow(forest, tree, edges, edge, block, n_rows)
-            follow(forest, tree, edges, edge, pairs.background, n_background)
-            deepest = edge.depth + _descend(edge, block, n_rows, pairs)
-            for row in range(0, n_rows if edge.leaf >= 0 else 0, LANES):
-                if _weigh(edge.depth, row, block, pairs):
-                    _credit(forest, tree, edge, row, pairs, shares)
+            update_states(trees, tree, edges, edge, block, n_rows)
+            update_states(trees, tree, edges, edge, workspace.background, n_background)
+            is_reached = _extend_path(edge, block, n_rows, workspace)
+            depth_limit = edge.depth + is_reached
+            if edge.leaf >= 0:
+                for row in range(0, n_rows, LANES):
+                    if _compute_coefficients(edge.depth, row, block, workspace):
+                        _add_leaf(trees, tree, edge, row, workspace, shap_values)
 
 
 @inline
-def _descend(edge: Any, block: Block, n_rows: int, pairs: Pairs) -> bool:
-    """Take the edge, and tell whether any pair gets through it."""
-    depth, following, leaving = np.int64(edge.depth), 0, 0
-    for first in range(0, WORD, LANES):
-        state = load(pairs.background.states[depth], first)
+def _extend_path(
+    edge: Record, block: RowStates, n_rows: int, workspace: InterventionalWorkspace
+) -> bool:
+    """Fill the workspace at the edge's depth, and return whether any mixture of rows gets there."""
+    depth = signed(edge.depth)
+    following = 0
+    diverging = 0
+    for first in range(0, BACKGROUND_BLOCK_ROWS, LANES):
+        state = load(workspace.background.states[depth], first)
         following |= to_bitmask(state == FOLLOWS) << first
-        leaving |= to_bitmask(state == LEAVES_HERE) << first
-    pairs.leaving[depth], pairs.players[depth] = leaving, edge.player
-    moving = 0
+        diverging |= to_bitmask(state == DIVERGES_HERE) << first
+    workspace.diverging[depth] = diverging
+    workspace.players[depth] = edge.player
+
+    carried = 0  # The background rows that diverge here move up to the next count.
     for count in range(edge.n_players + 1):
-        above = pairs.by_count[depth - 1, count]
-        pairs.by_count[depth, count], moving = above & ~leaving | moving, above & leaving
-    pairs.by_count[depth, edge.n_players + 1] = 0
-    anyone = broadcast(0)
+        above = workspace.by_count[depth - 1, count]
+        workspace.by_count[depth, count] = (above & ~diverging) | carried
+        carried = above & diverging
+    workspace.by_count[depth, edge.n_players + 1] = 0
+
+    any_reaching = broadcast(0)
     for row in range(0, n_rows, LANES):
         state = load(block.states[depth], row)
-        partners = load(pairs.partners[depth - 1], row) & where(state == FOLLOWS, -1, following)
-        store(pairs.partners[depth], row, partners)
-        n_left = load(pairs.n_left[depth - 1], row) + where(state == LEAVES_HERE, 1.0, 0.0)
-        store(pairs.n_left[depth], row, n_left)
-        anyone |= partners
-    return _union(anyone) != 0
+        reaching = load(workspace.reaching[depth - 1], row) & where(state == FOLLOWS, -1, following)
+        store(workspace.reaching[depth], row, reaching)
+        diverges = where(state == DIVERGES_HERE, 1.0, 0.0)
+        n_diverged = load(workspace.n_diverged[depth - 1], row) + diverges
+        store(workspace.n_diverged[depth], row, n_diverged)
+        any_reaching |= reaching
+    return _reduce_or(any_reaching) != 0
 
 
 @inline
-def _weigh(depth: int, row: int, block: Block, pairs: Pairs) -> bool:
-    """Write each edge's part of a leaf for eight rows, unless none of them can reach it."""
-    partners, n_left = load(pairs.partners[depth], row), load(pairs.n_left[depth], row)
-    waiting = _union(partners)
-    if not waiting:
+def _compute_coefficients(
+    leaf_depth: int, row: int, block: RowStates, workspace: InterventionalWorkspace
+) -> bool:
+    """Fill `coefficients` for eight rows from `row` on, or return False if none reach the leaf."""
+    reaching = load(workspace.reaching[leaf_depth], row)
+    n_diverged = load(workspace.n_diverged[leaf_depth], row)
+    remaining = _reduce_or(reaching)
+    if not remaining:
         return False
-    for level in range(1, depth + 1):
-        store(pairs.gains, level * LANES, broadcast(0.0))
-    count, chance, loss = 0, broadcast(1.0), broadcast(0.0)  # chance: 1 / binomial(a + c, a)
-    while waiting:
-        group = pairs.by_count[depth, count] & waiting
-        if group:
-            alike, gain = partners & group, chance * (1 / max(count, 1))
-            loss += _count_bits(alike) * chance
-            for level in range(1, depth + 1):
-                gained = _count_bits(alike & pairs.leaving[np.uint64(level)]) * gain
-                store(pairs.gains, level * LANES, load(pairs.gains, level * LANES) + gained)
-        waiting, count = waiting ^ group, count + 1
-        chance *= count / (n_left + count)
-    loss /= maximum(n_left, 1.0)
-    for level in range(1, depth + 1):
-        lost = where(load(block.states[np.uint64(level)], row) == LEAVES_HERE, loss, 0.0)
-        store(pairs.gains, level * LANES, load(pairs.gains, level * LANES) - lost)
+    coefficients = workspace.coefficients
+    for depth in range(1, leaf_depth + 1):
+        store(coefficients, depth * LANES, broadcast(0.0))
+    count = 0  # This is `a`.
+    inverse_binomial = broadcast(1.0)
+    loss = broadcast(0.0)
+    while remaining:
+        with_count = workspace.by_count[leaf_depth, count] & remaining
+        if with_count:
+            counted = reaching & with_count
+            gain = inverse_binomial * (1 / max(count, 1))
+            loss += _popcount_lanes(counted) * inverse_binomial
+            for depth in range(1, leaf_depth + 1):
+                gained = _popcount_lanes(counted & workspace.diverging[unsigned(depth)]) * gain
+                store(coefficients, depth * LANES, load(coefficients, depth * LANES) + gained)
+        remaining ^= with_count
+        count += 1
+        inverse_binomial *= count / (n_diverged + count)
+    loss /= maximum(n_diverged, 1.0)
+    for depth in range(1, leaf_depth + 1):
+        lost = where(load(block.states[unsigned(depth)], row) == DIVERGES_HERE, loss, 0.0)
+        store(coefficients, depth * LANES, load(coefficients, depth * LANES) - lost)
     return True
 
 
 @inline
-def _credit(forest: Forest, tree: int, edge: Any, row: int, pairs: Pairs, shares: Floats) -> None:
-    values = forest.values[forest.starts[tree, 1] + edge.leaf]
-    _, n_outputs, width = shares.shape
-    for output in range(forest.n_skipped, len(values)):
-        value = forest.weights[tree] * values[output]
+def _add_leaf(
+    trees: ExplainedTrees,
+    tree: int,
+    edge: Record,
+    row: int,
+    workspace: InterventionalWorkspace,
+    shap_values: Floats,
+) -> None:
+    """Give each player on the path its part of the leaf's values, for eight rows from `row` on."""
+    values = trees.values[trees.starts[tree, FIRST_VALUE] + edge.leaf]
+    _, n_outputs, block_rows = shap_values.shape
+    for output in range(trees.n_skipped, len(values)):
+        value = trees.weights[tree] * values[output]
         if value != 0:
-            first = (forest.first_columns[tree] + output) * width + row
-            for level in range(1, edge.depth + 1):
-                at = pairs.players[np.uint64(level)] * n_outputs * width + first
-                store(shares, at, load(shares, at) + load(pairs.gains, level * LANES) * value)
+            first = (trees.first_columns[tree] + output) * block_rows + row
+            for depth in range(1, edge.depth + 1):
+                offset = workspace.players[unsigned(depth)] * n_outputs * block_rows + first
+                contribution = load(workspace.coefficients, depth * LANES) * value
+                store(shap_values, offset, load(shap_values, offset) + contribution)

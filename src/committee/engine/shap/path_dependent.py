@@ -1,160 +1,218 @@
-"""Path-dependent tree SHAP: an unknown column sends a row both ways, as the training rows went.
+"""Path-dependent TreeSHAP: an absent player sends a row both ways, as the training rows went.
 
-A Shapley value is the integral over t, from 0 to 1, of a player's effect when each other player is
-known with chance t. A row then reaches a leaf with a product of one factor a player,
-`cover + t * (follows - cover)`. That is a polynomial, so Gauss-Legendre points integrate it exactly
-and an edge costs one step a point, where the original algorithm takes the square of the depth.
+A Shapley value is the integral over `t`, from 0 to 1, of a player's effect when each other player
+is present with probability `t`. A row then reaches a leaf with a probability that is a product.
+Each player on the path has the factor `zero_fraction + t * (follows - zero_fraction)`, where
+`follows` is 1 if the row follows all that player's edges, and otherwise 0.
+
+The product is a polynomial, so Gauss-Legendre quadrature integrates it exactly. An edge costs one
+step for each quadrature point, where the original algorithm takes the square of the depth.
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import roots_legendre
 
-from committee.engine.runtime.arrays import Floats
+from committee.engine.predict.weighted_trees import FIRST_VALUE
+from committee.engine.runtime.arrays import Floats, Integers, Mask, Record
 from committee.engine.runtime.jit import aligned, inline, kernel
 from committee.engine.runtime.simd import LANES, broadcast, load, padded, store, where
-from committee.engine.shap.edge_list import (
-    FOLLOWS,
-    LEAVES_HERE,
-    Block,
-    Forest,
-    Tour,
-    follow,
-    list_edges,
-)
+from committee.engine.shap.edge_list import EdgeList, ExplainedTrees, list_edges
+from committee.engine.shap.row_states import DIVERGES_HERE, FOLLOWS, RowStates, update_states
 
-# What is kept of an edge, for each point: of its player's factor, the inverse and the weighted
-# logarithmic derivative; and by the row's state, how the edge changes the product and the latter.
-_INVERSE, _SLOPE, _RATIO_FOLLOWS, _RATIO_LEAVES, _GAIN_FOLLOWS, _GAIN_LEAVES = range(6)
+# A quadrature has the points `t`, their weights, and `weight / (t - 1)`. The last is the slope, as
+# defined below, of a row that diverges.
+_POINTS, _WEIGHTS, _DIVERGED_SLOPES = range(3)
+
+# An edge has these terms at each point. The first two are for a row that follows: the inverse of
+# the player's factor, and its *slope*, which is the player's effect on the factor, divided by the
+# factor, times the point's weight. The others depend on the row's state: the ratio by which the
+# edge changes the product, and the amount by which it changes the slope.
+_N_TERMS = 6
+_INVERSE, _SLOPE, _RATIO_FOLLOWS, _RATIO_DIVERGES, _DELTA_FOLLOWS, _DELTA_DIVERGES = range(_N_TERMS)
+
+# The error is about exp(-2 * n_points ** 2 / degree). With this many points for each square root of
+# the degree, that is below rounding.
+_POINTS_PER_ROOT_DEGREE = 4.3
 
 
-def points_needed(n_players: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Half the degree; on very long paths fewer, as exp(-2 points² / degree) is below rounding."""
-    return np.ceil(np.minimum(n_players / 2, 4.3 * np.sqrt(n_players))).astype(np.int64)
+def points_needed(n_players: Integers) -> Integers:
+    """The quadrature points for paths with so many players: half as many, or fewer if very long."""
+    enough_for_rounding = _POINTS_PER_ROOT_DEGREE * np.sqrt(n_players)
+    return np.ceil(np.minimum(n_players / 2, enough_for_rounding)).astype(np.int64)
 
 
 @cache
-def _quadratures(most_points: int) -> Floats:
-    """For each number of points: the points t, their weights, and weight / (t - 1)."""
-    table = np.zeros((most_points + 1, 3, padded(most_points)))
-    table[:, 0] = 0.5
-    for count in range(1, most_points + 1):
-        roots, weights = roots_legendre(count)
-        table[count, :, :count] = (roots + 1) / 2, weights / 2, weights / (roots - 1)
+def _quadratures(max_points: int) -> Floats:
+    """The Gauss-Legendre quadrature on (0, 1) for each number of points up to `max_points`."""
+    table = np.zeros((max_points + 1, 3, padded(max_points)))
+    table[:, _POINTS] = 0.5  # Kernels compute with the padding too, and must not divide by zero.
+    for n_points in range(1, max_points + 1):
+        roots, weights = roots_legendre(n_points)
+        table[n_points, _POINTS, :n_points] = (roots + 1) / 2
+        table[n_points, _WEIGHTS, :n_points] = weights / 2
+        table[n_points, _DIVERGED_SLOPES, :n_points] = weights / (roots - 1)
     return table
 
 
-class Paths(NamedTuple):
-    """What is known of the present path, by depth. A line is vectors of rows by points."""
+class PathDependentWorkspace(NamedTuple):
+    """What is known at each depth of the current path.
 
-    n_points: NDArray[np.int64]  # one a tree
-    quadratures: Floats
-    terms: Floats  # depths by the six terms above by points
-    reach: Floats  # depths by a line: the product of the factors so far
-    sums: Floats  # depths by outputs by a line: of the leaves' values below, times their reach
-    is_summed: NDArray[np.bool_]  # depths by outputs; most subtrees hold few of many classes
+    The last axis of `products` and `sums` is a flattened (block_rows / LANES, n_points, LANES).
+    """
+
+    n_points: Integers  # Shape (n_trees,): the number of quadrature points for each tree.
+    quadratures: Floats  # Shape (max_points + 1, 3, padded points), indexed by `n_points`.
+    terms: Floats  # Shape (max_depth + 1, _N_TERMS, padded points).
+    # Shape (max_depth + 1, block_rows * max_points): the product of the factors down to this edge.
+    products: Floats
+    # Shape (max_depth + 1, n_tree_outputs, block_rows * max_points): the sum, over the finished
+    # leaves below this edge, of each leaf's weighted value times its product.
+    sums: Floats
+    # Shape (max_depth + 1, n_tree_outputs): whether `sums` holds anything there. It saves work,
+    # since most subtrees have only a few of many classes.
+    has_sum: Mask
 
     @classmethod
-    def with_room(cls, n_points: Any, depth: int, n_outputs: int, n_rows: int) -> "Paths":
-        quadratures = _quadratures(int(n_points.max()))
-        terms = np.zeros((depth + 1, 6, quadratures.shape[2]))
-        line = n_rows * int(n_points.max())
-        reach = aligned((depth + 1) * line, np.float64).reshape(depth + 1, line)
-        sums = aligned(reach.size * n_outputs, np.float64).reshape(depth + 1, n_outputs, line)
-        terms[0, _INVERSE] = reach[0] = 1
-        return cls(n_points, quadratures, terms, reach, sums, np.zeros(sums.shape[:2], bool))
+    def allocate(
+        cls, n_points: Integers, max_depth: int, n_tree_outputs: int, block_rows: int
+    ) -> Self:
+        """A workspace for trees up to `max_depth` deep, with `n_points` for each of them."""
+        n_depths = max_depth + 1
+        max_points = int(n_points.max())
+        quadratures = _quadratures(max_points)
+        terms = np.zeros((n_depths, _N_TERMS, quadratures.shape[2]))
+        terms[0, _INVERSE] = 1
+        products = aligned((n_depths, block_rows * max_points), np.float64)
+        products[0] = 1
+        sums = aligned((n_depths, n_tree_outputs, block_rows * max_points), np.float64)
+        has_sum = np.zeros((n_depths, n_tree_outputs), bool)
+        return cls(n_points, quadratures, terms, products, sums, has_sum)
 
 
 @kernel
-def add_by_cover(
-    forest: Forest, tour: Tour, block: Block, n_rows: int, paths: Paths, shares: Floats
+def add_path_dependent(
+    trees: ExplainedTrees,
+    edge_list: EdgeList,
+    block: RowStates,
+    n_rows: int,
+    workspace: PathDependentWorkspace,
+    shap_values: Floats,
 ) -> None:
-    """Add the rows' SHAP values to `shares`, which is players by outputs by rows."""
-    edges = tour.edges
-    for tree in range(len(forest.weights)):
-        n_points, weight = paths.n_points[tree], forest.weights[tree]
-        values, first = forest.values[forest.starts[tree, 1] :], forest.first_columns[tree]
-        for edge in edges[1 : list_edges(forest, tree, tour) + 1]:
-            follow(forest, tree, edges, edge, block, n_rows)
-            _write_terms(edge, edges[edge.earlier].depth, paths, n_points)
-            _descend(edge, block, n_rows, paths, n_points)
-            is_done = edge.leaf >= 0
-            while is_done:
-                for output in range(forest.n_skipped, values.shape[1]):
+    """Add a block's SHAP values to `shap_values`, of shape (n_players, n_outputs, block_rows)."""
+    edges = edge_list.edges
+    for tree in range(len(trees.weights)):
+        n_points = workspace.n_points[tree]
+        weight = trees.weights[tree]
+        values = trees.values[trees.starts[tree, FIRST_VALUE] :]
+        first_column = trees.first_columns[tree]
+        n_edges = list_edges(trees, tree, edge_list)
+        for edge in edges[1 : n_edges + 1]:
+            update_states(trees, tree, edges, edge, block, n_rows)
+            _compute_terms(edge, edges[edge.previous].depth, workspace, n_points)
+            _extend_path(edge, block, n_rows, workspace, n_points)
+            # A leaf finishes its edge, and a finished right edge finishes the one above it.
+            is_finished = edge.leaf >= 0
+            while is_finished:
+                for output in range(trees.n_skipped, values.shape[1]):
                     if edge.leaf >= 0:
-                        below, factor = paths.reach[edge.depth], weight * values[edge.leaf, output]
+                        below = workspace.products[edge.depth]
+                        scale = weight * values[edge.leaf, output]
                     else:
-                        below = paths.sums[edge.depth, output]
-                        factor = np.float64(paths.is_summed[edge.depth, output])
-                        paths.is_summed[edge.depth, output] = False
-                    if factor != 0:
-                        own = shares[edge.player, first + output]
-                        _climb(edge, output, below, factor, block, n_rows, paths, n_points, own)
-                is_done = edge.is_right and edge.depth > 1
+                        below = workspace.sums[edge.depth, output]
+                        scale = np.float64(workspace.has_sum[edge.depth, output])
+                        workspace.has_sum[edge.depth, output] = False
+                    if scale != 0:
+                        out = shap_values[edge.player, first_column + output]
+                        _finish_edge(
+                            edge, output, below, scale, block, n_rows, workspace, n_points, out
+                        )
+                is_finished = edge.is_right and edge.depth > 1
                 edge = edges[edge.parent]
 
 
 @inline
-def _write_terms(edge: Any, earlier_depth: int, paths: Paths, n_points: int) -> None:
-    """A player's later edge replaces the factor of its earlier one. No divisor is below t."""
-    rule = paths.quadratures[n_points]
-    own, earlier = paths.terms[edge.depth], paths.terms[earlier_depth]
+def _compute_terms(
+    edge: Record, previous_depth: int, workspace: PathDependentWorkspace, n_points: int
+) -> None:
+    """Fill `terms` at the edge's depth. Its factor replaces that of the player's previous edge."""
+    quadrature = workspace.quadratures[n_points]
+    terms = workspace.terms[edge.depth]
+    previous_terms = workspace.terms[previous_depth]
     for point in range(0, n_points, LANES):
-        t = load(rule[0], point)
-        undo, slope_before = load(earlier[_INVERSE], point), load(earlier[_SLOPE], point)
-        factor = edge.cover + t * (1 - edge.cover)
-        inverse = 1.0 / factor
-        slope = load(rule[1], point) * (1 - edge.cover) * inverse
-        store(own[_INVERSE], point, inverse)
-        store(own[_SLOPE], point, slope)
-        store(own[_RATIO_FOLLOWS], point, factor * undo)
-        store(own[_RATIO_LEAVES], point, edge.cover * (1.0 - t) * undo)
-        store(own[_GAIN_FOLLOWS], point, slope - slope_before)
-        store(own[_GAIN_LEAVES], point, load(rule[2], point) - slope_before)
+        t = load(quadrature[_POINTS], point)
+        previous_inverse = load(previous_terms[_INVERSE], point)
+        previous_slope = load(previous_terms[_SLOPE], point)
+        factor = edge.zero_fraction + t * (1 - edge.zero_fraction)
+        inverse = 1.0 / factor  # This is safe, because the factor is at least `t`.
+        slope = load(quadrature[_WEIGHTS], point) * (1 - edge.zero_fraction) * inverse
+        store(terms[_INVERSE], point, inverse)
+        store(terms[_SLOPE], point, slope)
+        store(terms[_RATIO_FOLLOWS], point, factor * previous_inverse)
+        store(terms[_RATIO_DIVERGES], point, edge.zero_fraction * (1.0 - t) * previous_inverse)
+        store(terms[_DELTA_FOLLOWS], point, slope - previous_slope)
+        diverged_slope = load(quadrature[_DIVERGED_SLOPES], point)
+        store(terms[_DELTA_DIVERGES], point, diverged_slope - previous_slope)
 
 
 @inline
-def _descend(edge: Any, block: Block, n_rows: int, paths: Paths, n_points: int) -> None:
-    above, here, share = paths.reach[edge.depth - 1], paths.reach[edge.depth], edge.share
-    states, terms = block.states[edge.depth], paths.terms[edge.depth]
-    if_follows, if_leaves, at = terms[_RATIO_FOLLOWS], terms[_RATIO_LEAVES], 0
+def _extend_path(
+    edge: Record, block: RowStates, n_rows: int, workspace: PathDependentWorkspace, n_points: int
+) -> None:
+    """Fill `products` at the edge's depth. A row that diverged earlier gets the edge's share."""
+    above = workspace.products[edge.depth - 1]
+    products = workspace.products[edge.depth]
+    share = edge.share
+    states = block.states[edge.depth]
+    terms = workspace.terms[edge.depth]
+    if_follows = terms[_RATIO_FOLLOWS]
+    if_diverges = terms[_RATIO_DIVERGES]
+    offset = 0
     for row in range(0, n_rows, LANES):
         state = load(states, row)
-        follows, leaves = state == FOLLOWS, state == LEAVES_HERE
+        follows = state == FOLLOWS
+        diverges = state == DIVERGES_HERE
         for point in range(n_points):
-            ratio = where(follows, if_follows[point], where(leaves, if_leaves[point], share))
-            store(here, at, load(above, at) * ratio)
-            at += LANES
+            ratio = where(follows, if_follows[point], where(diverges, if_diverges[point], share))
+            store(products, offset, load(above, offset) * ratio)
+            offset += LANES
 
 
 @inline
-def _climb(
-    edge: Any,
+def _finish_edge(
+    edge: Record,
     output: int,
     below: Floats,
-    factor: float,
-    block: Block,
+    scale: float,
+    block: RowStates,
     n_rows: int,
-    paths: Paths,
+    workspace: PathDependentWorkspace,
     n_points: int,
-    shares: Floats,
+    out: Floats,
 ) -> None:
-    """Credit the edge's player with the leaves below it, and pass their sum to the edge above."""
-    above, adds = paths.sums[edge.depth - 1, output], paths.is_summed[edge.depth - 1, output]
-    paths.is_summed[edge.depth - 1, output] = edge.depth > 1
-    states, terms = block.states[edge.depth], paths.terms[edge.depth]
-    if_follows, if_leaves, at = terms[_GAIN_FOLLOWS], terms[_GAIN_LEAVES], 0
+    """Add the edge's part of its player's SHAP values to `out`, and its sum to the edge above.
+
+    The sum over the leaves below the edge is `scale * below`.
+    """
+    above = workspace.sums[edge.depth - 1, output]
+    above_has_sum = workspace.has_sum[edge.depth - 1, output]
+    workspace.has_sum[edge.depth - 1, output] = edge.depth > 1
+    states = block.states[edge.depth]
+    terms = workspace.terms[edge.depth]
+    if_follows = terms[_DELTA_FOLLOWS]
+    if_diverges = terms[_DELTA_DIVERGES]
+    offset = 0
     for row in range(0, n_rows, LANES):
-        following = leaving = broadcast(0.0)
+        following = diverging = broadcast(0.0)
         for point in range(n_points):
-            leaves = load(below, at)
-            following += leaves * if_follows[point]
-            leaving += leaves * if_leaves[point]
-            store(above, at, leaves * factor + load(above, at) if adds else leaves * factor)
-            at += LANES
+            sums = load(below, offset)
+            following += sums * if_follows[point]
+            diverging += sums * if_diverges[point]
+            scaled = sums * scale
+            store(above, offset, scaled + load(above, offset) if above_has_sum else scaled)
+            offset += LANES
         state = load(states, row)
-        gain = where(state == FOLLOWS, following, where(state == LEAVES_HERE, leaving, 0.0))
-        store(shares, row, load(shares, row) + gain * factor)
+        integral = where(state == FOLLOWS, following, where(state == DIVERGES_HERE, diverging, 0.0))
+        store(out, row, load(out, row) + integral * scale)

@@ -1,48 +1,68 @@
 """Exact SHAP values of a weighted sum of trees."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from committee.engine.runtime.arrays import Floats
+from committee.engine.binning.edges import DenseOrSparse
+from committee.engine.runtime.arrays import Floats, Integers, ceil_div
 from committee.engine.runtime.jit import aligned
 from committee.engine.runtime.matrix import read_only
 from committee.engine.runtime.simd import LANES
 from committee.engine.runtime.threads import map_in_order, row_ranges, stop_if_cancelled
-from committee.engine.shap.edge_list import Block, Forest, Tour, survey
-from committee.engine.shap.interventional import WORD, Pairs, add_by_background
-from committee.engine.shap.path_dependent import Paths, add_by_cover, points_needed
+from committee.engine.shap.edge_list import EdgeList, ExplainedTrees, compute_statistics
+from committee.engine.shap.interventional import (
+    BACKGROUND_BLOCK_ROWS,
+    InterventionalWorkspace,
+    add_interventional,
+)
+from committee.engine.shap.path_dependent import (
+    PathDependentWorkspace,
+    add_path_dependent,
+    points_needed,
+)
+from committee.engine.shap.row_states import RowStates
 from committee.engine.tree.trees import Trees
 
-_LINE_CELLS = 512  # rows times points: a few such lines fit the fastest cache
-_BACKGROUND_BLOCK = 256
-_SHARE_CELLS = 1 << 20
+# These limit the size of a block of rows.
+_MAX_ROWS_TIMES_POINTS = 512  # The products of a few depths then fit in the fastest cache.
+_MAX_INTERVENTIONAL_ROWS = 256
+_MAX_BLOCK_SHAP_VALUES = 1 << 20
 
 
 class TreeStatistics(NamedTuple):
-    depth: int
-    n_players: NDArray[np.int64]  # for each tree, the most distinct columns on one path
-    means: Floats  # trees by outputs, over the training rows
+    """What TreeSHAP needs to know of the trees, whatever the rows."""
+
+    max_depth: int  # The depth of the deepest tree.
+    max_players: Integers  # Shape (n_trees,): the most distinct columns on one path.
+    means: Floats  # Shape (n_trees, n_tree_outputs): the mean prediction over the training rows.
 
 
 def tree_statistics(trees: Trees) -> TreeStatistics:
+    """The statistics of the trees, which are computed once and kept with them."""
     statistics = trees.cache.get("statistics")
     if not isinstance(statistics, TreeStatistics):
-        depths, n_players = np.zeros((2, len(trees)), np.int64)
+        depths, max_players = np.zeros((2, len(trees)), np.int64)
         means = np.zeros((len(trees), trees.values.shape[1]))
-        forest = _forest(trees, trees.weights, depths, np.arange(trees.n_columns), 0)
-        survey(forest, Tour.with_room(trees.starts, trees.n_columns), depths, n_players, means)
-        statistics = TreeStatistics(int(depths.max()), n_players, means)
+        explained = _explained_trees(
+            trees,
+            weights=trees.weights,
+            first_columns=np.zeros(len(trees), np.int32),
+            players=np.arange(trees.n_columns),
+            n_skipped=0,
+        )
+        edge_list = EdgeList.allocate(trees, trees.n_columns)
+        compute_statistics(explained, edge_list, depths, max_players, means)
+        statistics = TreeStatistics(int(depths.max()), max_players, means)
         trees.cache["statistics"] = statistics
     return statistics
 
 
 def add_shap_values(
     trees: Trees,
-    numbers: Any,
-    background: Any,
+    numbers: DenseOrSparse,
+    background: DenseOrSparse | None,
     total: Floats,
     weights: Floats,
     first_columns: NDArray[np.integer],
@@ -50,81 +70,100 @@ def add_shap_values(
     n_threads: int,
     n_skipped: int = 0,
 ) -> None:
-    """Add to `total`, rows by players by outputs, as `scoring.add_values` adds the values.
+    """Add to `total` the SHAP values of the sum that `predictor.add_values` computes.
 
-    `players` gives each column's place in `total`. A `background` of None stands for the training
-    rows' shares at each split. The trees' first `n_skipped` outputs are left out.
+    `total` has shape (n_rows, n_players, n_outputs), and `players` gives each column's player. The
+    values are interventional if there is a `background`, and otherwise path-dependent. The trees'
+    first `n_skipped` outputs are left out.
     """
-    forest = _forest(trees, weights, first_columns, players, n_skipped)
-    _check(forest, trees.n_columns, total, numbers)
-    numbers, background = _by_row(numbers), _by_row(background)
+    explained = _explained_trees(trees, weights, first_columns, players, n_skipped)
+    _check_indices(explained, trees.n_columns, total, numbers)
+    numbers = _sliceable_by_row(numbers)
     n_rows, n_players, n_outputs = total.shape
-    shape = tree_statistics(trees)
-    if shape.depth == 0:
+    max_depth, max_players, _ = tree_statistics(trees)
+    if max_depth == 0:
         return
-    n_points = points_needed(shape.n_players)
-    size = _LINE_CELLS // int(n_points.max()) if background is None else _BACKGROUND_BLOCK
-    size = min(size, _SHARE_CELLS // (n_players * n_outputs), -(-n_rows // n_threads))
-    size = max(1, -(-size // LANES)) * LANES
+    n_points = points_needed(max_players)
+    if background is None:
+        max_rows = _MAX_ROWS_TIMES_POINTS // int(n_points.max())
+        n_passes = 1
+    else:
+        background = _sliceable_by_row(background)
+        max_rows = _MAX_INTERVENTIONAL_ROWS
+        n_passes = 1 + background.shape[0] // BACKGROUND_BLOCK_ROWS
+    max_rows = min(
+        max_rows, _MAX_BLOCK_SHAP_VALUES // (n_players * n_outputs), ceil_div(n_rows, n_threads)
+    )
+    block_rows = max(1, ceil_div(max_rows, LANES)) * LANES
 
     def explain_blocks(blocks: tuple[int, int]) -> None:
-        tour = Tour.with_room(trees.starts, n_players)
-        block = Block.with_room(trees.n_columns, shape.depth, size)
-        shares = aligned(n_players * n_outputs * size, np.float64).reshape(-1, n_outputs, size)
+        edge_list = EdgeList.allocate(trees, n_players)
+        block = RowStates.allocate(trees.n_columns, max_depth, block_rows)
+        shap_values = aligned((n_players, n_outputs, block_rows), np.float64)
         if background is None:
-            paths = Paths.with_room(n_points, shape.depth, trees.values.shape[1], size)
+            path_dependent = PathDependentWorkspace.allocate(
+                n_points, max_depth, trees.values.shape[1], block_rows
+            )
         else:
-            pairs = Pairs.with_room(trees.n_columns, shape.depth, max(shape.n_players), size)
-        for start in range(blocks[0] * size, blocks[1] * size, size):
-            count = _fill(block, numbers, start)
-            shares[:] = 0
+            interventional = InterventionalWorkspace.allocate(
+                trees.n_columns, max_depth, int(max_players.max()), block_rows
+            )
+        for start in range(blocks[0] * block_rows, blocks[1] * block_rows, block_rows):
+            count = block.fill(numbers, start)
+            shap_values[:] = 0
             if background is None:
-                add_by_cover(forest, tour, block, count, paths, shares)
+                add_path_dependent(explained, edge_list, block, count, path_dependent, shap_values)
             else:
-                for first in range(0, background.shape[0], WORD):
+                for first in range(0, background.shape[0], BACKGROUND_BLOCK_ROWS):
                     stop_if_cancelled()
-                    n_filled = _fill(pairs.background, background, first)
-                    add_by_background(forest, tour, block, count, pairs, n_filled, shares)
-                shares /= background.shape[0]
-            total[start : start + count] += shares[:, :, :count].transpose(2, 0, 1)
+                    n_filled = interventional.background.fill(background, first)
+                    add_interventional(
+                        explained, edge_list, block, count, interventional, n_filled, shap_values
+                    )
+                shap_values /= background.shape[0]
+            total[start : start + count] += shap_values[:, :, :count].transpose(2, 0, 1)
 
-    n_words = 1 if background is None else 1 + background.shape[0] // WORD
-    tasks = row_ranges(-(-n_rows // size), size * len(trees.splits) * n_words, n_threads)
-    list(map_in_order(explain_blocks, tasks, min(n_threads, len(tasks))))
+    cost_per_block = block_rows * len(trees.splits) * n_passes
+    ranges = row_ranges(ceil_div(n_rows, block_rows), cost_per_block, n_threads)
+    list(map_in_order(explain_blocks, ranges, min(n_threads, len(ranges))))
 
 
-def _forest(trees: Trees, weights: Any, first_columns: Any, players: Any, n_skipped: int) -> Forest:
-    return Forest(
-        trees.splits,
-        trees.sets,
-        trees.starts,
-        trees.values,
-        read_only(weights, np.float64),
-        np.array(first_columns, np.int32),
-        np.array(players, np.int32),
-        n_skipped,
+def _explained_trees(
+    trees: Trees,
+    weights: Floats,
+    first_columns: NDArray[np.integer],
+    players: NDArray[np.integer],
+    n_skipped: int,
+) -> ExplainedTrees:
+    """The kernels' input, always with the same types, so that they are compiled only once."""
+    return ExplainedTrees(
+        splits=trees.splits,
+        sets=trees.sets,
+        starts=trees.starts,
+        values=trees.values,
+        weights=read_only(weights, np.float64),
+        first_columns=np.array(first_columns, np.int32),
+        players=np.array(players, np.int32),
+        n_skipped=n_skipped,
     )
 
 
-def _check(forest: Forest, n_columns: int, total: Floats, numbers: Any) -> None:
-    """Kernels check no index."""
+def _check_indices(
+    trees: ExplainedTrees, n_columns: int, total: Floats, numbers: DenseOrSparse
+) -> None:
+    """Refuse whatever would take a kernel out of bounds, since kernels check no index."""
     n_rows, n_players, n_outputs = total.shape
+    # Read as unsigned, a negative index is huge, so one maximum checks both bounds.
     if not (
-        forest.weights.shape == forest.first_columns.shape == (len(forest.starts) - 1,)
-        and numbers.shape == (n_rows, n_columns) == (n_rows, *forest.players.shape)
-        and forest.players.view(np.uint32).max() < n_players
-        and forest.first_columns.view(np.uint32).max() <= n_outputs - forest.values.shape[1]
+        trees.weights.shape == trees.first_columns.shape == (len(trees.starts) - 1,)
+        and numbers.shape == (n_rows, n_columns)
+        and trees.players.shape == (n_columns,)
+        and trees.players.view(np.uint32).max() < n_players
+        and trees.first_columns.view(np.uint32).max() <= n_outputs - trees.values.shape[1]
     ):
         raise ValueError("The model is damaged: its trees do not match its columns and outputs.")
 
 
-def _by_row(numbers: Any) -> Any:
-    """Each slice of rows from a CSC matrix would read all of it."""
-    return numbers.tocsr() if sparse.issparse(numbers) else numbers
-
-
-def _fill(block: Block, numbers: Any, start: int) -> int:
-    """Copy in the rows from `start` on, and count them."""
-    rows = numbers[start : start + block.columns.shape[1]]
-    block.columns[:, : rows.shape[0]] = (rows if isinstance(rows, np.ndarray) else rows.toarray()).T
-    return rows.shape[0]
+def _sliceable_by_row(numbers: DenseOrSparse) -> DenseOrSparse:
+    """Convert a sparse table to CSR, since each slice of rows from CSC would read all of it."""
+    return numbers if isinstance(numbers, np.ndarray) else numbers.tocsr()
