@@ -67,7 +67,7 @@ def test_the_gradient_is_that_of_finite_differences(loss):
         return weight @ by_output[loss].sum(axis=1)
 
     single = np.float32
-    state = backpropagation.State(single(parameters), *np.zeros((3, starts[-1]), single))
+    state = backpropagation.OptimiserState(single(parameters), *np.zeros((3, starts[-1]), single))
     space = backpropagation.Workspace(widths, starts, *np.zeros((3, 4, 30), single))
     batch = np.arange(6)[None], np.zeros(1, single), np.zeros((1, 4), np.intp), np.ones(60, single)
     steps = backpropagation.Steps(*batch, single(0), getattr(backpropagation, loss))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from committee.cli.options import TrainingOptions, split_commas
-from committee.cli.terminal import Record, echo, show_records
+from committee.cli.terminal import TableRow, echo, show_records
 from committee.io.file_schema import FileSchema
 from committee.io.header import name_key
 from committee.io.notes import quoted
@@ -70,7 +70,7 @@ def check_features(frame: pd.DataFrame, roles: Mapping[str, str]) -> None:
             )
 
 
-def describe_column(values: pd.Series, role: str, schema: FileSchema) -> Record:
+def describe_column(values: pd.Series, role: str, schema: FileSchema) -> TableRow:
     holds = {"M": "dates", "m": "times", "O": "text"}.get(values.dtype.kind, "numbers")
     if role in ("ignored", "id"):
         holds = ""
@@ -83,7 +83,7 @@ def describe_column(values: pd.Series, role: str, schema: FileSchema) -> Record:
     return {"column": values.name, "role": role, "holds": holds, "missing": n_missing}
 
 
-def show_columns(columns: list[Record]) -> None:
+def show_columns(columns: list[TableRow]) -> None:
     """Print every column's role. Of very many columns, the features are only counted."""
     listed = columns
     if len(columns) > _MAX_LISTED_COLUMNS:

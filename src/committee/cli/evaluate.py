@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from committee.cli.labelled_file import encode_labels, read_labelled
-from committee.cli.terminal import Record, echo, show_json, show_notes, show_records, show_table
+from committee.cli.terminal import TableRow, echo, show_json, show_notes, show_records, show_table
 from committee.core.metrics import balanced_accuracy, class_scores, confusion_matrix, usual_scores
 from committee.data.targets import Target
 from committee.data.task import Task
@@ -29,7 +29,7 @@ def run(
     predict = partial(member_output, model, task=task)
     file = read_labelled(model, reader, target_name, weight_name, convert=predict)
     predicted = np.concatenate(file.blocks)[file.rows]
-    by_class: list[Record] = []
+    by_class: list[TableRow] = []
     confusion: list[list[float]] = []
     if task.is_regression:
         target = Target.of_numbers(file.y_true.to_numpy(float))
@@ -55,7 +55,7 @@ def run(
         _show_classes(by_class, confusion)
 
 
-def _show_classes(by_class: list[Record], confusion: list[list[float]]) -> None:
+def _show_classes(by_class: list[TableRow], confusion: list[list[float]]) -> None:
     echo()
     show_records(by_class)
     echo()

@@ -11,7 +11,7 @@ from committee.analysis.explain.by_member import member_contributions
 from committee.analysis.explain.contributions import Contributions
 from committee.analysis.explain.tree_sums import is_sum_of_trees
 from committee.cli.progress import waiting
-from committee.cli.terminal import Record, echo, show_json, show_notes, show_records
+from committee.cli.terminal import TableRow, echo, show_json, show_notes, show_records
 from committee.core.metrics import predicted_classes
 from committee.core.view import EnsembleView
 from committee.io.file_schema import FileSchema
@@ -27,12 +27,12 @@ class _Breakdown:
 
     base: float
     is_exact: bool
-    records: list[Record]  # The largest contribution comes first.
+    records: list[TableRow]  # The largest contribution comes first.
     values: list[float]  # The contributions, in the same order.
 
     @classmethod
     def of(
-        cls, explained: Contributions, records: list[Record], values: list[float]
+        cls, explained: Contributions, records: list[TableRow], values: list[float]
     ) -> "_Breakdown":
         order = sorted(range(len(values)), key=lambda index: -abs(values[index]))
         return cls(
@@ -42,7 +42,7 @@ class _Breakdown:
             values=[values[index] for index in order],
         )
 
-    def as_json(self) -> Record:
+    def as_json(self) -> TableRow:
         return {"base": self.base, "is_exact": self.is_exact, "parts": self.records}
 
     def show(self, kind: str, remark: str, top: int, scale: str, output: float) -> None:
@@ -51,7 +51,7 @@ class _Breakdown:
         if rest := self.values[top:]:
             totals[f"({len(rest):,} more)"] = sum(rest)
         totals |= {"(base)": self.base, f"({scale})": output}
-        blank: Record = dict.fromkeys(self.records[0])
+        blank: TableRow = dict.fromkeys(self.records[0])
         footer = [blank | {kind: name, "contribution": value} for name, value in totals.items()]
         echo()
         echo(f"{kind.title()}s: {'exact' if self.is_exact else 'estimated'}{remark}.")
@@ -151,7 +151,7 @@ def _choose_background(
     return schema.apply(sample if is_exact else sample[: default_n_samples(len(schema.features))])
 
 
-def _predict(model: BaseEstimator, view: EnsembleView, X: pd.DataFrame) -> tuple[Record, int]:
+def _predict(model: BaseEstimator, view: EnsembleView, X: pd.DataFrame) -> tuple[TableRow, int]:
     """What `predict` writes for the row, and the position of the predicted class."""
     predicted = member_output(model, X, view.task)[0]
     if view.task.is_regression:
@@ -161,7 +161,7 @@ def _predict(model: BaseEstimator, view: EnsembleView, X: pd.DataFrame) -> tuple
             )
         return {"prediction": float(predicted[0])}, 0
     code = int(predicted_classes(predicted[None])[0])
-    prediction: Record = {"prediction": view.labels.tolist()[code]}
+    prediction: TableRow = {"prediction": view.labels.tolist()[code]}
     if view.has_probabilities:
         prediction["probability"] = float(predicted[code])
     return prediction, code
@@ -184,7 +184,7 @@ def _by_column(schema: FileSchema, file_row: pd.DataFrame, explained: Contributi
     """Contributions by the file's columns, so those of a date's parts are added up."""
     column_of = {feature.name: feature.column for feature in schema.features}
     summed = pd.Series(explained.values[0], explained.names).groupby(column_of, sort=False).sum()
-    records: list[Record] = [
+    records: list[TableRow] = [
         {"column": name, "value": _json_value(file_row[name].tolist()[0])} for name in summed.index
     ]
     return _Breakdown.of(explained, records, summed.tolist())

@@ -14,7 +14,7 @@ from committee.cli.methods import MethodFactory
 from committee.cli.options import TrainingOptions
 from committee.cli.progress import fitting
 from committee.cli.score_table import score_record
-from committee.cli.terminal import Record, echo, notify, show_json, show_records
+from committee.cli.terminal import TableRow, echo, notify, show_json, show_records
 from committee.cli.training_job import TrainingJob, prepare
 from committee.core.metrics import usual_scores
 from committee.core.splitters import Fold
@@ -141,6 +141,6 @@ def _fit_committee(
     return results, folds
 
 
-def _member_records(model: _AutoModel) -> list[Record]:
+def _member_records(model: _AutoModel) -> list[TableRow]:
     kept = model.leaderboard_.loc[list(model.member_names_)]
     return kept.sort_values("weight", ascending=False).reset_index().to_dict("records")

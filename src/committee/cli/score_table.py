@@ -6,12 +6,12 @@ from sklearn.base import BaseEstimator
 
 from committee.analysis.comparison import CrossValidation, is_too_close
 from committee.cli.cluster import cross_validate_anywhere
-from committee.cli.terminal import Record
+from committee.cli.terminal import TableRow
 from committee.core.splitters import Fold
 from committee.data.dataset import Dataset
 
 
-def score_record(result: CrossValidation) -> Record:
+def score_record(result: CrossValidation) -> TableRow:
     """One method's mean scores, with the spread of the loss beside the loss."""
     (loss_name, loss), *others = result.means().items()
     scores = {loss_name: loss, "spread": result.spread(), **dict(others)}
@@ -20,7 +20,7 @@ def score_record(result: CrossValidation) -> Record:
 
 def rank_methods(
     estimators: Mapping[str, BaseEstimator], data: Dataset, folds: Sequence[Fold]
-) -> list[Record]:
+) -> list[TableRow]:
     """Cross-validate each estimator, and list them best first."""
     results = cross_validate_anywhere(estimators, data, folds).values()
     best, *others = sorted(results, key=lambda result: result.losses.mean())

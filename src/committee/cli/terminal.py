@@ -8,7 +8,7 @@ from typing import TextIO, TypeAlias
 
 from committee.reporting.text import escape_controls, metric_title
 
-Record: TypeAlias = dict[str, object]  # A row of a printed table, or an object in JSON.
+TableRow: TypeAlias = dict[str, object]  # A row of a printed table, or an object in JSON.
 
 # Outside this range a number is printed with an exponent.
 _MIN_PLAIN, _MAX_PLAIN = 1e-3, 1e12
@@ -65,7 +65,7 @@ def _format(value: object) -> str:
     return f"{value:.4f}" if abs(value) < 100 else f"{value:,.1f}"
 
 
-def show_json(document: Record) -> None:
+def show_json(document: TableRow) -> None:
     print(json.dumps(_finite(document), indent=2))
 
 

@@ -21,7 +21,7 @@ from committee.cli.options import TrainingOptions, split_commas
 from committee.cli.paths import file_digest
 from committee.cli.progress import waiting
 from committee.cli.targets import read_target, read_weights, usable_rows
-from committee.cli.terminal import Record, echo, show_notes
+from committee.cli.terminal import TableRow, echo, show_notes
 from committee.core.splitters import Fold, make_folds
 from committee.data.dataset import Dataset
 from committee.data.table import Table
@@ -40,7 +40,7 @@ class TrainingJob:
 
     data: Dataset
     file_schema: FileSchema
-    columns: list[Record]
+    columns: list[TableRow]
     notes: list[str]
     options: TrainingOptions
 
@@ -62,7 +62,7 @@ class TrainingJob:
     def folds(self) -> list[Fold]:
         return make_folds(self.options.folds or DEFAULT_FOLDS, self.data, self.options.seed)
 
-    def summary(self) -> Record:
+    def summary(self) -> TableRow:
         task = self.data.task
         return {
             "target": self.options.target,

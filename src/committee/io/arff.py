@@ -42,16 +42,18 @@ _JAVA_TO_STRPTIME = {
 }
 
 _Lines: TypeAlias = Iterator[tuple[int, list[str]]]  # Each line's number and its tokens.
-_Value: TypeAlias = float | str | datetime | None  # A category is its code, and None is missing.
+_ArffValue: TypeAlias = (
+    float | str | datetime | None
+)  # A category is its code, and None is missing.
 
 
 class _Attribute(NamedTuple):
     """A column, as an @attribute line declares it."""
 
     name: str
-    parse: Callable[[str], _Value]
-    omitted: _Value  # The value that a sparse row means by leaving the column out.
-    to_array: Callable[[Sequence[_Value]], pa.Array]
+    parse: Callable[[str], _ArffValue]
+    omitted: _ArffValue  # The value that a sparse row means by leaving the column out.
+    to_array: Callable[[Sequence[_ArffValue]], pa.Array]
 
 
 def read_arff(text: Iterable[str]) -> Iterator[RowBlock]:
@@ -153,7 +155,7 @@ def _date_parser(java_pattern: str) -> Callable[[str], datetime]:
     return parse
 
 
-def _parse_row(tokens: list[str], attributes: list[_Attribute]) -> list[_Value]:
+def _parse_row(tokens: list[str], attributes: list[_Attribute]) -> list[_ArffValue]:
     """The row's values, then its weight."""
     weight = 1.0
     if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
@@ -168,7 +170,7 @@ def _parse_row(tokens: list[str], attributes: list[_Attribute]) -> list[_Value]:
     return [*map(_parse_value, tokens, attributes), weight]
 
 
-def _parse_sparse_row(tokens: list[str], attributes: list[_Attribute]) -> list[_Value]:
+def _parse_sparse_row(tokens: list[str], attributes: list[_Attribute]) -> list[_ArffValue]:
     if tokens[-1] != "}" or len(tokens) % 2:
         raise ValueError("a sparse row is written {index value, index value}")
     row = [attribute.omitted for attribute in attributes]
@@ -179,7 +181,7 @@ def _parse_sparse_row(tokens: list[str], attributes: list[_Attribute]) -> list[_
     return row
 
 
-def _parse_value(token: str, attribute: _Attribute) -> _Value:
+def _parse_value(token: str, attribute: _Attribute) -> _ArffValue:
     if token == "?":
         return None
     text = _unquote(token)

@@ -21,7 +21,7 @@ _MIN_LOGIT = np.float32(-25)
 _GRADIENT_OFFSET = np.float32(1e-12)
 
 
-class State(NamedTuple):
+class OptimiserState(NamedTuple):
     """The parameters and the optimiser's state, as flat arrays of one layout."""
 
     parameters: Floats32
@@ -56,7 +56,7 @@ def run_steps(
     block: Floats32,
     targets: Floats32,
     weight: Floats32,
-    state: State,
+    state: OptimiserState,
     space: Workspace,
     steps: Steps,
 ) -> None:
@@ -150,7 +150,7 @@ def _output_errors(
 
 
 @reference_counting_function
-def _backward(state: State, space: Workspace, n_rows: int) -> None:
+def _backward(state: OptimiserState, space: Workspace, n_rows: int) -> None:
     for layer in range(len(space.widths) - 2, -1, -1):
         errors = _batch_view(space.errors, space, layer + 1, n_rows)
         weight_gradient, bias_gradient = _weights_and_biases(state.gradient, space, layer)
@@ -171,7 +171,9 @@ def _backward(state: State, space: Workspace, n_rows: int) -> None:
 
 
 @reference_counting_function
-def _adamw_update(state: State, learning_rate: np.float32, weight_decay: np.float32) -> None:
+def _adamw_update(
+    state: OptimiserState, learning_rate: np.float32, weight_decay: np.float32
+) -> None:
     parameters, gradients, first_moment, second_moment = state
     for index in range(len(parameters)):
         gradient = gradients[index] + _GRADIENT_OFFSET

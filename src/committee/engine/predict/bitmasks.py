@@ -21,7 +21,8 @@ from committee.engine.runtime.arrays import Codes, Floats, Integers, Record
 from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import as_int32, device_function, inline, signed, unsigned
 from committee.engine.runtime.matrix import Matrix, read_column
-from committee.engine.runtime.simd import LANES, broadcast, load, store, where
+from committee.engine.runtime.simd import broadcast, load, store, where
+from committee.engine.runtime.vector_type import LANES
 
 FIELDS_PER_LANE = 64 // LEAF_BITS
 FIELDS_PER_VECTOR = LANES * FIELDS_PER_LANE

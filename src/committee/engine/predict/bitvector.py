@@ -19,12 +19,14 @@ from committee.engine.predict.bitmasks import (
 )
 from committee.engine.predict.bitvector_model import BLOCK_ROWS, LEAF_BITS, BitvectorModel
 from committee.engine.predict.traversal import add_leaf_values
-from committee.engine.predict.weighted_trees import FIRST_SPLIT, FIRST_VALUE, WeightedTrees
+from committee.engine.predict.weighted_trees import WeightedTrees
 from committee.engine.runtime.arrays import Floats, Integers, Records
 from committee.engine.runtime.intrinsics import load_item
 from committee.engine.runtime.jit import aligned, inline, kernel
 from committee.engine.runtime.matrix import Matrix
-from committee.engine.runtime.simd import LANES, broadcast, gather, load, store
+from committee.engine.runtime.simd import broadcast, gather, load, store
+from committee.engine.runtime.vector_type import LANES
+from committee.engine.tree.trees import FIRST_SPLIT, FIRST_VALUE
 
 _LOWEST_BIT_OF_FIELDS = 0x0001_0001_0001_0001
 _MAX_GATHERED_OUTPUTS = 2  # Trees with more outputs are added row by row, not by vector gathers.

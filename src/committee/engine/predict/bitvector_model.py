@@ -14,12 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.binning.mapper import BinMapper
-from committee.engine.predict.weighted_trees import FIRST_SET, FIRST_SPLIT
 from committee.engine.runtime.arrays import Codes, Floats, Indices, Integers, Mask, Records
 from committee.engine.runtime.jit import kernel, signed
 from committee.engine.tree.category_sets import decode_sets
 from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT
-from committee.engine.tree.trees import Trees
+from committee.engine.tree.trees import FIRST_SET, FIRST_SPLIT, Trees
 
 BLOCK_ROWS = 512  # A bitmask has a bit for each row of a block, and so fills one vector.
 LEAF_BITS = 16  # The width of a leaf's number.

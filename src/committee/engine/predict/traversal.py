@@ -12,17 +12,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.predict.weighted_trees import (
-    FIRST_SET,
-    FIRST_SPLIT,
-    FIRST_VALUE,
-    WeightedTrees,
-)
+from committee.engine.predict.weighted_trees import WeightedTrees
 from committee.engine.runtime.arrays import Codes, Floats, Integers, Record, Records, ceil_div
 from committee.engine.runtime.intrinsics import load_item, popcount, prefetch
 from committee.engine.runtime.jit import device_function, inline, kernel, signed, unsigned
 from committee.engine.runtime.partition import copy_marked
-from committee.engine.runtime.simd import LANES, Vector, gather_strided, load, store, to_bitmask
+from committee.engine.runtime.simd import gather_strided, load, store, to_bitmask
+from committee.engine.runtime.vector_type import ALL_LANES, LANES, Vector
 from committee.engine.tree.category_sets import contains_lanes
 from committee.engine.tree.splits import (
     FLAG_BITS,
@@ -32,6 +28,7 @@ from committee.engine.tree.splits import (
     goes_right_categorical,
     goes_right_numeric,
 )
+from committee.engine.tree.trees import FIRST_SET, FIRST_SPLIT, FIRST_VALUE
 
 _IntOrVector = TypeVar("_IntOrVector", int, Vector)
 
@@ -47,7 +44,6 @@ _MIN_ROWS_FOR_LISTS = 48  # A block with fewer rows uses cursors from the root o
 _LIST_SPACE_PER_ROW = 8
 
 _NO_EDGE = -1  # This is the last edge in a tree without splits.
-_ALL_LANES = (1 << LANES) - 1
 _SPLIT, _START, _SIZE = range(3)  # These are the columns of `TraversalWorkspace.stack`.
 
 
@@ -248,14 +244,14 @@ def _partition_list(
             values = gather_strided(block.values, column_start, block.row_stride, row_lists, first)
         if test & IS_SET:
             in_set = contains_lanes(sets, first_set + int(threshold), values)
-            goes_right = in_set ^ (_ALL_LANES if test & MISSING_RIGHT else 0)
+            goes_right = in_set ^ (ALL_LANES if test & MISSING_RIGHT else 0)
         elif test & MISSING_RIGHT:
-            goes_right = to_bitmask(values <= threshold) ^ _ALL_LANES
+            goes_right = to_bitmask(values <= threshold) ^ ALL_LANES
         else:
             goes_right = to_bitmask(values > threshold)
         goes_right &= (1 << min(start + size - first, LANES)) - 1  # Lanes past the end are dropped.
         copy_marked(row_lists, first, goes_right, row_lists, right_start + n_right)
-        copy_marked(row_lists, first, goes_right ^ _ALL_LANES, row_lists, first - n_right)
+        copy_marked(row_lists, first, goes_right ^ ALL_LANES, row_lists, first - n_right)
         n_right += popcount(goes_right)
     return n_right
 

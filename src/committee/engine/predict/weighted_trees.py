@@ -7,8 +7,6 @@ from numpy.typing import NDArray
 
 from committee.engine.runtime.arrays import Codes, Floats, Integers, Records
 
-FIRST_SPLIT, FIRST_VALUE, FIRST_SET = range(3)  # These are the columns of `Trees.starts`.
-
 
 class WeightedTrees(NamedTuple):
     """The arrays of `Trees`, and how each tree's leaf values are added to the result."""

@@ -22,10 +22,9 @@ from committee.engine.runtime.simd import (
     to_bitmask,
     where,
 )
-from committee.engine.runtime.vector_type import LANES
+from committee.engine.runtime.vector_type import ALL_LANES, LANES
 
 NO_CODE = 0xFFFFFFFF
-_ALL_LANES = (1 << LANES) - 1
 
 # For each bitmask, the permutation that puts the marked lanes first and keeps their order.
 _IS_MARKED = (np.arange(1 << LANES)[:, None] >> np.arange(LANES)) & 1 == 1
@@ -119,7 +118,7 @@ def copy_marked(rows: Codes, start: int, mask: int, target: Codes, offset: int) 
 def _partition_vector(rows: Codes, start: int, mask: int, n_right: int, scratch: Codes) -> int:
     """Partition eight rows, and return the new number of right rows."""
     copy_marked(rows, start, mask, scratch, n_right)
-    copy_marked(rows, start, mask ^ _ALL_LANES, rows, start - n_right)
+    copy_marked(rows, start, mask ^ ALL_LANES, rows, start - n_right)
     return n_right + popcount(mask)
 
 

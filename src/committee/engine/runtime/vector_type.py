@@ -10,12 +10,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from committee.engine.runtime.intrinsics import Builder, Context, Signature, Value, Values
+from committee.engine.runtime.intrinsics import (
+    Builder,
+    Context,
+    Signature,
+    Value,
+    Values,
+)
 
 if TYPE_CHECKING:
     from numba.core.datamodel import DataModelManager
 
 LANES = 8
+ALL_LANES = (1 << LANES) - 1  # The bitmask in which every lane is set.
 
 _Operand: TypeAlias = "Vector | float"
 _Instruction: TypeAlias = Callable[[Builder, Value, Value], Value]

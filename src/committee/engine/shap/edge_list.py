@@ -5,11 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from committee.engine.predict.weighted_trees import FIRST_SPLIT, FIRST_VALUE
 from committee.engine.runtime.arrays import Codes, Floats, Integers, Records
 from committee.engine.runtime.jit import device_function, kernel
 from committee.engine.tree.splits import FLAG_BITS
-from committee.engine.tree.trees import Trees
+from committee.engine.tree.trees import FIRST_SPLIT, FIRST_VALUE, Trees
 
 # An edge leads from a split to one child. Its *path* is the edges from the root down to and
 # including itself. Edge 0 is a placeholder that leads to the root.

@@ -14,7 +14,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba import types
 
-from committee.engine.predict.weighted_trees import FIRST_VALUE
 from committee.engine.runtime.arrays import Floats, Integers, Record
 from committee.engine.runtime.intrinsics import (
     Builder,
@@ -27,10 +26,11 @@ from committee.engine.runtime.intrinsics import (
     intrinsic,
 )
 from committee.engine.runtime.jit import aligned, inline, kernel, signed, unsigned
-from committee.engine.runtime.simd import LANES, broadcast, load, maximum, store, to_bitmask, where
-from committee.engine.runtime.vector_type import FLOATS, VectorType
+from committee.engine.runtime.simd import broadcast, load, maximum, store, to_bitmask, where
+from committee.engine.runtime.vector_type import FLOATS, LANES, VectorType
 from committee.engine.shap.edge_list import EdgeList, ExplainedTrees, list_edges
 from committee.engine.shap.row_states import DIVERGES_HERE, FOLLOWS, RowStates, update_states
+from committee.engine.tree.trees import FIRST_VALUE
 
 BACKGROUND_BLOCK_ROWS = 64  # A bitmask has a bit for each of them.
 

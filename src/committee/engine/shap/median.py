@@ -11,14 +11,14 @@ _TIE_TOLERANCE = 1e-13  # Without it, rounding would break ties between equal we
 
 
 def median_effects(
-    said: Floats, weights: Floats, medians: Floats, orders: Indices, n_threads: int
+    predictions: Floats, weights: Floats, medians: Floats, orders: Indices, n_threads: int
 ) -> Floats:
     """Shape (n_rows, n_members): how far the median falls when a member is removed, on average.
 
-    `said` holds the members' predictions, in the same shape, and `medians` their weighted medians.
+    `predictions` are the members', in the same shape, and `medians` their weighted medians.
     Each row of `orders` is a permutation of the members. The median of no members counts as 0.
     """
-    n_rows, n_members = said.shape
+    n_rows, n_members = predictions.shape
     if weights.shape != (n_members,):
         raise ValueError("The model is damaged: its members do not match their weights.")
     effects = np.empty((n_rows, n_members))
@@ -26,11 +26,11 @@ def median_effects(
 
     def explain_range(bounds: tuple[int, int]) -> None:
         rows = slice(*bounds)
-        predictions = said[rows]
-        ascending = np.argsort(predictions, axis=1)
-        sums = np.zeros(predictions.shape)
+        own = predictions[rows]
+        ascending = np.argsort(own, axis=1)
+        sums = np.zeros(own.shape)
         _add_effects(
-            values=np.ascontiguousarray(np.take_along_axis(predictions, ascending, axis=1)),
+            values=np.ascontiguousarray(np.take_along_axis(own, ascending, axis=1)),
             weights=np.ascontiguousarray(weights[ascending]),
             ranks=np.ascontiguousarray(np.argsort(ascending, axis=1)),
             medians=medians[rows].copy(),

@@ -15,12 +15,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import roots_legendre
 
-from committee.engine.predict.weighted_trees import FIRST_VALUE
 from committee.engine.runtime.arrays import Floats, Integers, Mask, Record
 from committee.engine.runtime.jit import aligned, inline, kernel
-from committee.engine.runtime.simd import LANES, broadcast, load, padded, store, where
+from committee.engine.runtime.simd import broadcast, load, padded, store, where
+from committee.engine.runtime.vector_type import LANES
 from committee.engine.shap.edge_list import EdgeList, ExplainedTrees, list_edges
 from committee.engine.shap.row_states import DIVERGES_HERE, FOLLOWS, RowStates, update_states
+from committee.engine.tree.trees import FIRST_VALUE
 
 # A quadrature has the points `t`, their weights, and `weight / (t - 1)`. The last is the slope, as
 # defined below, of a row that diverges.

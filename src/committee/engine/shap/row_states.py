@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.binning.edges import DenseOrSparse
-from committee.engine.predict.weighted_trees import FIRST_SET
 from committee.engine.runtime.arrays import Floats, Record, Records
 from committee.engine.runtime.jit import inline
-from committee.engine.runtime.simd import LANES, load, store, where
+from committee.engine.runtime.simd import load, store, where
+from committee.engine.runtime.vector_type import LANES
 from committee.engine.shap.edge_list import ExplainedTrees
 from committee.engine.tree.splits import FLAG_BITS, goes_right
+from committee.engine.tree.trees import FIRST_SET
 
 # A row's *state* at an edge is judged only by the splits of that edge's player on the path. The row
 # has gone the other way at an earlier one, or it first does so here, or it follows them all.

@@ -9,8 +9,8 @@ from committee.engine.binning.edges import DenseOrSparse
 from committee.engine.runtime.arrays import Floats, Integers, ceil_div
 from committee.engine.runtime.jit import aligned
 from committee.engine.runtime.matrix import read_only
-from committee.engine.runtime.simd import LANES
 from committee.engine.runtime.threads import map_in_order, row_ranges, stop_if_cancelled
+from committee.engine.runtime.vector_type import LANES
 from committee.engine.shap.edge_list import EdgeList, ExplainedTrees, compute_statistics
 from committee.engine.shap.interventional import (
     BACKGROUND_BLOCK_ROWS,

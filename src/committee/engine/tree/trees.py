@@ -27,7 +27,6 @@ from committee.engine.tree.category_sets import decode_sets, is_in_bounds, read_
 from committee.engine.tree.splits import (
     FLAG_BITS,
     IS_SET,
-    MISSING_RIGHT,
     SPLIT,
     copy_records,
     decode_children,
@@ -38,11 +37,9 @@ from committee.engine.tree.splits import (
     renumber_features,
 )
 
-__all__ = ["CONCATENATED_FIELDS", "FLAG_BITS", "IS_SET", "MISSING_RIGHT", "SPLIT", "Tree", "Trees"]
-
 # The fields of `Trees` in which the trees' own parts simply follow each other.
 CONCATENATED_FIELDS = ("splits", "gain_shares", "values", "sets", "gains", "weights")
-_SPLITS, _VALUES, _SETS = range(3)  # These are the columns of `Trees.starts`.
+FIRST_SPLIT, FIRST_VALUE, FIRST_SET = range(3)  # These are the columns of `Trees.starts`.
 _MIN_DIVISOR = 1e-300
 
 
@@ -245,12 +242,12 @@ class Trees:
 
     def __getitem__(self, index: int) -> Tree:
         start, stop = self.starts[index : index + 2].tolist()
-        own_splits = slice(start[_SPLITS], stop[_SPLITS])
+        own_splits = slice(start[FIRST_SPLIT], stop[FIRST_SPLIT])
         return Tree(
             splits=self.splits[own_splits],
             gain_shares=self.gain_shares[own_splits],
-            values=self.values[start[_VALUES] : stop[_VALUES]],
-            sets=self.sets[start[_SETS] : stop[_SETS]],
+            values=self.values[start[FIRST_VALUE] : stop[FIRST_VALUE]],
+            sets=self.sets[start[FIRST_SET] : stop[FIRST_SET]],
             gain=float(self.gains[index]),
             weight=float(self.weights[index]),
         )
@@ -313,7 +310,7 @@ class Trees:
         The i-th categorical split has `codes[offsets[i] : offsets[i + 1]]`.
         """
         chosen = self.is_categorical
-        tree_starts = self.starts[self.tree_of_split[chosen], _SETS]
+        tree_starts = self.starts[self.tree_of_split[chosen], FIRST_SET]
         set_starts = self.splits["threshold"][chosen].astype(np.int64)
         return decode_sets(self.sets, tree_starts + set_starts)
 
@@ -322,12 +319,12 @@ class Trees:
     @property
     def split_offsets(self) -> Integers:
         """Where each tree's splits begin, and then their total number."""
-        return read_only(self.starts[:, _SPLITS])
+        return read_only(self.starts[:, FIRST_SPLIT])
 
     @property
     def value_offsets(self) -> Integers:
         """Where each tree's rows of `values` begin, and then their total number."""
-        return read_only(self.starts[:, _VALUES])
+        return read_only(self.starts[:, FIRST_VALUE])
 
     @property
     def tree_of_value(self) -> Indices:
@@ -382,15 +379,15 @@ def _are_valid(
     for part in range(3):
         if starts[0, part] != 0 or starts[-1, part] != lengths[part]:
             return False
-        min_size = 1 if part == _VALUES else 0
+        min_size = 1 if part == FIRST_VALUE else 0
         for tree in range(len(starts) - 1):
             if not 0 <= starts[tree, part] <= starts[tree + 1, part] - min_size:
                 return False
     for tree in range(len(starts) - 1):
-        tree_splits = splits[starts[tree, _SPLITS] : starts[tree + 1, _SPLITS]]
-        tree_sets = sets[starts[tree, _SETS] : starts[tree + 1, _SETS]]
-        n_values = starts[tree + 1, _VALUES] - starts[tree, _VALUES]
-        counts = n_parents[starts[tree, _SPLITS] :]
+        tree_splits = splits[starts[tree, FIRST_SPLIT] : starts[tree + 1, FIRST_SPLIT]]
+        tree_sets = sets[starts[tree, FIRST_SET] : starts[tree + 1, FIRST_SET]]
+        n_values = starts[tree + 1, FIRST_VALUE] - starts[tree, FIRST_VALUE]
+        counts = n_parents[starts[tree, FIRST_SPLIT] :]
         for index in range(len(tree_splits)):
             split = tree_splits[index]
             # A parent comes before its children, so this split's count is final.

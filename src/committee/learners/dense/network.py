@@ -10,7 +10,7 @@ from committee.data.types import (
     RandomStateLike,
 )
 from committee.engine.network import backpropagation
-from committee.engine.network.backpropagation import State, Steps, Workspace
+from committee.engine.network.backpropagation import OptimiserState, Steps, Workspace
 from committee.engine.runtime.arrays import Floats32, Indices, ceil_div
 from committee.engine.runtime.threads import stop_if_cancelled
 from committee.learners.dense.base import DenseData, DenseModel
@@ -134,7 +134,7 @@ class _Network(DenseModel[Layers]):
         offsets = rng.integers(layer_size, size=(n_steps, len(widths)))
 
         gradient, momentum, power = np.zeros((3, len(parameters)), np.float32)
-        state = State(parameters, gradient, momentum, power)
+        state = OptimiserState(parameters, gradient, momentum, power)
         starts = np.cumsum([0, *((widths[:-1] + 1) * widths[1:])])
         values, slopes, errors = np.zeros((3, len(widths), layer_size), np.float32)
         workspace = Workspace(widths, starts, values, slopes, errors)

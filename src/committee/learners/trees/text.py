@@ -13,7 +13,7 @@ _MAX_NAMED_CATEGORIES = 12
 _LEFT, _RIGHT = 0, 1  # These are the columns of `Tree.children`.
 
 
-class _Branch(NamedTuple):
+class _PendingLine(NamedTuple):
     split: int
     side: int
     depth: int
@@ -28,7 +28,7 @@ def tree_text(tree: Tree, schema: Schema, task: Task, max_depth: int | None) -> 
     splits = _SplitDescriber(tree, schema)
     children = tree.children
     lines = []
-    stack = [_Branch(0, side, 0, frozenset()) for side in (_RIGHT, _LEFT)]
+    stack = [_PendingLine(0, side, 0, frozenset()) for side in (_RIGHT, _LEFT)]
     while stack:
         branch = stack.pop()
         line = "|   " * branch.depth + splits.condition(branch)
@@ -40,7 +40,7 @@ def tree_text(tree: Tree, schema: Schema, task: Task, max_depth: int | None) -> 
         else:
             never_missing = splits.never_missing_below(branch)
             for side in (_RIGHT, _LEFT):
-                stack.append(_Branch(child, side, branch.depth + 1, never_missing))
+                stack.append(_PendingLine(child, side, branch.depth + 1, never_missing))
         lines.append(line)
     return "\n".join(lines)
 
@@ -56,12 +56,12 @@ class _SplitDescriber:
         self._is_categorical = tree.is_categorical
         self._missing_side = np.where(tree.missing_left, _LEFT, _RIGHT)
 
-    def never_missing_below(self, branch: _Branch) -> frozenset[int]:
+    def never_missing_below(self, branch: _PendingLine) -> frozenset[int]:
         if branch.side == self._missing_side[branch.split]:
             return branch.never_missing
         return branch.never_missing | {int(self._feature[branch.split])}
 
-    def condition(self, branch: _Branch) -> str:
+    def condition(self, branch: _PendingLine) -> str:
         """What is true of the rows that take this branch."""
         feature = int(self._feature[branch.split])
         threshold = float(self._threshold[branch.split])
