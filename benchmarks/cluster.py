@@ -23,7 +23,7 @@ from race import each_case
 import committee
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from cluster_spies import count_received_bytes, take_received_bytes
+from support.cluster_spies import count_received_bytes, take_received_bytes
 
 
 def models(case):

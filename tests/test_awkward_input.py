@@ -1,4 +1,4 @@
-"""Tables and targets that trip up tree libraries, for every estimator that they concern."""
+"""Tables and targets that tree libraries often get wrong, for every estimator that they concern."""
 
 import pickle
 
@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from catalogue import NAMES, build, output
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from support.estimators import NAMES, build, output
 
 REGRESSORS = [name for name in NAMES if name.endswith("Regressor")]
 CLASSIFIERS = [name for name in NAMES if name.endswith("Classifier")]
-FOLDED = [name for name in NAMES if name.startswith(("Stacking", "Committee"))]
-# Models that go on splitting until each distinct row has its own value.
+CROSS_VALIDATED = [name for name in NAMES if name.startswith(("Stacking", "Committee"))]
+# These models go on splitting until each distinct row has its own value.
 DEEP = [name for name in NAMES if not name.startswith(("DecisionStump", "AdaBoost", "LogitBoost"))]
 
 
@@ -25,7 +25,7 @@ def assert_learns(name, X, y, **parameters):
     assert_array_equal(np.round(fitted(name, X, y, **parameters).predict(X)), y)
 
 
-def wavy(name, n_rows=240):
+def cosine_table(name, n_rows=240):
     rng = np.random.default_rng(n_rows)
     X = rng.normal(size=(n_rows, 3))
     y = np.cos(2 * X[:, 0]) + X[:, 1] + rng.normal(scale=0.2, size=n_rows)
@@ -49,26 +49,26 @@ def wavy(name, n_rows=240):
         sparse.csc_matrix(np.array([[-1.0], [0.0], [1.0], [1.0]] * 30)),
     ],
     ids=[
-        "gaps",
+        "missing",
         "infinity",
-        "gaps-not-infinity",
+        "missing-not-infinity",
         "ids",
         "seconds",
         "UInt8",
         "boolean",
-        "text",
+        "strings",
         "polars",
         "zeros",
         "signs",
     ],
 )
-def test_a_difference_in_any_kind_of_cell_is_seen(name, X):
+def test_a_difference_in_any_kind_of_column_is_learned(name, X):
     assert_learns(name, X, np.array([0, 0, 1, 1] * 30))
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_an_empty_column_stays_ignored_when_it_fills(name):
-    X, y = wavy(name)
+def test_a_column_that_was_all_missing_in_training_is_ignored(name):
+    X, y = cosine_table(name)
     emptied = X * [1, 1, np.nan]
     model = fitted(name, emptied, y)
     assert_array_equal(output(model, X), output(model, emptied))
@@ -76,23 +76,23 @@ def test_an_empty_column_stays_ignored_when_it_fills(name):
 
 @pytest.mark.parametrize("name", [name for name in DEEP if name in REGRESSORS])
 @pytest.mark.parametrize("usual", [-1.0, 1.0])
-def test_a_first_gap_gets_the_usual_answer(name, usual):
+def test_a_missing_value_unseen_in_training_follows_the_majority(name, usual):
     x = np.where(np.arange(300) % 6, usual, -usual)
     assert fitted(name, x[:, None], x).predict([[np.nan]]) == pytest.approx([usual], abs=0.01)
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_categories_match_by_label_and_new_ones_are_gaps(name):
-    X, y = wavy(name)
+def test_categories_match_by_label_and_unseen_ones_count_as_missing(name):
+    X, y = cosine_table(name)
     bands = np.array(["low", "mid", "top"])[np.digitize(X[:, 1], [-0.5, 0.5])]
     model = fitted(name, pd.DataFrame({"x": X[:, 0], "band": pd.Categorical(bands)}), y)
 
-    def answers(labels):
+    def predictions(labels):
         return output(model, pd.DataFrame({"x": 0.5, "band": labels}))
 
     recoded = pd.Categorical(["top", "low", "new"], ["top", "new", "low"])
-    assert_array_equal(answers(recoded), answers(["top", "low", None]))
-    assert not np.array_equal(*answers(["top", "low"]))
+    assert_array_equal(predictions(recoded), predictions(["top", "low", None]))
+    assert not np.array_equal(*predictions(["top", "low"]))
 
 
 @pytest.mark.parametrize("name", [name for name in DEEP if name in REGRESSORS])
@@ -103,8 +103,8 @@ def test_each_of_thousands_of_categories_keeps_its_effect(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_any_layout_gives_the_same_model_and_is_left_alone(name):
-    X, y = wavy(name)
+def test_any_layout_gives_the_same_model_and_is_not_modified(name):
+    X, y = cosine_table(name)
     data = [np.where(X > 0, X, 0), y, 1.0 + np.arange(240) % 3]
     given = [each.copy() for each in data]
     expected = output(fitted(name, *given), data[0])
@@ -119,7 +119,7 @@ def test_any_layout_gives_the_same_model_and_is_left_alone(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_absent_entries_of_a_sparse_matrix_are_zeros(name):
-    X, y = wavy(name)
+    X, y = cosine_table(name)
     X = np.where(np.abs(X) > 0.7, X, 0)
     model = fitted(name, sparse.coo_array(X), y)
     assert_allclose(output(model, sparse.csr_array(X)), output(model, X), atol=1e-9)
@@ -130,7 +130,7 @@ def test_absent_entries_of_a_sparse_matrix_are_zeros(name):
 
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_a_huge_offset_only_shifts_the_predictions(name):
-    X = wavy(name)[0].round()
+    X = cosine_table(name)[0].round()
     y = (X[:, 0] > 0).astype(float)
     shifted = fitted(name, X, y + 2.0**36).predict(X) - 2.0**36
     assert_allclose(shifted, fitted(name, X, y).predict(X), atol=0.01)
@@ -139,7 +139,7 @@ def test_a_huge_offset_only_shifts_the_predictions(name):
 @pytest.mark.parametrize(
     "family", ["DecisionTree", "RandomForest", "ExtraTrees", "Bagging", "GradientBoosting"]
 )
-def test_an_outlier_does_not_drown_small_differences(family):
+def test_an_outlier_does_not_hide_small_differences(family):
     X = np.arange(300.0)[:, None] % 3
     y = np.array([0.001, 0.002, 1e10])[np.arange(300) % 3]
     assert_allclose(fitted(f"{family}Regressor", X, y, n_estimators=70).predict(X), y, rtol=1e-6)
@@ -148,7 +148,7 @@ def test_an_outlier_does_not_drown_small_differences(family):
 @pytest.mark.parametrize(
     "name", [name for name in NAMES if name.startswith(("DecisionTree", "ExtraTrees"))]
 )
-def test_the_lightest_rows_are_still_fitted(name):
+def test_rows_of_tiny_weight_are_still_fitted(name):
     place = np.arange(120) % 24
     model = fitted(name, place[:, None], place % 2, 10.0 ** (place - 12))
     assert_allclose(model.predict(place[:, None]), place % 2, atol=1e-9)
@@ -157,29 +157,28 @@ def test_the_lightest_rows_are_still_fitted(name):
 @pytest.mark.parametrize(
     "name", [name for name in NAMES if name.startswith(("Decision", "Gradient", "Logit"))]
 )
-def test_a_weight_is_so_many_copies(name):
-    X, y = wavy(name, 700)
-    counts, limits = (
-        np.random.default_rng(0).integers(5, size=700),
-        {"max_depth": 3, "n_estimators": 4},
-    )
+def test_an_integer_weight_equals_repeating_the_row(name):
+    X, y = cosine_table(name, 700)
+    counts = np.random.default_rng(0).integers(5, size=700)
+    limits = {"max_depth": 3, "n_estimators": 4}
     repeated = fitted(name, X.repeat(counts, axis=0), y.repeat(counts), **limits)
     assert_allclose(output(fitted(name, X, y, counts, **limits), X), output(repeated, X), atol=1e-9)
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_what_a_row_of_weight_zero_holds_changes_nothing(name):
-    (X, y), weight = wavy(name), np.arange(240) % 4
+def test_the_values_in_a_row_of_weight_zero_change_nothing(name):
+    X, y = cosine_table(name)
+    weight = np.arange(240) % 4
     other_X = np.where(weight[:, None], X, np.where(X > 1, np.nan, X / 9))
     other_y = np.where(weight, y, 0 if name in CLASSIFIERS else -1e15)
-    if name in CLASSIFIERS and name in FOLDED:  # Stratified folds are dealt by all the labels.
+    if name in CLASSIFIERS and name in CROSS_VALIDATED:  # Stratified folds depend on every label.
         other_y = y
     assert_allclose(
         output(fitted(name, other_X, other_y, weight), X), output(fitted(name, X, y, weight), X)
     )
 
 
-# The small recipe that the automatic committee has here grows no leaf of so few rows.
+# With its small test recipe, the automatic committee grows no leaf of so few rows.
 @pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name != "CommitteeClassifier"])
 def test_a_class_of_one_row_in_thousands_is_found_among_zeros(name):
     x = np.zeros(60_000)
@@ -196,14 +195,15 @@ def test_more_classes_than_a_byte_holds(name):
     assert_allclose(model.predict_proba(X[:9]).sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("name", [name for name in REGRESSORS if name not in FOLDED])
-def test_one_row_is_the_answer_everywhere(name):
+@pytest.mark.parametrize("name", [name for name in REGRESSORS if name not in CROSS_VALIDATED])
+def test_a_single_training_row_gives_a_constant_prediction(name):
     assert fitted(name, [[3.0]], [-2.5]).predict([[-9.0], [np.nan]]) == pytest.approx([-2.5] * 2)
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_one_class_is_certain_or_refused_by_name(name):
-    X, model = wavy(name)[0], build(name)
+def test_a_single_class_has_probability_one_or_is_refused(name):
+    X, _ = cosine_table(name)
+    model = build(name)
     if name.startswith(("GradientBoosting", "LogitBoost", "Committee")):
         with pytest.raises(ValueError, match="class"):
             model.fit(X, ["elm"] * 240)

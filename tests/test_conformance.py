@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from catalogue import NAMES, build, output
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
@@ -18,14 +17,15 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support.estimators import NAMES, build, output
 
 WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
 
 def expected_failures(model):
     """scikit-learn's bagging, forests and AdaBoost fail the same two checks."""
-    drawing = "Bagging", "RandomForest", "AdaBoostRegressor", "Committee"
-    if not type(model).__name__.startswith(drawing):
+    resampling = "Bagging", "RandomForest", "AdaBoostRegressor", "Committee"
+    if not type(model).__name__.startswith(resampling):
         return {}
     reason = "Draws and folds of weighted and of repeated rows agree only on average."
     return dict.fromkeys(WEIGHT_CHECKS, reason)
@@ -62,7 +62,7 @@ def routing(request):
 
 
 def table_for(model, library=pd):
-    """Only `signal` matters; the other columns bring gaps and text."""
+    """Only `signal` matters; the other columns have missing values and strings."""
     rng = np.random.default_rng(0)
     noise, signal = rng.normal(size=(2, 150))
     noise[::7] = np.nan
@@ -71,16 +71,17 @@ def table_for(model, library=pd):
     return library.DataFrame({"noise": noise, "signal": signal, "soil": soil}), y
 
 
-def ask_for_weights(model):
+def request_weights(model):
     for _, member in getattr(model, "estimators", []):
-        ask_for_weights(member)
+        request_weights(member)
     return model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
 
 
 @pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
-def test_weights_reach_it_through_a_search_and_cross_validation(model, routing, library):
-    (X, y), weight = table_for(model, library), 1.0 + np.arange(150) % 4
-    model = ask_for_weights(model) if routing else model
+def test_weights_are_passed_through_a_search_and_cross_validation(model, routing, library):
+    X, y = table_for(model, library)
+    weight = 1.0 + np.arange(150) % 4
+    model = request_weights(model) if routing else model
     alone = clone(model).fit(X[75:], y[75:], sample_weight=weight[75:])
     score = alone.score(X[:75], y[:75], sample_weight=weight[:75] if routing else None)
     expected = output(alone.fit(X, y, sample_weight=weight), X)
@@ -114,7 +115,7 @@ def test_the_frame_library_column_order_and_pickling_change_no_bit(model):
     assert copy.feature_names_in_.tolist() == ["noise", "signal", "soil"]
 
 
-def test_its_docstring_lists_every_parameter_and_has_an_example(model):
+def test_the_docstring_lists_every_parameter_and_has_an_example(model):
     text = inspect.getdoc(type(model))
     section = re.split(r"^\w[\w ]*\n-+\n", text, flags=re.MULTILINE)[1]
     listed = ", ".join(re.findall(r"^(\w[\w, ]*) : ", section, re.MULTILINE)).split(", ")

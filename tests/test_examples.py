@@ -1,4 +1,4 @@
-"""The classics run from start to figure on a few rows."""
+"""Each script in examples/ runs on a few rows, prints its results and saves its figure."""
 
 import re
 import runpy
@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ensemble_zoo import rows
+from support.tables import sample_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SMALL = {
@@ -22,8 +22,9 @@ SMALL = {
 
 
 @pytest.mark.parametrize("name", SMALL)
-def test_a_classic_prints_its_results_and_draws(name, tmp_path, monkeypatch, capsys):
-    (options, expected), (X, y) = SMALL[name], rows("multiclass", 0, 120)
+def test_an_example_prints_its_results_and_saves_a_figure(name, tmp_path, monkeypatch, capsys):
+    options, expected = SMALL[name]
+    X, y = sample_table("multiclass", 120)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(EXAMPLES)
     X.assign(target=y).to_csv("trees.csv", index=False)

@@ -1,4 +1,4 @@
-"""The manual's examples run as a newcomer would paste them, and its links lead somewhere."""
+"""The manual's examples run as a newcomer would paste them, and its links resolve."""
 
 import re
 import runpy
@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # These install, test or measure; they are not examples of use.
-CHORES = re.compile(r"pip install |python3 dev\.py |\.uv/bin/uv |(python )?benchmarks/")
+SKIPPED_COMMANDS = re.compile(r"pip install |python3 dev\.py |\.uv/bin/uv |(python )?benchmarks/")
 EXTRAS = {"clusters.md": "distributed", "onnx.md": "onnx"}
 
 
@@ -23,13 +23,13 @@ def text_of(page):
 
 
 def steps_of(page):
-    """Its Python blocks and, a line at a time, its commands."""
+    """Yield the page's Python blocks, and its shell commands one line at a time."""
     for language, code in BLOCK.findall(text_of(page)):
         if language == "python":
             yield code
         elif language in ("sh", ""):
             lines = code.replace("\\\n", " ").splitlines()
-            commands = [line for line in lines if line and not CHORES.match(line)]
+            commands = [line for line in lines if line and not SKIPPED_COMMANDS.match(line)]
             yield from filter(None, (shlex.split(line, comments=True) for line in commands))
 
 
@@ -58,7 +58,7 @@ def anchors_of(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+def test_links_resolve(page):
     for path, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text_of(page))
     ):

@@ -12,7 +12,7 @@ from mypy import api
 
 ROOT = Path(__file__).parents[1]
 
-USER = """
+USER_SCRIPT = """
 import committee
 from committee import RandomForestClassifier, analysis
 
@@ -24,10 +24,10 @@ committee.RandomForrest
 
 def test_a_type_checker_sees_the_lazy_names(tmp_path):
     options = ["--config-file=", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
-    method, value, slip, _ = api.run([*options, "-c", USER])[0].splitlines()
+    method, value, misspelling, _ = api.run([*options, "-c", USER_SCRIPT])[0].splitlines()
     assert "numpy.float64" in method
     assert value.endswith('float"')
-    assert 'no attribute "RandomForrest"' in slip
+    assert 'no attribute "RandomForrest"' in misspelling
 
 
 def test_importing_the_package_loads_no_heavy_library():

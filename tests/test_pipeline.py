@@ -20,6 +20,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from support.estimators import output
 
 import committee
 from committee import analysis, load, read_table, save
@@ -27,22 +28,22 @@ from committee.cli import main
 from committee.core.view import EnsembleView
 from committee.reporting.text import number
 
-LABELS = "--target grade --ignore price"
-VALUES = "--target price --ignore grade"
-FEW = "--set n_estimators=8"
+CLASSIFICATION = "--target grade --ignore price"
+REGRESSION = "--target price --ignore grade"
+FEW_MEMBERS = "--set n_estimators=8"
 COMMANDS = {
-    "auto": f"{LABELS} --time-budget 0.5",
-    "forest": f"{LABELS} --method forest {FEW} --set oob_score=true",
-    "bagging": f"{LABELS} --method bagging {FEW} --member stump",
-    "adaboost": f"{LABELS} --method adaboost {FEW}",
-    "boosting": f"{LABELS} --method boosting {FEW}",
-    "hard vote": f"{LABELS} --method voting --member tree,stump --set voting=hard",
-    "stacking": f"{LABELS} --method stacking --member tree,linear",
-    "forest of values": f"{VALUES} --method forest {FEW}",
-    "boosting of values": f"{VALUES} --method boosting {FEW}",
-    "calibrated forest": f"{LABELS} --method forest {FEW} --calibrate",
-    "calibrated boosting": f"{LABELS} --method boosting {FEW} --calibrate",
-    "calibrated stacking": f"{LABELS} --method stacking --member tree,linear --calibrate",
+    "auto": f"{CLASSIFICATION} --time-budget 0.5",
+    "forest": f"{CLASSIFICATION} --method forest {FEW_MEMBERS} --set oob_score=true",
+    "bagging": f"{CLASSIFICATION} --method bagging {FEW_MEMBERS} --member stump",
+    "adaboost": f"{CLASSIFICATION} --method adaboost {FEW_MEMBERS}",
+    "boosting": f"{CLASSIFICATION} --method boosting {FEW_MEMBERS}",
+    "hard vote": f"{CLASSIFICATION} --method voting --member tree,stump --set voting=hard",
+    "stacking": f"{CLASSIFICATION} --method stacking --member tree,linear",
+    "regression forest": f"{REGRESSION} --method forest {FEW_MEMBERS}",
+    "regression boosting": f"{REGRESSION} --method boosting {FEW_MEMBERS}",
+    "calibrated forest": f"{CLASSIFICATION} --method forest {FEW_MEMBERS} --calibrate",
+    "calibrated boosting": f"{CLASSIFICATION} --method boosting {FEW_MEMBERS} --calibrate",
+    "calibrated stacking": f"{CLASSIFICATION} --method stacking --member tree,linear --calibrate",
 }
 CALIBRATED = [name for name in COMMANDS if name.startswith("calibrated")]
 UNCALIBRATED = [name for name in COMMANDS if name not in CALIBRATED]
@@ -74,7 +75,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def loaded(folder):
-    """Gives a newly loaded model, with the new file's features and target."""
+    """Return a function that loads a model, with the new file's features and target."""
 
     def load_model(name):
         path = folder / name
@@ -82,8 +83,8 @@ def loaded(folder):
             options = [*COMMANDS[name].split(), "--folds", "2", "--output", str(path)]
             assert main(["fit", str(folder / "train.csv"), *options]) == 0
         model = load(path)
-        y = sales(60, 1)["price" if "values" in name else "grade"]
-        y = y if "values" in name else y.astype(model.classes_.dtype)
+        y = sales(60, 1)["price" if "regression" in name else "grade"]
+        y = y if "regression" in name else y.astype(model.classes_.dtype)
         return model, read_table(folder / "new.csv", like=model), y
 
     return load_model
@@ -102,10 +103,6 @@ def predict_command(folder, tmp_path, capsys):
 
 def ensemble_of(model):
     return EnsembleView.of(model).model
-
-
-def outputs(model, X):
-    return model.predict_proba(X) if hasattr(model, "predict_proba") else model.predict(X)
 
 
 def as_array(result):
@@ -139,7 +136,7 @@ def test_the_parameter_called_estimator_is_the_base_estimator(loaded):
 
 
 def test_members_and_parameters(loaded):
-    model, X, _ = loaded("forest of values")
+    model, X, _ = loaded("regression forest")
     assert len(model) == len(list(model)) == 8
     np.testing.assert_array_equal(model[3].predict(X), model.estimators_[3].predict(X))
     assert model.set_params(n_jobs=1) is model
@@ -152,12 +149,12 @@ def test_copies_predict_the_same_and_still_read_files(loaded, folder, name):
     model, X, _ = loaded(name)
     for other in (copy.copy(model), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         features = read_table(folder / "new.csv", like=other)
-        np.testing.assert_array_equal(outputs(other, features), outputs(model, X))
+        np.testing.assert_array_equal(output(other, features), output(model, X))
         other.set_params(n_jobs=7)
         assert model.n_jobs != 7
 
 
-@pytest.mark.parametrize("name", ["forest", "boosting of values", "stacking", "calibrated forest"])
+@pytest.mark.parametrize("name", ["forest", "regression boosting", "stacking", "calibrated forest"])
 def test_analysis_describes_the_ensemble(loaded, name):
     model, X, y = loaded(name)
     ensemble = ensemble_of(model)
@@ -166,7 +163,7 @@ def test_analysis_describes_the_ensemble(loaded, name):
         analysis.member_importance,
         analysis.permutation_importance,
     ]
-    if name != "boosting of values":
+    if name != "regression boosting":
         diagnostics += [analysis.diversity, analysis.margins]
     for diagnose in diagnostics:
         np.testing.assert_array_equal(diagnose(model, X, y), diagnose(ensemble, X, y))
@@ -177,7 +174,7 @@ def test_analysis_describes_the_ensemble(loaded, name):
     found, expected = (analysis.member_disagreement(each, X) for each in (model, ensemble))
     np.testing.assert_array_equal(found, expected)
     found, expected = (analysis.conformal(each, X, y, cv=2) for each in (model, ensemble))
-    method = "intervals" if "values" in name else "sets"
+    method = "intervals" if "regression" in name else "sets"
     np.testing.assert_array_equal(getattr(found, method)(X), getattr(expected, method)(X))
 
 
@@ -239,14 +236,14 @@ def test_a_new_fit_forgets_the_old_file(loaded, predict_command):
 
 
 def test_a_warm_start_keeps_the_files_columns(loaded, predict_command):
-    model, X, y = loaded("boosting of values")
+    model, X, y = loaded("regression boosting")
     model.set_params(warm_start=True, n_estimators=12).fit(X, y)
     assert model.held_out_errors is None
     np.testing.assert_allclose(predict_command(model)["prediction"].astype(float), model.predict(X))
 
 
-@pytest.mark.parametrize("name", ["forest", "boosting of values"])
-def test_scikit_learn_takes_it_for_its_ensemble(loaded, name):
+@pytest.mark.parametrize("name", ["forest", "regression boosting"])
+def test_scikit_learn_treats_it_as_its_ensemble(loaded, name):
     model, X, y = loaded(name)
     ensemble = ensemble_of(model)
     check_is_fitted(model)
@@ -275,13 +272,13 @@ def test_a_frozen_model(loaded, folder, name):
     assert CalibratedClassifierCV(frozen).fit(X, y).predict_proba(X).shape == (60, 2)
 
 
-@pytest.mark.parametrize("name", ["forest of values", "calibrated forest"])
+@pytest.mark.parametrize("name", ["regression forest", "calibrated forest"])
 def test_dask_predictions(loaded, name):
     dask_frames = pytest.importorskip("dask.dataframe")
     model, X, _ = loaded(name)
     lazy = dask_frames.from_pandas(X, npartitions=3)
     np.testing.assert_array_equal(model.predict(lazy).compute(), model.predict(X))
-    np.testing.assert_array_equal(outputs(model, lazy).compute(), outputs(model, X))
+    np.testing.assert_array_equal(output(model, lazy).compute(), output(model, X))
 
 
 @pytest.mark.parametrize("name", CALIBRATED)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support.estimators import output
 
 from committee import (
     AdaBoostClassifier,
@@ -26,15 +27,15 @@ assert_close = partial(np.testing.assert_allclose, atol=1e-9, rtol=1e-9)
 
 def as_frame(case, rows):
     """Nominal columns keep the categories that the case declares."""
-    cells = pd.DataFrame(rows, columns=case["features"], dtype=object)
+    frame = pd.DataFrame(rows, columns=case["features"], dtype=object)
     for name, levels in zip(case["features"], case["categories"], strict=True):
-        cells[name] = cells[name].astype(pd.CategoricalDtype(levels) if levels else float)
-    return cells
+        frame[name] = frame[name].astype(pd.CategoricalDtype(levels) if levels else float)
+    return frame
 
 
 def read(case, part):
     lines = (FOLDER / case[f"{part}_file"]).read_text().split("@data")[1].split()
-    rows = [[None if cell == "?" else cell for cell in line.split(",")] for line in lines]
+    rows = [[None if value == "?" else value for value in line.split(",")] for line in lines]
     width = len(case["features"])
     y = np.array([row[width] for row in rows], str if case["classes"] else float)
     return as_frame(case, [row[:width] for row in rows]), y
@@ -48,19 +49,15 @@ def model_for(case, run):
     return DecisionStumpClassifier() if case["classes"] else DecisionStumpRegressor()
 
 
-def output(model, X):
-    return getattr(model, "predict_proba", model.predict)(X)
-
-
 def assert_same_stump(case, stump, expected, with_missing):
-    """Ask about rows that have only the expected column: just beside the cut, and missing."""
+    """Compare predictions on each side of the expected split, and for a missing value."""
     if levels := case["categories"][expected["feature"]]:
         chosen = levels[expected["category"]]
         branches = {level: "left" if level == chosen else "right" for level in levels}
     else:
-        cut = expected["threshold"]
-        margin = 1e-9 * (1 + abs(cut))
-        branches = {cut - margin: "left", cut + margin: "right"}
+        threshold = expected["threshold"]
+        margin = 1e-9 * (1 + abs(threshold))
+        branches = {threshold - margin: "left", threshold + margin: "right"}
     if with_missing:
         branches[None] = "missing"
     rows = np.full((len(branches), len(case["features"])), None)

@@ -2,23 +2,30 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from every_model import MODELS, fitted, output_on, table
 from scipy import sparse
-from shapley_references import brute_force, expected_by_cover
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from support.estimators import output_on
+from support.samples import EACH_STRUCTURE, SAMPLES, fitted, unfitted
+from support.shapley_references import brute_force, expected_by_cover
+from support.tables import sample_table
 
 import committee
 from committee.analysis import feature_contributions, member_contributions
 from committee.core import shapley
 
 ESTIMATED = {
-    *("foreign bag", "median", "hard vote", "soft vote"),
-    *("stack", "stack with a line", "passthrough"),
+    ("binary", "vote with bayes"),
+    ("binary", "passthrough"),
+    ("multiclass", "hard vote"),
+    ("multiclass", "stack with svm"),
+    ("regression", "bagged neighbours"),
+    ("regression", "adaboost"),
+    ("regression", "stack"),
 }
 
 
@@ -30,35 +37,38 @@ def by_definition(scale, model, row, background):
     return brute_force(coalition_value, row.shape[1])
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_values_against_a_background_match_brute_force(name):
+@pytest.mark.parametrize("sample", EACH_STRUCTURE, ids=str)
+def test_values_against_a_background_match_brute_force(sample):
     """Exactly for sums of trees; else to a tenth of the values' size."""
-    model, X, _ = fitted(name)
+    model, (X, _) = sample.model, sample.table()
     rows, background = X[:3], X[100:110]
     result = feature_contributions(model, rows, background)
     expected = np.array(
         [by_definition(result.scale, model, X[i:][:1], background) for i in range(3)]
     )
-    assert result.is_exact == (name not in ESTIMATED)
+    assert result.is_exact == ((sample.task, sample.name) not in ESTIMATED)
     assert result.names == list(X.columns)
     tolerance = 1e-12 if result.is_exact else 0.1
     assert np.linalg.norm(result.values - expected) <= tolerance * np.linalg.norm(expected)
     np.testing.assert_allclose(result.outputs, output_on(result.scale, model, rows), atol=1e-11)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_values_add_up_without_a_background_and_match_columns_by_name(name):
-    model, X, _ = fitted(name)
+@pytest.mark.parametrize("sample", EACH_STRUCTURE, ids=str)
+def test_values_add_up_without_a_background_and_match_columns_by_name(sample):
+    model, (X, _) = sample.model, sample.table()
     result = feature_contributions(model, X.iloc[:12, ::-1], n_samples=5)
     np.testing.assert_allclose(result.outputs, output_on(result.scale, model, X[:12]), atol=1e-11)
     same = feature_contributions(model, X[:12], n_samples=5)
     np.testing.assert_array_equal(result.values, same.values)
 
 
-@pytest.mark.parametrize("name", ["stack with a line", "median"])
+@pytest.mark.parametrize("name", ["stack of trees", "adaboost"])
 def test_estimates_on_ten_columns_are_within_a_twentieth(name):
     X, y = load_diabetes(return_X_y=True)
-    model = MODELS[name][0]().set_params(random_state=0).fit(X[:300], y[:300])
+    model = unfitted("regression", name)
+    if name == "stack of trees":  # With an external member, the values are no longer exact.
+        model.set_params(estimators=[*model.estimators, ("linear", LinearRegression())], refit=True)
+    model.fit(X[:300], y[:300])
 
     def coalition_value(present):
         return model.predict(np.where(np.isin(range(10), list(present)), X[300], X[:64])).mean()
@@ -71,21 +81,25 @@ def test_estimates_on_ten_columns_are_within_a_twentieth(name):
 
 
 def test_a_forest_follows_its_training_rows():
-    forest, X, _ = fitted("forest")
+    forest = fitted("multiclass", "forest")
+    X, _ = sample_table("multiclass")
     trees, row = forest.members_.trees, forest._table(X[:1]).numbers[0]
 
     def coalition_value(present):
-        return np.mean([expected_by_cover(trees[i], row, present) for i in range(5)], axis=0)
+        return np.mean(
+            [expected_by_cover(trees[i], row, present) for i in range(len(forest))], axis=0
+        )
 
     result = feature_contributions(forest, X[:1])
     np.testing.assert_allclose(result.values[0], brute_force(coalition_value, 4), atol=1e-12)
-    tree, X, y = fitted("tree")
+    tree = fitted("regression", "tree")
+    X, y = sample_table("regression")
     assert feature_contributions(tree, X[:1]).base_values[0] == pytest.approx(y.mean(), abs=1e-6)
 
 
 def awkward_models():
-    X, y = table(120, 3, messy=False)
-    values = table(120, 0, messy=False)[1]
+    X, y = sample_table("multiclass", 120, numeric=True)
+    values = sample_table("regression", 120, numeric=True)[1]
     forest = committee.RandomForestClassifier(3, random_state=0)
     options = {"n_estimators": 12, "random_state": 0}
     yield "absent classes", committee.BaggingClassifier(forest, max_samples=3, **options), X, y
@@ -121,7 +135,7 @@ def test_estimates_of_a_linear_model_are_its_terms_in_any_container_and_batch(
     container, monkeypatch
 ):
     monkeypatch.setattr(shapley, "_MAX_BATCH_CASES", 100)
-    X, y = table(60, 0, messy=False)
+    X, y = sample_table("regression", 60, numeric=True)
     X = X.to_numpy()
     vote = committee.VotingRegressor([("line", Ridge())]).fit(container(X), y)
     result = feature_contributions(vote, container(X[:5]), container(X[20:27]), n_samples=20)
@@ -131,7 +145,7 @@ def test_estimates_of_a_linear_model_are_its_terms_in_any_container_and_batch(
 
 @pytest.mark.parametrize("dtype", [object, "str", "category"])
 def test_text_reaches_external_members_as_it_is(dtype):
-    X, y = table(100, 0)
+    X, y = sample_table("regression", 100)
     encoder = make_column_transformer((OneHotEncoder(), ["kind"]))
     vote = committee.VotingRegressor([("line", make_pipeline(encoder, LinearRegression()))])
     rows, background = (part.astype({"kind": dtype}) for part in (X[:1], X))
@@ -141,16 +155,21 @@ def test_text_reaches_external_members_as_it_is(dtype):
 
 
 def test_one_row_of_an_estimate_needs_a_background():
-    model, X, _ = fitted("stack")
+    model = fitted("multiclass", "stack with svm")
+    X, _ = sample_table("multiclass", numeric=True)
     with pytest.raises(ValueError, match="background"):
         feature_contributions(model, X[:1])
 
 
-@pytest.mark.parametrize("name", ["forest", "gradient 2", "stack"])
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [("multiclass", "forest"), ("binary", "boosting"), ("multiclass", "stack with svm")],
+)
 @pytest.mark.parametrize("explain", [feature_contributions, member_contributions])
-def test_conversion_to_shap(name, explain):
+def test_conversion_to_shap(task, name, explain):
     pytest.importorskip("shap")
-    model, X, _ = fitted(name)
+    sample = SAMPLES[task, name]
+    model, (X, _) = sample.model, sample.table()
     result = explain(model, X[:4])
     converted = result.to_shap()
     assert converted.shape == result.values.shape

@@ -1,18 +1,20 @@
 import numpy as np
 import pytest
-from every_model import MODELS, fitted, output_on, table
-from shapley_references import brute_force
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVC, SVR
+from support.estimators import output_on
+from support.samples import EACH_STRUCTURE, fitted
+from support.shapley_references import brute_force
+from support.tables import sample_table
 
 import committee
 from committee.analysis import member_contributions, member_disagreement
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_contributions_add_up_to_the_output(name):
-    model, X, _ = fitted(name)
+@pytest.mark.parametrize("sample", EACH_STRUCTURE, ids=str)
+def test_contributions_add_up_to_the_output(sample):
+    model, (X, _) = sample.model, sample.table()
     result = member_contributions(model, X[:9])
     assert result.is_exact
     assert result.values.shape[:2] == result.data.shape[:2] == (9, len(model.estimators_))
@@ -21,10 +23,12 @@ def test_contributions_add_up_to_the_output(name):
 
 
 def test_a_contribution_to_a_sum_is_the_members_own_term():
-    forest, X, _ = fitted("forest")
+    forest = fitted("multiclass", "forest")
+    X, _ = sample_table("multiclass")
     predicted = np.stack([tree.predict_proba(X) for tree in forest.estimators_], axis=1)
-    np.testing.assert_allclose(member_contributions(forest, X).values, predicted / 5)
-    boosted, X, _ = fitted("adaboost")
+    np.testing.assert_allclose(member_contributions(forest, X).values, predicted / len(forest))
+    boosted = fitted("binary", "adaboost")
+    X, _ = sample_table("binary")
     signs = np.column_stack([np.where(m.predict(X) == "elm", 1, -1) for m in boosted.estimators_])
     result = member_contributions(boosted, X)
     np.testing.assert_allclose(result.values, signs * result.weights)
@@ -32,7 +36,8 @@ def test_a_contribution_to_a_sum_is_the_members_own_term():
 
 
 def test_contributions_of_a_stack_equal_brute_force():
-    stack, X, _ = fitted("passthrough")
+    stack = fitted("binary", "passthrough")
+    X, _ = sample_table("binary", numeric=True)
     usual = np.hstack(stack.out_of_fold_.answers).mean(axis=0)
     result = member_contributions(stack, X[:1])
 
@@ -46,7 +51,7 @@ def test_contributions_of_a_stack_equal_brute_force():
 
 
 def test_an_absent_member_that_gives_labels_gives_its_commonest():
-    X, y = table(200, 3, messy=False)
+    X, y = sample_table("multiclass", numeric=True)
     members = [("svm", SVC())]
     stack = committee.StackingClassifier(members, LogisticRegression(), stack_method="predict")
     result = member_contributions(stack.fit(X, y), X)
@@ -57,7 +62,7 @@ def test_an_absent_member_that_gives_labels_gives_its_commonest():
 
 @pytest.mark.parametrize("kind", ["median", "stack"])
 def test_estimates_for_many_members_are_near_the_exact_values(kind, monkeypatch):
-    X, y = table(200, 0, messy=False)
+    X, y = sample_table("regression", numeric=True)
     members = [(f"near{k}", KNeighborsRegressor(k)) for k in range(1, 7)]
     model = {
         "median": committee.AdaBoostRegressor(n_estimators=8, random_state=0),
@@ -72,9 +77,9 @@ def test_estimates_for_many_members_are_near_the_exact_values(kind, monkeypatch)
     np.testing.assert_array_equal(member_contributions(model, X[:8]).values, result.values)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_only_several_members_disagree(name):
-    model, (X, _) = fitted(name)[0], table(50, *MODELS[name][1:], seed=1)
+@pytest.mark.parametrize("sample", EACH_STRUCTURE, ids=str)
+def test_only_several_members_disagree(sample):
+    model, (X, _) = sample.model, sample.table(50, seed=1)
     result = member_disagreement(model, X)
     assert result.shape == (len(X),)
     assert result.min() >= 0
@@ -82,13 +87,15 @@ def test_only_several_members_disagree(name):
 
 
 def test_disagreement_by_its_definition():
-    X, y = table(200, 0)
+    X, y = sample_table("regression")
     trees = committee.ExtraTreesRegressor(5, max_depth=3, random_state=0).fit(X, y + 1e9)
     spread = np.std([tree.predict(X) for tree in trees.estimators_], axis=0)
     np.testing.assert_allclose(member_disagreement(trees, X), spread, atol=1e-6)
-    bag, X, _ = fitted("hard bag")
+    bag = fitted("binary", "hard bagging")
+    X, _ = sample_table("binary")
     dissent = np.mean([tree.predict(X) != bag.predict(X) for tree in bag.estimators_], axis=0)
     np.testing.assert_allclose(member_disagreement(bag, X), dissent)
-    booster, X, _ = fitted("gradient")
-    later = list(booster.staged_predict(X))[2:]
+    booster = fitted("regression", "boosting")
+    X, _ = sample_table("regression")
+    later = list(booster.staged_predict(X))[5:]  # These are the rounds from 6 to 12.
     np.testing.assert_allclose(member_disagreement(booster, X), np.std(later, axis=0), atol=1e-9)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from ensemble_zoo import rows
+from support.tables import sample_table
 
 from committee import RandomForestClassifier, analysis
 from committee.analysis.calibration import TemperatureScaling
@@ -11,12 +11,12 @@ from committee.io.file_schema import FileSchema
 from committee.io.records import ReadOptions
 from committee.pipeline import TrainedPipeline
 
-X, y = rows("binary", 1)
+X, y = sample_table("binary", seed=1)
 
 
 @pytest.fixture(scope="module")
 def model():
-    forest = RandomForestClassifier(30, random_state=0).fit(*rows("binary", 0))
+    forest = RandomForestClassifier(30, random_state=0).fit(*sample_table("binary"))
     file_schema = FileSchema(ReadOptions(), names=(), columns=(), features=())
     return TrainedPipeline(file_schema, forest, TemperatureScaling(2.0, 0.1))
 

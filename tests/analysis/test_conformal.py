@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from every_model import MODELS, fitted, table
 from sklearn.model_selection import KFold, cross_val_predict
+from support.samples import EACH_STRUCTURE, fitted, unfitted
+from support.tables import sample_table
 
 import committee
 from committee.analysis import conformal
@@ -25,45 +26,45 @@ def errors_of(residuals, weight=None):
     return HeldOutErrors.of(tested, np.zeros((len(residuals), 1)), np.arange(len(residuals)))
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_every_model_covers_new_rows(name):
+@pytest.mark.parametrize("sample", EACH_STRUCTURE, ids=str)
+def test_every_model_covers_new_rows(sample):
     """Calibrated on 200 rows, coverage has a standard deviation of 0.03."""
-    model, X, y = fitted(name)
-    new = table(1500, *MODELS[name][1:], seed=1)
+    model, (X, y) = sample.model, sample.table()
+    new = sample.table(1500, seed=1)
     assert coverage(conformal(model, X, y, cv=3), *new, 0.8) > 0.72
 
 
 @pytest.mark.parametrize(
     ("model", "task", "source"),
     [
-        (committee.RandomForestRegressor(random_state=0), 0, "out of bag"),
-        (committee.RandomForestClassifier(random_state=0), 3, "out of bag"),
-        (committee.GradientBoostingClassifier(n_estimators=20), 2, "out of fold"),
-        (committee.RandomForestRegressor(10, random_state=0), 0, "out of fold"),
+        (committee.RandomForestRegressor(random_state=0), "regression", "out of bag"),
+        (committee.RandomForestClassifier(random_state=0), "multiclass", "out of bag"),
+        (committee.GradientBoostingClassifier(n_estimators=20), "binary", "out of fold"),
+        (committee.RandomForestRegressor(10, random_state=0), "regression", "out of fold"),
         # A combiner that memorises its rows must not be scored on them.
         (
-            MODELS["stack of trees"][0]().set_params(
+            unfitted("regression", "stack of trees").set_params(
                 final_estimator=committee.DecisionTreeRegressor()
             ),
-            0,
+            "regression",
             "out of fold",
         ),
     ],
 )
 def test_coverage_is_the_level(model, task, source):
-    X, y = table(2000, task)
+    X, y = sample_table(task, 2000)
     calibrated = conformal(model.fit(X, y), X, y)
     assert calibrated.source == source
     for level in (0.7, 0.9):
         noise = 4 * np.sqrt(level * (1 - level) * (1 / 2000 + 1 / 4000))  # Four standard errors.
-        assert coverage(calibrated, *table(4000, task, seed=1), level) == pytest.approx(
+        assert coverage(calibrated, *sample_table(task, 4000, seed=1), level) == pytest.approx(
             level, abs=noise
         )
         assert calibrated.errors.coverage(level) == pytest.approx(level, abs=0.02)
 
 
 def test_errors_are_those_of_the_bags_and_folds():
-    X, y = table(150, 0)
+    X, y = sample_table("regression", 150)
     forest = committee.RandomForestRegressor(oob_score=True, random_state=0).fit(X, y)
     np.testing.assert_allclose(
         conformal(forest, X, y).errors.errors[:, 0], abs(y - forest.oob_prediction_)
@@ -74,7 +75,7 @@ def test_errors_are_those_of_the_bags_and_folds():
 
 
 def test_bags_that_split_groups_are_not_used():
-    X, y = table(60, 0)
+    X, y = sample_table("regression", 60)
     groups = np.arange(300) % 60
     X, y = X.iloc[groups], y[groups]
     forest = committee.RandomForestRegressor(random_state=0)
@@ -100,7 +101,7 @@ def test_the_limit_is_the_textbook_order_statistic():
 
 
 def test_bounds_several_targets_and_saving(tmp_path):
-    X, y = table(200, 0)
+    X, y = sample_table("regression")
     y = np.c_[np.abs(y), y]
     forest = committee.RandomForestRegressor(random_state=0).fit(X, y)
     committee.save(conformal(forest, X, y), tmp_path / "model")
@@ -118,23 +119,26 @@ def test_bounds_several_targets_and_saving(tmp_path):
 
 
 def test_new_rows_and_empty_sets():
-    model, X, y = fitted("stack")
+    model = fitted("multiclass", "stack with svm")
+    X, y = sample_table("multiclass", numeric=True)
     with pytest.raises(ValueError, match="needs new rows"):
         conformal(model, X, y, cv="prefit")
-    calibrated = conformal(model, *table(300, 3, messy=False, seed=2), cv="prefit")
+    calibrated = conformal(
+        model, *sample_table("multiclass", 300, numeric=True, seed=2), cv="prefit"
+    )
     assert not calibrated.sets(X, 0.3).any(axis=1).all()
     filled = calibrated.sets(X, 0.3, allow_empty=False)
     np.testing.assert_array_equal(filled, model.classes_ == model.predict(X)[:, None])
 
 
 def test_the_automatic_committee_is_explained_and_calibrated_without_a_new_fit(monkeypatch):
-    X, y = table(300, 0)
+    X, y = sample_table("regression", 300)
     recipe = {"stages": {"boosting": 2, "gaussian kernel": 1}}
     model = committee.CommitteeRegressor(recipe=recipe).fit(X, y)
     monkeypatch.setattr(committee.CommitteeRegressor, "fit", None)
-    assert coverage(conformal(model, X, y), *table(2000, 0, seed=1), 0.8) == pytest.approx(
-        0.8, abs=0.06
-    )
+    assert coverage(
+        conformal(model, X, y), *sample_table("regression", 2000, seed=1), 0.8
+    ) == pytest.approx(0.8, abs=0.06)
     for explain in (
         committee.analysis.member_contributions,
         committee.analysis.feature_contributions,

@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
-from ensemble_zoo import EVERY, estimators, fitted, rows
 from sklearn.metrics import log_loss, root_mean_squared_error
+from support.samples import EACH_TASK, fitted, unfitted
+from support.tables import sample_table
 
 from committee.analysis import error_curve, margins, staged_margins
 
 
-@pytest.mark.parametrize(("task", "name"), EVERY)
-def test_curves_end_at_the_model_itself(task, name):
-    model, (X, y) = fitted(task, name), rows(task, 1)
+@pytest.mark.parametrize("sample", EACH_TASK, ids=str)
+def test_curves_end_at_the_model_itself(sample):
+    model, (X, y) = sample.model, sample.table(seed=1)
     weight = np.arange(len(y)) % 3
     last = error_curve(model, X, y, sample_weight=weight).iloc[-1]
-    if task == "regression":
+    if sample.task == "regression":
         expected = root_mean_squared_error(y, model.predict(X), sample_weight=weight)
         assert last["rmse"] == pytest.approx(expected)
         with pytest.raises(ValueError, match="compare classes"):
@@ -27,8 +28,8 @@ def test_curves_end_at_the_model_itself(task, name):
 
 @pytest.mark.parametrize("name", ["forest", "adaboost", "boosting", "logitboost"])
 def test_a_point_of_the_curve_is_a_smaller_ensemble(name):
-    X, y = rows("multiclass", 1)
-    small = estimators("multiclass")[name].set_params(n_estimators=5).fit(*rows("multiclass", 0))
+    X, y = sample_table("multiclass", seed=1)
+    small = unfitted("multiclass", name).set_params(n_estimators=5).fit(*sample_table("multiclass"))
     point = error_curve(fitted("multiclass", name), X, y).loc[5]
     assert point["error"] == pytest.approx(1 - small.score(X, y))
     if name != "forest":  # scikit-learn clips a forest's zero probabilities at another floor.
@@ -36,7 +37,7 @@ def test_a_point_of_the_curve_is_a_smaller_ensemble(name):
 
 
 def test_adaboost_margins_are_shares_of_the_vote():
-    model, (X, y) = fitted("multiclass", "adaboost"), rows("multiclass", 1, 30)
+    model, (X, y) = fitted("multiclass", "adaboost"), sample_table("multiclass", 30, seed=1)
     predicted = np.array([each.predict(X) for each in model])
     weights = model.estimator_weights_
     for row, result in enumerate(margins(model, X, y)):
@@ -45,13 +46,13 @@ def test_adaboost_margins_are_shares_of_the_vote():
 
 
 def test_a_new_label_is_an_error_and_a_wrong_y_is_refused():
-    model, (X, y) = fitted("binary", "forest"), rows("binary", 1)
+    model, (X, y) = fitted("binary", "forest"), sample_table("binary", seed=1)
     y[:100] = "yew"
     assert error_curve(model, X, y)["error"].iloc[-1] == pytest.approx(1 - model.score(X, y))
     assert margins(model, X, y)[:100].max() <= -0.5
     with pytest.raises(ValueError, match="labels such as"):
         error_curve(model, X, np.arange(len(y)) % 2)
-    with pytest.raises(ValueError, match="240 rows and y has 239"):
+    with pytest.raises(ValueError, match="200 rows and y has 199"):
         error_curve(model, X, y[1:])
     with pytest.raises(ValueError, match="2 column"):
         error_curve(fitted("regression", "forest"), X, np.ones((len(y), 2)))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from ensemble_zoo import EVERY, fitted, rows
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from support.samples import EACH_TASK
 
 from committee import VotingClassifier, VotingRegressor
 from committee.analysis import majority_vote_curve, majority_vote_error
@@ -60,8 +60,8 @@ def test_independent_members_reach_the_bound_and_copies_gain_nothing(columns, is
     np.testing.assert_allclose(curve["member"], 0.3 if is_classification else 1, atol=0.01)
 
 
-@pytest.mark.parametrize(("task", "name"), EVERY)
-def test_one_member_is_its_own_majority(task, name):
-    curve = majority_vote_curve(fitted(task, name), *rows(task, 1))
+@pytest.mark.parametrize("sample", EACH_TASK, ids=str)
+def test_one_member_is_its_own_majority(sample):
+    curve = majority_vote_curve(sample.model, *sample.table(seed=1))
     np.testing.assert_allclose(curve.iloc[0], curve["member"].iloc[0])
     assert curve.notna().all(axis=None)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from ensemble_zoo import estimators, rows
 from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from support.samples import unfitted
+from support.tables import sample_table
 
 from committee import DecisionTreeClassifier
 from committee.analysis import bias_variance, bootstrap_error
@@ -36,8 +37,8 @@ def test_estimates_for_a_linear_model_match_theory_and_intervals_cover():
 
 @pytest.mark.parametrize("loss", ["rmse", "mae", "error", "log_loss"])
 def test_no_information_is_the_mean_over_all_pairs(loss):
-    X, y = rows("regression" if loss in ("rmse", "mae") else "multiclass", 0, 60)
-    X, model = X[["area"]], LinearRegression() if y.dtype == float else LogisticRegression()
+    X, y = sample_table("regression" if loss in ("rmse", "mae") else "multiclass", 60)
+    X, model = X[["a"]], LinearRegression() if y.dtype == float else LogisticRegression()
     predicted = model.fit(X, y).predict(X)[:, None]
     expected = {
         "rmse": lambda: np.mean((predicted - y) ** 2) ** 0.5,
@@ -58,9 +59,11 @@ def test_groups_keep_copies_of_a_row_from_flattering_the_estimate():
 
 
 def test_a_nested_ensemble_gives_the_same_estimate_on_any_threads():
-    model, (X, y) = estimators("binary")["vote"], rows("binary", 0)
+    model, (X, y) = unfitted("binary", "vote"), sample_table("binary")
     one, two = (bootstrap_error(model, X, y, 4, n_jobs=n_jobs) for n_jobs in (1, 2))
-    assert one.e632_plus == two.e632_plus < 0.2
+    assert one.e632_plus == two.e632_plus
+    test_error = 1 - model.fit(X, y).score(*sample_table("binary", 2000, seed=1))
+    assert one.e632_plus == pytest.approx(test_error, abs=0.06)  # Two standard errors of 200 rows.
 
 
 def test_a_mean_of_m_rows_has_a_variance_of_one_in_m():

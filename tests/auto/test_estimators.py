@@ -7,14 +7,14 @@ from itertools import count
 import numpy as np
 import pandas as pd
 import pytest
-from catalogue import output
-from every_model import table
 from numba.core import event
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 from sklearn.model_selection import KFold
+from support.estimators import output
+from support.tables import sample_table
 
 import committee
 from committee import CommitteeClassifier, CommitteeRegressor, analysis
@@ -28,22 +28,24 @@ ALL = {"stages": {candidate.name: 1 for candidate in portfolio(SHAPE)}}
 FEW = {"stages": {"boosting": 2, "extra trees": 1, "linear": 2, "kernel": 1}}
 
 
-def committee_for(n_classes, **parameters):
-    return (CommitteeClassifier if n_classes else CommitteeRegressor)(**parameters)
+def committee_for(task, **parameters):
+    return (CommitteeRegressor if task == "regression" else CommitteeClassifier)(**parameters)
 
 
 @cache
-def fitted(n_classes):
-    X, y = table(300, n_classes)
-    return committee_for(n_classes, cv=3).fit(X, y), X, y
+def fitted(task):
+    X, y = sample_table(task, 300)
+    return committee_for(task, cv=3).fit(X, y), X, y
 
 
-@pytest.mark.parametrize("n_classes", [0, 3])
-def test_it_beats_boosting_on_new_rows_and_drops_members(n_classes):
-    model, X, y = fitted(n_classes)
-    new, y_true = table(3000, n_classes, seed=1)
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+def test_it_beats_boosting_on_new_rows_and_drops_members(task):
+    model, X, y = fitted(task)
+    new, y_true = sample_table(task, 3000, seed=1)
     booster = (
-        committee.GradientBoostingClassifier if n_classes else committee.GradientBoostingRegressor
+        committee.GradientBoostingRegressor
+        if task == "regression"
+        else committee.GradientBoostingClassifier
     )()
     assert model.score(new, y_true) > booster.fit(X, y).score(new, y_true)
     weights = model.leaderboard_["weight"].drop("(committee)")
@@ -51,9 +53,9 @@ def test_it_beats_boosting_on_new_rows_and_drops_members(n_classes):
     assert set(weights.index[weights > 0]) <= set(model.member_names_) < set(weights.index)
 
 
-@pytest.mark.parametrize("n_classes", [0, 3])
-def test_threads_and_a_replay_change_no_bit(n_classes):
-    model, X, y = fitted(n_classes)
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+def test_threads_and_a_replay_change_no_bit(task):
+    model, X, y = fitted(task)
     again = clone(model).set_params(n_jobs=1).fit(X, y)
     recipe = json.loads(json.dumps(model.recipe_))
     replayed = clone(model).set_params(recipe=recipe, random_state=None, n_jobs=7).fit(X, y)
@@ -62,11 +64,11 @@ def test_threads_and_a_replay_change_no_bit(n_classes):
     assert_array_equal(output(replayed, X), output(model, X))
 
 
-@pytest.mark.parametrize("n_classes", [0, 2])
+@pytest.mark.parametrize("task", ["regression", "binary"])
 @pytest.mark.parametrize("name", ALL["stages"])
-def test_every_member_saves_and_loads_without_trust(n_classes, name, tmp_path):
-    X, y = table(80, n_classes)
-    model = committee_for(n_classes, recipe={"stages": {name: 1}}, cv=2).fit(X, y)
+def test_every_member_saves_and_loads_without_trust(task, name, tmp_path):
+    X, y = sample_table(task, 80)
+    model = committee_for(task, recipe={"stages": {name: 1}}, cv=2).fit(X, y)
     committee.save(model, tmp_path / "model")
     for copy in (committee.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(output(copy, X), output(model, X))
@@ -105,7 +107,7 @@ def test_with_times_it_is_scored_on_later_rows_and_learns_from_the_latest(n_fold
 
 
 def test_rows_of_weight_zero_are_ignored():
-    X, y = table(200, 0)
+    X, y = sample_table("regression")
     weight = np.arange(200) % 3.0
     model = CommitteeRegressor(recipe=ALL, cv=KFold(2))
     expected = model.fit(X, y, weight).predict(X)
@@ -147,13 +149,13 @@ def test_sparse_input_a_lone_class_and_useless_columns():
 
 
 def test_a_constant_target_is_predicted():
-    X, _ = table(50, 0)
+    X, _ = sample_table("regression", 50)
     assert_allclose(CommitteeRegressor().fit(X, np.full(50, 7.0)).predict(X), 7)
 
 
 @pytest.mark.parametrize("slowness", [1, 30])
 def test_a_budget_is_kept_on_a_slow_clock_and_its_recipe_replays(monkeypatch, slowness):
-    X, y = table(300, 2)
+    X, y = sample_table("binary", 300)
     now = [0.0]
     advance = Trial.advance
 
@@ -182,12 +184,12 @@ def test_time_spent_compiling_does_not_pass_for_a_slow_machine(monkeypatch):
     monkeypatch.setattr(Trial, "advance", compiling_at_first)
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     monkeypatch.setattr(event, "timer", lambda: now[0])
-    model = CommitteeRegressor(time_budget=16, cv=2).fit(*table(100, 0))
+    model = CommitteeRegressor(time_budget=16, cv=2).fit(*sample_table("regression", 100))
     assert len(model.recipe_["stages"]) > 5
 
 
 def test_a_budget_too_short_for_the_table_gives_one_member_on_fewer_rows():
-    X, y = table(5000, 2)
+    X, y = sample_table("binary", 5000)
     model = CommitteeClassifier(time_budget=1e-4).fit(X, y)
     assert model.recipe_["stages"] == {"boosting": 1}
     assert model.recipe_["most_rows"] < 1000
@@ -195,7 +197,7 @@ def test_a_budget_too_short_for_the_table_gives_one_member_on_fewer_rows():
 
 
 def test_an_interrupt_leaves_the_committee_so_far(monkeypatch):
-    X, y = table(200, 0)
+    X, y = sample_table("regression")
     calls = count()
     fit = FoldFitter.fit
 
@@ -213,12 +215,12 @@ def test_an_interrupt_leaves_the_committee_so_far(monkeypatch):
     assert_array_equal(replayed.predict(X), model.predict(X))
 
 
-@pytest.mark.parametrize("n_classes", [0, 3])
-def test_analysis_opens_it(n_classes):
-    model, X, y = fitted(n_classes)
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+def test_analysis_opens_it(task):
+    model, X, y = fitted(task)
     found = analysis.member_contributions(model, X[:3])
     assert_allclose(found.values.sum(axis=1) + found.base_values, output(model, X[:3]), atol=1e-9)
-    assert len(analysis.member_importance(model, *table(100, n_classes, seed=1))) == len(
+    assert len(analysis.member_importance(model, *sample_table(task, 100, seed=1))) == len(
         model.members_
     )
     assert_allclose(output(model.stack_, X), output(model, X))
@@ -241,4 +243,4 @@ def test_analysis_opens_it(n_classes):
 )
 def test_bad_input_is_named(parameters, arguments, message):
     with pytest.raises(ValueError, match=message):
-        CommitteeClassifier(**parameters).fit(*table(40, 2), **arguments)
+        CommitteeClassifier(**parameters).fit(*sample_table("binary", 40), **arguments)

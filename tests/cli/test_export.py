@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from serving import serve
 from sklearn.naive_bayes import GaussianNB
+from support.serving import serve
 
 import committee
 from committee.cli import main

@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from ensemble_zoo import rows
+from support.tables import sample_table
 
 from committee import DecisionTreeClassifier, save
 from committee.cli import main
@@ -21,13 +21,13 @@ def test_the_page_agrees_with_evaluate(task, options, tmp_path, monkeypatch, cap
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     for seed, name in enumerate(["train.csv", "new.csv"]):
-        X, y = rows(task, seed, 100)
-        X = X.assign(kind=y)
+        X, y = sample_table(task, 100, seed=seed)
+        X = X.assign(label=y)
         if task == "multiclass":  # numbered classes, one missing and one new in the new file
-            X["kind"] = X["kind"].map({"ash": "1", "elm": "2", "oak": "3"})
-            X.loc[: 2 * seed - 1, "kind"] = [None, "other"][: 2 * seed]
+            X["label"] = X["label"].map({"ash": "1", "elm": "2", "oak": "3"})
+            X.loc[: 2 * seed - 1, "label"] = [None, "other"][: 2 * seed]
         X.to_csv(name, index=False)
-    run(f"fit train.csv --target kind --method forest --set n_estimators=5 --output m {options}")
+    run(f"fit train.csv --target label --method forest --set n_estimators=5 --output m {options}")
     scores = run("evaluate m new.csv")
     assert run("report m new.csv --output page.html")["rows"] == scores["rows"]
     loss = next(iter(scores["scores"].values()))
@@ -44,10 +44,10 @@ def test_the_page_agrees_with_evaluate(task, options, tmp_path, monkeypatch, cap
 def test_labels_stay_as_they_were_written(labels, options, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
-    X, y = rows("multiclass", 0, 100)
+    X, y = sample_table("multiclass", 100)
     spelled = dict(zip(["ash", "elm", "oak"], labels.split(), strict=True))
-    X.assign(kind=[*map(spelled.get, y)]).to_csv("train.csv", index=False)
-    fit = f"fit train.csv --target kind --method forest --set n_estimators=5 --output m {options}"
+    X.assign(label=[*map(spelled.get, y)]).to_csv("train.csv", index=False)
+    fit = f"fit train.csv --target label --method forest --set n_estimators=5 --output m {options}"
     assert main(fit.split()) == 0
     capsys.readouterr()
     assert main(["report", "m", "train.csv", "--output", "page.html", "--json"]) == 0
@@ -59,8 +59,8 @@ def test_labels_stay_as_they_were_written(labels, options, tmp_path, monkeypatch
 
 def test_a_class_called_na_is_not_missing_when_a_model_is_scored(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    X, y = rows("binary", 0, 100)
-    y = np.where(y == "oak", "NA", "EU")
+    X, y = sample_table("binary", 100)
+    y = np.where(y == "elm", "NA", "EU")
     save(DecisionTreeClassifier().fit(X, y), "m")
     X.assign(region=y).to_csv("rows.csv", index=False)
     assert main(["evaluate", "m", "rows.csv", "--target", "region", "--json"]) == 0

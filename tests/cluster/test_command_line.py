@@ -4,7 +4,7 @@ import sys
 
 import dask
 import pytest
-from every_model import table
+from support.tables import sample_table
 
 from committee.cli import main
 
@@ -12,7 +12,7 @@ from committee.cli import main
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    X, y = table(200, 2)
+    X, y = sample_table("binary")
     X.assign(y=y).to_csv("train.csv", index=False)
     return lambda line: (main(line.split()), *capsys.readouterr())
 

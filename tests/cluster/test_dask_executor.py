@@ -2,18 +2,18 @@ import os
 import time
 from contextlib import contextmanager
 
-import cluster_spies as spies
 import dask
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from catalogue import NAMES, build, output
 from distributed import Client, LocalCluster
-from every_model import table
 from numpy.testing import assert_array_equal
 from sklearn.callback import FitCallback
 from sklearn.tree import DecisionTreeRegressor
+from support import cluster_spies as spies
+from support.estimators import NAMES, build, output
+from support.tables import sample_table
 
 import committee as c
 from committee.parallel.executor import Workload, open_executor
@@ -33,7 +33,8 @@ def n_tasks_run(client):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name.startswith(DISTRIBUTED)])
 def test_workers_give_the_bits_of_a_local_fit(client, name):
-    (X, y), before = table(300, 3 * name.endswith("Classifier")), n_tasks_run(client)
+    X, y = sample_table("multiclass" if name.endswith("Classifier") else "regression", 300)
+    before = n_tasks_run(client)
     weight = np.arange(300) % 3
     there = on_cluster(build(name), X, y, weight)
     assert n_tasks_run(client) >= before + 2
@@ -41,7 +42,7 @@ def test_workers_give_the_bits_of_a_local_fit(client, name):
 
 
 def test_a_committee_searches_as_it_does_locally(client):
-    X, y = table(60, 2)
+    X, y = sample_table("binary", 60)
     there, here = on_cluster(c.CommitteeClassifier(cv=2), X, y), c.CommitteeClassifier(cv=2)
     assert there.recipe_ == here.fit(X, y).recipe_
     assert max(there.recipe_["stages"].values()) > 1
@@ -49,13 +50,13 @@ def test_a_committee_searches_as_it_does_locally(client):
 
 
 def test_a_spent_time_budget_stops_after_the_first_stage(client):
-    model = on_cluster(c.CommitteeRegressor(time_budget=1e-6), *table(300, 0))
+    model = on_cluster(c.CommitteeRegressor(time_budget=1e-6), *sample_table("regression", 300))
     assert sum(model.recipe_["stages"].values()) == 1
 
 
 @pytest.mark.parametrize("member", [None, DecisionTreeRegressor()])
 def test_warm_starts_and_out_of_bag_scores_are_those_of_a_local_fit(client, member):
-    X, y = table(300, 0, messy=False)
+    X, y = sample_table("regression", 300, numeric=True)
     settings = {"max_features": 3, "oob_score": True, "random_state": 0}
     there = on_cluster(c.BaggingRegressor(member, 25, warm_start=True, **settings), X, y)
     on_cluster(there.set_params(n_estimators=40), X, y)
@@ -65,7 +66,7 @@ def test_warm_starts_and_out_of_bag_scores_are_those_of_a_local_fit(client, memb
 
 
 def test_every_worker_fits_members_and_predictions_stay_here(client, tmp_path):
-    X, y = table(2500, 0, messy=False)
+    X, y = sample_table("regression", 2500, numeric=True)
     model = on_cluster(c.BaggingRegressor(spies.Witness(tmp_path, 2), 8), X, y)
     assert {each.process_ for each in model} == set(client.run(os.getpid).values())
     assert {each.n_threads_ for each in model} == {1}
@@ -75,18 +76,22 @@ def test_every_worker_fits_members_and_predictions_stay_here(client, tmp_path):
 
 def test_few_tasks_share_a_workers_threads(client):
     vote = c.VotingRegressor([("one", spies.Witness()), ("two", spies.Witness())])
-    assert [each.n_threads_ for each in on_cluster(vote, *table(50, 0)).estimators_] == [2, 2]
+    assert [
+        each.n_threads_ for each in on_cluster(vote, *sample_table("regression", 50)).estimators_
+    ] == [2, 2]
 
 
 def test_an_ensemble_on_a_worker_stays_there(client):
     bag = c.BaggingRegressor(spies.Witness(), 8)
-    process, bag = client.submit(spies.fit_as_joblib_would, bag, *table(50, 0)).result()
+    process, bag = client.submit(
+        spies.fit_as_joblib_would, bag, *sample_table("regression", 50)
+    ).result()
     assert {each.process_ for each in bag} == {process}
 
 
 def test_data_reaches_each_worker_once(client):
     X = np.random.default_rng(0).normal(size=(4000, 100))
-    frame = table(4000, 0)[0].join(pd.DataFrame(X).add_prefix("x"))
+    frame = sample_table("regression", 4000)[0].join(pd.DataFrame(X).add_prefix("x"))
     client.run(spies.count_received_bytes)
     forest = c.RandomForestRegressor(16, max_depth=2, max_features=1)
     stages = {"stages": {"shallow boosting": 2, "linear": 1}}
@@ -116,12 +121,12 @@ class ReplicaDropper(FitCallback):
 
 def test_an_error_on_a_worker_is_raised_here_and_frees_the_cluster(client):
     with pytest.raises(ValueError, match="max_depth must be"):
-        on_cluster(c.RandomForestRegressor(max_depth=0), *table(50, 0))
+        on_cluster(c.RandomForestRegressor(max_depth=0), *sample_table("regression", 50))
     spies.wait_until(lambda: not client.cluster.scheduler.tasks)
 
 
 def test_cancelled_tasks_stop(client):
-    X, y = table(2000, 0)
+    X, y = sample_table("regression", 2000)
     booster = c.GradientBoostingRegressor
 
     def work(n_rounds):
@@ -159,7 +164,7 @@ def another_cluster(n_threads, **options):
 
 
 def processes_of_a_bag():
-    bag = c.BaggingRegressor(spies.Witness(), 8).fit(*table(50, 0))
+    bag = c.BaggingRegressor(spies.Witness(), 8).fit(*sample_table("regression", 50))
     return {each.process_ for each in bag}
 
 
@@ -188,7 +193,7 @@ def test_dask_annotations_choose_the_workers(client):
 @pytest.mark.parametrize("n_killed", [1, 2])
 def test_killed_workers_change_no_bit(client, killer, monkeypatch, n_killed):
     monkeypatch.setattr("committee.learners.trees.learner._CLUSTER_BATCH_ROWS", 1)  # a task a tree
-    (X, y), before = table(2000, 3), set(client.run(os.getpid).values())
+    (X, y), before = sample_table("multiclass", 2000), set(client.run(os.getpid).values())
     here = c.RandomForestClassifier(60, oob_score=True, random_state=0).fit(X, y)
     there = c.RandomForestClassifier(**here.get_params()).set_callbacks(killer(n_killed))
     on_cluster(there, X, y)

@@ -1,13 +1,14 @@
 import subprocess
 import sys
 
-import cluster_spies as spies
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from every_model import MODELS, fitted, table
 from numpy.testing import assert_allclose, assert_array_equal
+from support import cluster_spies as spies
+from support.samples import EACH_STRUCTURE, fitted
+from support.tables import sample_table
 
 import committee as c
 from committee.analysis.calibration import TemperatureScaling
@@ -17,7 +18,7 @@ from committee.pipeline import TrainedPipeline
 METHODS = "predict", "predict_proba", "predict_log_proba", "decision_function"
 
 
-def assert_answers_as_on_pandas(model, X):
+def assert_predicts_as_on_pandas(model, X):
     frame = dd.from_pandas(X[X.columns[::-1]].assign(extra=1), 4)
     frame, X = frame[frame.index.to_series() >= 70], X[70:]  # The first partition is empty.
     for method in filter(lambda name: hasattr(model, name), METHODS):
@@ -31,21 +32,23 @@ def assert_answers_as_on_pandas(model, X):
             assert list(found) == list(model.classes_)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_every_model_answers_as_on_pandas(name):
-    assert_answers_as_on_pandas(*fitted(name)[:2])
+@pytest.mark.parametrize("sample", EACH_STRUCTURE, ids=str)
+def test_every_model_predicts_as_on_pandas(sample):
+    assert_predicts_as_on_pandas(sample.model, sample.table()[0])
 
 
 def test_a_calibrated_model_and_several_targets():
-    model, X, _ = fitted("forest")
-    assert_answers_as_on_pandas(
+    model = fitted("multiclass", "forest")
+    X, _ = sample_table("multiclass")
+    assert_predicts_as_on_pandas(
         TrainedPipeline(FileSchema.of(model), model, TemperatureScaling(2.0)), X
     )
-    assert_answers_as_on_pandas(c.BaggingRegressor().fit(X, X[["a", "noise"]]), X)
+    assert_predicts_as_on_pandas(c.BaggingRegressor().fit(X, X[["a", "noise"]]), X)
 
 
 def test_nothing_is_read_before_it_is_asked_for_but_columns_are_checked():
-    model, X, _ = fitted("forest")
+    model = fitted("multiclass", "forest")
+    X, _ = sample_table("multiclass")
     frame = dd.from_pandas(X, 2).map_partitions(spies.refuse, meta=X[:0])
     lazy = model.predict(frame)
     with pytest.raises(RuntimeError, match="was read"):
@@ -56,8 +59,8 @@ def test_nothing_is_read_before_it_is_asked_for_but_columns_are_checked():
         model.apply(frame)
 
 
-def test_a_later_fit_leaves_the_answers_alone(client):
-    X, y = (np.asarray(each) for each in table(100, 0, messy=False))
+def test_a_later_fit_leaves_the_predictions_alone(client):
+    X, y = (np.asarray(each) for each in sample_table("regression", 100, numeric=True))
     model = c.BaggingRegressor().fit(X, y)
     lazy, expected = model.predict(da.from_array(X, (30, 2))), model.predict(X)
     model.fit(X, -y)

@@ -1,18 +1,18 @@
 import os
 
-import cluster_spies as spies
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from catalogue import NAMES, build, output
-from every_model import table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.callback import FitCallback
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, root_mean_squared_error
+from support import cluster_spies as spies
+from support.estimators import NAMES, build, output
+from support.tables import sample_table
 
 import committee as c
 from committee import analysis
@@ -37,16 +37,22 @@ def in_shards_of(n_rows, X):
     return dask.config.set({"committee.shard-size": 8 * n_rows * X.shape[1]})
 
 
-@pytest.mark.parametrize(("task", "key"), [(3, "y"), (0, "y"), (3, "a"), (0, "kind")])
+@pytest.mark.parametrize(
+    ("task", "key"),
+    [("multiclass", "y"), ("regression", "y"), ("multiclass", "a"), ("regression", "kind")],
+)
 def test_a_sorted_file_learns_as_well_as_a_local_fit(client, task, key):
-    (X, y), (X_new, y_new) = table(6000, task), table(2000, task, seed=1)
+    (X, y), (X_new, y_new) = sample_table(task, 6000), sample_table(task, 2000, seed=1)
     X = X.assign(y=y).sort_values(key)
-    y, kind = X.pop("y"), c.RandomForestClassifier if task else c.RandomForestRegressor
+    y, kind = (
+        X.pop("y"),
+        c.RandomForestRegressor if task == "regression" else c.RandomForestClassifier,
+    )
     sharded, local = (
         kind(30, min_samples_leaf=5, random_state=0).fit(*given)
         for given in (on_dask(X, y, 12), (X, y))
     )
-    loss = log_loss if task else root_mean_squared_error
+    loss = root_mean_squared_error if task == "regression" else log_loss
     assert sharded.schema_ == local.schema_
     assert loss(y_new, output(sharded, X_new)) < 1.1 * loss(y_new, output(local, X_new))
 
@@ -84,7 +90,7 @@ def test_the_table_never_comes_here(client, monkeypatch):
 
 
 def test_one_partition_gives_the_bits_of_a_local_fit(client):
-    X, y = table(300, 3)
+    X, y = sample_table("multiclass", 300)
     sharded, local = (
         c.RandomForestClassifier(30, class_weight="balanced", oob_score=True, random_state=0).fit(
             *a
@@ -127,7 +133,7 @@ def test_partitions_of_unlike_types_make_one_schema(client):
 
 
 def test_labels_are_paired_across_unlike_partitions(client):
-    X, y = on_dask(*table(300, 0), 5)
+    X, y = on_dask(*sample_table("regression", 300), 5)
     rows, forest = X.compute(), c.ExtraTreesRegressor(4, random_state=0)
     expected = forest.fit(X, y).predict(rows)
     for other in y.repartition(npartitions=3), y.to_dask_array(lengths=True).rechunk(41):
@@ -141,7 +147,7 @@ def test_labels_are_paired_across_unlike_partitions(client):
 
 
 def test_small_parquet_files_with_unknown_categories(client, tmp_path):
-    X, y = table(300, 3)
+    X, y = sample_table("multiclass", 300)
     dd.from_pandas(X.assign(y=y).sort_values("kind", ignore_index=True), 6).to_parquet(tmp_path)
     frame = dd.read_parquet(tmp_path).astype({"kind": "category"})
     model = c.ExtraTreesClassifier(20).fit(frame[["a", "b", "kind"]], frame["y"])
@@ -183,7 +189,7 @@ class Stopper(FitCallback):
 
 
 def test_a_stopped_fit_can_be_continued(client):
-    X, y = table(300, 0)
+    X, y = sample_table("regression", 300)
     given, settings = on_dask(X, y), {"n_estimators": 9, "max_features": 2, "random_state": 0}
     model = c.BaggingRegressor(warm_start=True, **settings).set_callbacks(Stopper(3)).fit(*given)
     whole = c.BaggingRegressor(**settings).fit(*given)
@@ -197,7 +203,7 @@ def test_a_stopped_fit_can_be_continued(client):
 
 @pytest.mark.parametrize("member", [None, LogisticRegression()])
 def test_the_model_is_an_ordinary_one(client, tmp_path, member):
-    X, y = table(300, 3, messy=member is None)
+    X, y = sample_table("multiclass", 300, numeric=member is not None)
     model = c.BaggingClassifier(member, 5, max_features=3, random_state=0).fit(*on_dask(X, y))
     c.save(model, tmp_path / "model")
     loaded = c.load(tmp_path / "model")
@@ -208,7 +214,7 @@ def test_the_model_is_an_ordinary_one(client, tmp_path, member):
 
 
 def test_what_would_gather_or_lose_rows_is_refused(client):
-    X, y = on_dask(*table(100, 0))
+    X, y = on_dask(*sample_table("regression", 100))
     with pytest.raises(ValueError, match="makes 2 shards"):
         c.BaggingRegressor(n_estimators=1).fit(X, y)
     with pytest.raises(ValueError, match="keep_targets"):
@@ -222,7 +228,7 @@ def test_what_would_gather_or_lose_rows_is_refused(client):
 
 
 def test_without_a_cluster_nothing_is_read():
-    X, y = on_dask(*table(100, 0))
+    X, y = on_dask(*sample_table("regression", 100))
     X = X.map_partitions(spies.refuse, meta=X.head(0))
     for name in NAMES:
         is_bagged = name.startswith(("Bagging", "RandomForest", "ExtraTrees"))
@@ -231,7 +237,7 @@ def test_without_a_cluster_nothing_is_read():
 
 
 def test_a_killed_worker_changes_no_bit(client, killer):
-    X, y = table(3000, 3)
+    X, y = sample_table("multiclass", 3000)
     with in_shards_of(250, X):
         undisturbed, disturbed = (
             c.RandomForestClassifier(24, oob_score=True, random_state=0) for _ in "ab"

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
-from every_model import MODELS, fitted
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
+from support.samples import EACH_STRUCTURE
 
 from committee import RandomForestRegressor
 from committee.core.rules.links import LINKS
 from committee.core.view import EnsembleView
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_members_and_rule_rebuild_the_prediction(name):
-    model, X, _ = fitted(name)
+@pytest.mark.parametrize("sample", EACH_STRUCTURE, ids=str)
+def test_members_and_rule_rebuild_the_prediction(sample):
+    model, (X, _) = sample.model, sample.table()
     view = EnsembleView.of(model)
     table, rule = view.read(X), view.rule
     predicted, outputs = view.predict(table), list(view.outputs(table))

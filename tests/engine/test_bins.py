@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from references import COLUMNS, make_table
 from scipy import sparse
+from support.random_columns import COLUMNS, make_table
 
 from committee.engine.binning.bins import bin_table
 

@@ -5,20 +5,18 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from references import (
+from scipy import sparse, stats
+from support.random_columns import make_labels, make_signal, make_table
+from support.references import (
     all_sides,
     best_gain,
     gains,
     goes_right,
     impurity,
-    make_labels,
-    make_signal,
-    make_table,
     newton_leaves,
     steps_along,
     visit,
 )
-from scipy import sparse, stats
 
 from committee import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreesRegressor
 from committee.engine.tree.splits import FLAG_BITS, IS_SET

@@ -6,20 +6,18 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from references import (
+from scipy import sparse, stats
+from sklearn.base import clone
+from support.random_columns import make_labels, make_signal, make_table
+from support.references import (
     best_gain,
     derivatives,
     impurity,
-    make_labels,
-    make_signal,
-    make_table,
     newton_leaves,
     steps_along,
     visit,
     weighted_quantile,
 )
-from scipy import sparse, stats
-from sklearn.base import clone
 
 from committee import GradientBoostingClassifier, GradientBoostingRegressor
 from committee.engine.grow.leafwise import allocation, booster

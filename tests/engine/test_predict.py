@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from references import walk
 from scipy import sparse
+from support.references import walk
 
 from committee.engine.predict import predictor
 from committee.engine.predict.bitvector_model import build_bitvector_model

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from references import impurity, make_labels, make_signal, make_table, steps_along, visit
 from sklearn import tree as sklearn_tree
+from support.random_columns import make_labels, make_signal, make_table
+from support.references import impurity, steps_along, visit
 
 import committee
 

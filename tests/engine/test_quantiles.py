@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from references import COLUMNS
+from support.random_columns import COLUMNS
 
 from committee.engine.grow.leafwise.quantiles import quantiles
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from references import impurity, make_labels, make_signal, make_table
 from scipy import sparse
 from scipy.special import xlogy
+from support.random_columns import make_labels, make_signal, make_table
+from support.references import impurity
 
 from committee import (
     AdaBoostClassifier,

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from references import derivatives, make_labels, make_signal, steps_along
 from sklearn import config_context, ensemble
 from sklearn.base import clone
 from sklearn.callback import FitCallback
@@ -14,6 +13,8 @@ from sklearn.metrics import log_loss, mean_pinball_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import compute_sample_weight
+from support.random_columns import make_labels, make_signal
+from support.references import derivatives, steps_along
 
 import committee
 from committee import GradientBoostingClassifier, GradientBoostingRegressor

@@ -8,10 +8,8 @@ from importlib import import_module
 import numpy as np
 import pandas as pd
 import pytest
-from every_model import fitted, table
 from onnx.reference import ReferenceEvaluator
 from scipy import sparse
-from serving import serve
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import NotFittedError
@@ -21,6 +19,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import LinearSVC
+from support.samples import fitted
+from support.serving import serve
+from support.tables import N_CLASSES, sample_table
 
 import committee as c
 from committee.analysis.linear import linear_model
@@ -47,23 +48,25 @@ def seeded(model):
     return clone(model).set_params(**dict.fromkeys(seeds, 0))
 
 
-def new_rows(task, messy=True):
-    X = table(300, task, messy, seed=1)[0]
-    if messy:
-        X.loc[:9, "kind"], X.loc[10:19, "kind"], X.loc[15:29, "a"] = "unseen", None, np.nan
+def new_rows():
+    """Rows with an unseen category, and missing values where the training rows had none."""
+    X = sample_table("regression", 300, seed=1)[0]
+    X.loc[:9, "kind"] = "unseen"
+    X.loc[10:19, "kind"] = None
+    X.loc[15:29, "a"] = np.nan
     return X
 
 
 def mixed(task):
-    kind = "Classifier" if task else "Regressor"
+    kind = "Regressor" if task == "regression" else "Classifier"
     return [
         ("forest", getattr(c, f"RandomForest{kind}")(4, max_depth=4)),
         ("boost", getattr(c, f"GradientBoosting{kind}")(n_estimators=4)),
-        ("line", linear_model(bool(task))),
+        ("line", linear_model(task != "regression")),
     ]
 
 
-SMALL_TREE, SMALL_BOOSTER = c.DecisionTreeClassifier(max_depth=3), mixed(2)[1][1]
+SMALL_TREE, SMALL_BOOSTER = c.DecisionTreeClassifier(max_depth=3), mixed("binary")[1][1]
 BOOSTERS = [("gradient", SMALL_BOOSTER), ("ada", c.AdaBoostClassifier(n_estimators=4))]
 CLASSIFIERS = {
     "stump": c.DecisionStumpClassifier(),
@@ -83,18 +86,24 @@ CLASSIFIERS = {
     "logitboost": c.LogitBoostClassifier(n_estimators=4),
     "logitboosted lines": c.LogitBoostClassifier(linear_model(False), n_estimators=2),
     "gradient": c.GradientBoostingClassifier(n_estimators=100, max_leaf_nodes=4),
-    "hard vote": c.VotingClassifier([*mixed(2), BOOSTERS[1]], weights=[1, 2, 3, 6]),
-    "soft vote": c.VotingClassifier([*mixed(2), ("prior", DummyClassifier())], voting="soft"),
-    "stack": c.StackingClassifier(mixed(2), cv=2),
-    "stack with columns": c.StackingClassifier(mixed(2), cv=2, passthrough=True, refit=False),
-    "stack of labels": c.StackingClassifier(mixed(2), cv=2, stack_method="predict"),
+    "hard vote": c.VotingClassifier([*mixed("binary"), BOOSTERS[1]], weights=[1, 2, 3, 6]),
+    "soft vote": c.VotingClassifier(
+        [*mixed("binary"), ("prior", DummyClassifier())], voting="soft"
+    ),
+    "stack": c.StackingClassifier(mixed("binary"), cv=2),
+    "stack with columns": c.StackingClassifier(
+        mixed("binary"), cv=2, passthrough=True, refit=False
+    ),
+    "stack of labels": c.StackingClassifier(mixed("binary"), cv=2, stack_method="predict"),
     "stack of scores": c.StackingClassifier(
         BOOSTERS, cv=2, stack_method="decision_function", refit=False
     ),
     "stack under a line": c.StackingClassifier(
-        mixed(2), linear_model(True), cv=2, passthrough=True
+        mixed("binary"), linear_model(True), cv=2, passthrough=True
     ),
-    "stack under trees": c.StackingClassifier(mixed(2), SMALL_BOOSTER, cv=2, passthrough=True),
+    "stack under trees": c.StackingClassifier(
+        mixed("binary"), SMALL_BOOSTER, cv=2, passthrough=True
+    ),
     "stack under a margin": c.StackingClassifier(BOOSTERS, LinearSVC(), cv=2),
     "stack of a bag's scores": c.StackingClassifier(
         [("bag", c.BaggingClassifier(linear_model(True), 3)), BOOSTERS[0]],
@@ -122,38 +131,42 @@ REGRESSORS = {
         loss: c.GradientBoostingRegressor(loss=loss, n_estimators=6)
         for loss in ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma")
     },
-    "vote": c.VotingRegressor([*mixed(0), ("mean", DummyRegressor())], weights=[1, 2, 3, 1]),
-    "stack": c.StackingRegressor(mixed(0), cv=2, refit=False),
-    "stack with columns": c.StackingRegressor(mixed(0), cv=2, passthrough=True),
-    "stack under a line": c.StackingRegressor(mixed(0), Ridge(), cv=2),
+    "vote": c.VotingRegressor(
+        [*mixed("regression"), ("mean", DummyRegressor())], weights=[1, 2, 3, 1]
+    ),
+    "stack": c.StackingRegressor(mixed("regression"), cv=2, refit=False),
+    "stack with columns": c.StackingRegressor(mixed("regression"), cv=2, passthrough=True),
+    "stack under a line": c.StackingRegressor(mixed("regression"), Ridge(), cv=2),
 }
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_classifiers_match(name, n_classes):
-    assert_same(seeded(CLASSIFIERS[name]).fit(*table(200, n_classes)), new_rows(n_classes))
+def test_classifiers_match(name, task):
+    assert_same(seeded(CLASSIFIERS[name]).fit(*sample_table(task)), new_rows())
 
 
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_regressors_match(name):
-    X, y = table(200, 0)
-    assert_same(seeded(REGRESSORS[name]).fit(X, np.exp(y / 2)), new_rows(0))
+    X, y = sample_table("regression")
+    assert_same(seeded(REGRESSORS[name]).fit(X, np.exp(y / 2)), new_rows())
 
 
-@pytest.mark.parametrize("task", [0, 3])
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
 def test_every_member_of_the_automatic_committee_matches(task):
-    X, y = table(300, task)
-    for entry in portfolio(TableShape(300, 4, 4, 5, task)):
+    X, y = sample_table(task, 300)
+    for entry in portfolio(TableShape(300, 4, 4, 5, N_CLASSES[task])):
         member = seeded(entry.estimator).set_params(**{entry.parameter: entry.values[0]})
-        assert_same(member.fit(X, y), new_rows(task)[30:], tolerance=2e-3)
+        assert_same(member.fit(X, y), new_rows()[30:], tolerance=2e-3)
 
 
 def test_a_committee_matches_over_several_clusters_of_a_kernel_ridge():
     stages = dict.fromkeys(["boosting", "kernel", "network"], 1)
-    model = c.CommitteeRegressor(cv=0.1, recipe={"stages": stages}).fit(*table(2000, 0))
+    model = c.CommitteeRegressor(cv=0.1, recipe={"stages": stages}).fit(
+        *sample_table("regression", 2000)
+    )
     assert len(model.stack_.named_estimators_["kernel"].predictor_.function.rows) > 1
-    for rows in (new_rows(0), new_rows(0)[:1]):  # With one row, some clusters are empty.
+    for rows in (new_rows(), new_rows()[:1]):  # With one row, some clusters are empty.
         assert_same(model, rows, tolerance=1e-3)
 
 
@@ -261,7 +274,7 @@ def test_dates_are_seconds_and_date_labels_are_text():
 
 
 def test_an_array_is_one_matrix_with_categories_or_sparse():
-    X, y = table(200, 3, messy=False)
+    X, y = sample_table("multiclass", numeric=True)
     X = X.to_numpy()
     forest = seeded(c.RandomForestClassifier(3, categorical_features=[2]))
     members = [("forest", forest), ("line", make_pipeline(StandardScaler(), LogisticRegression()))]
@@ -274,13 +287,13 @@ def test_an_array_is_one_matrix_with_categories_or_sparse():
 
 
 def test_an_array_with_text_has_an_input_for_each_column():
-    X, y = table(100, 0)
+    X, y = sample_table("regression", 100)
     tree = c.DecisionTreeRegressor().fit(X.to_numpy(), y)
     assert_same(tree, X.to_numpy(), fed=X.set_axis(["x0", "x1", "x2", "x3"], axis=1))
 
 
 def test_columns_keep_names_that_the_graph_also_wants():
-    X, y = table(100, 2)
+    X, y = sample_table("binary", 100)
     X.columns = ["prediction", "", "_0", "größe [m]"]
     model = c.DecisionTreeClassifier().fit(X, y)
     proto = c.to_onnx(model)
@@ -290,7 +303,9 @@ def test_columns_keep_names_that_the_graph_also_wants():
 
 
 def test_the_metadata_tells_the_classes_and_levels():
-    metadata = {p.key: json.loads(p.value) for p in c.to_onnx(fitted("forest")[0]).metadata_props}
+    metadata = {
+        p.key: json.loads(p.value) for p in c.to_onnx(fitted("multiclass", "forest")).metadata_props
+    }
     assert metadata["classes"] == ["ash", "elm", "oak"]
     assert metadata["inputs"]["a"] == {"column": "a", "kind": "number", "missing": None}
     kind = {"column": "kind", "kind": "category", "missing": "", "levels": list("vwxyz")}
@@ -298,44 +313,47 @@ def test_the_metadata_tells_the_classes_and_levels():
 
 
 def test_members_fitted_beforehand_keep_their_columns_levels_and_classes():
-    X, y = table(200, 3)
+    X, y = sample_table("multiclass")
     known = (y != "ash") & (X["kind"] != "v")
     early = clone(SMALL_BOOSTER).fit(X.loc[known, ["kind", "a"]], y[known])
     members = [("early", FrozenEstimator(early)), BOOSTERS[1]]
-    assert_same(c.VotingClassifier(members, voting="soft").fit(X, y), new_rows(3))
+    assert_same(c.VotingClassifier(members, voting="soft").fit(X, y), new_rows())
     stack = c.StackingClassifier(members, cv=2, stack_method="decision_function")
-    assert_same(stack.fit(X, y), new_rows(3))
+    assert_same(stack.fit(X, y), new_rows())
 
 
 def test_several_targets_lone_leaves_one_class_and_an_empty_column():
-    X, y = table(100, 0)
+    X, y = sample_table("regression", 100)
     assert_same(seeded(c.RandomForestRegressor(3)).fit(X, np.c_[y, -y, y**2]), X)
     assert_same(c.DecisionTreeRegressor().fit(X, np.full(100, 3.0)), X)
     assert_same(seeded(c.RandomForestClassifier(40)).fit(X[:4], [0, 0, 0, 1]), X)
     assert_same(seeded(c.RandomForestClassifier(2)).fit(X, ["only"] * 100), X)
     empty = X.assign(kind=pd.Categorical([None] * 100))
-    assert_same(c.StackingRegressor(mixed(0), cv=2, passthrough=True).fit(empty, y), X)
+    assert_same(c.StackingRegressor(mixed("regression"), cv=2, passthrough=True).fit(empty, y), X)
 
 
 def test_a_pruned_model_matches():
-    X, y = table(300, 3)
+    X, y = sample_table("multiclass", 300)
     forest = c.RandomForestClassifier(12, random_state=0).fit(X[:150], y[:150])
     pruned = c.analysis.prune(forest, X[150:], y[150:])
     assert len(pruned.estimators_) < 12
-    assert_same(pruned, new_rows(3))
+    assert_same(pruned, new_rows())
 
 
 def test_tied_classes_go_to_the_first():
-    X, y = table(200, 3)
+    X, y = sample_table("multiclass")
     forest = seeded(c.RandomForestClassifier(90)).fit(X, np.random.default_rng(0).permutation(y))
-    rows = table(3000, 3, seed=1)[0]
+    rows = sample_table("multiclass", 3000, seed=1)[0]
     ranked = np.sort(forest.predict_proba(rows))
     assert (ranked[:, -1] == ranked[:, -2]).sum() > 10
     assert_same(forest, rows)
 
 
 def test_the_reference_runtime_agrees_too():
-    model, X, _ = fitted("gradient 3")
+    # The reference runtime reads category sets depth first, and not in the order of the nodes as
+    # the specification says. In the trees of the first three rounds, the two orders agree.
+    X, y = sample_table("multiclass")
+    model = c.GradientBoostingClassifier(n_estimators=3).fit(X, y)
     feed = {name: X[name].to_numpy()[:40] for name in X}
     probabilities = ReferenceEvaluator(c.to_onnx(model)).run(["probabilities"], feed)[0]
     np.testing.assert_allclose(probabilities, model.predict_proba(X[:40]))
@@ -364,7 +382,7 @@ class Line(LinearRegression):
 def test_an_external_member_is_refused_by_name_before_trees_are_written(
     model, message, monkeypatch
 ):
-    X, y = table(100, 0, messy=False)
+    X, y = sample_table("regression", 100, numeric=True)
     monkeypatch.delattr(trees, "_split_nodes")
     with pytest.raises(TypeError, match=message):
         c.to_onnx(clone(model).fit(X, y > 0 if is_classifier(model) else y))
@@ -379,7 +397,7 @@ class Unknown:
 
 
 def test_a_rule_or_link_without_a_converter_is_refused():
-    forest = c.RandomForestRegressor(2, random_state=0).fit(*table(50, 0))
+    forest = c.RandomForestRegressor(2, random_state=0).fit(*sample_table("regression", 50))
     rule = forest.rule_
     forest.rule_ = UnknownRule(rule.weights, rule.base)
     with pytest.raises(TypeError, match="the model: UnknownRule has no ONNX form"):
@@ -390,7 +408,7 @@ def test_a_rule_or_link_without_a_converter_is_refused():
 
 
 def test_a_predictor_or_dense_function_without_a_converter_is_refused():
-    model = NeighboursRegressor(random_state=0).fit(*table(50, 0))
+    model = NeighboursRegressor(random_state=0).fit(*sample_table("regression", 50))
     for predictor in (replace(model.predictor_, function=Unknown()), Unknown()):
         model.predictor_ = predictor
         with pytest.raises(TypeError, match="the model: Unknown has no ONNX form"):
@@ -404,10 +422,10 @@ def test_what_is_not_a_fitted_model_is_refused():
         c.to_onnx(GaussianNB())
 
 
-@pytest.mark.parametrize("task", [0, 3])
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
 def test_the_size_limit_holds_and_is_not_far_off(task, monkeypatch):
-    kind = c.RandomForestClassifier if task else c.RandomForestRegressor
-    forest = seeded(kind(30)).fit(*table(2000, task))
+    kind = c.RandomForestRegressor if task == "regression" else c.RandomForestClassifier
+    forest = seeded(kind(30)).fit(*sample_table(task, 2000))
     size = c.to_onnx(forest).ByteSize()
     monkeypatch.setattr(graph, "MAX_BYTES", int(1.3 * size))
     c.to_onnx(forest)

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from references import make_labels, make_signal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from support.random_columns import make_labels, make_signal
 
 from committee import BaggingRegressor, DecisionStumpClassifier, DecisionStumpRegressor
 

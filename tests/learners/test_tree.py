@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from references import make_labels, make_signal
 from sklearn import tree as theirs
 from sklearn.base import clone
+from support.random_columns import make_labels, make_signal
 
 import committee
 from committee import BaggingClassifier, DecisionTreeClassifier, DecisionTreeRegressor

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from ensemble_zoo import estimators, fitted, rows
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
+from support.samples import fitted, unfitted
+from support.tables import sample_table
 
 import committee as c
 from committee.reporting import findings
@@ -31,7 +32,7 @@ WITHOUT_CHARTS = [
     ("regression", "automatic"),
     ("regression", "adaboost"),
     ("regression", "boosting"),
-    ("regression", "bagged lines"),
+    ("regression", "bagged linear"),
 ]
 
 
@@ -49,7 +50,7 @@ def report_text(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("task", "name"), WITHOUT_CHARTS)
 def test_the_page_states_the_model_s_weighted_score(task, name, report_text):
-    model, (X, y) = fitted(task, name), rows(task, 1, 90)
+    model, (X, y) = fitted(task, name), sample_table(task, 90, seed=1)
     weight = np.arange(90) % 3
     text = report_text(model, X, y, sample_weight=weight, max_rows=40)
     if task == "regression":
@@ -63,9 +64,9 @@ def test_the_page_states_the_model_s_weighted_score(task, name, report_text):
     assert not re.search(r"\bnan\b|fitted on", text)
 
 
-@pytest.mark.parametrize("label", ["ash", "oak"])
+@pytest.mark.parametrize("label", ["ash", "elm"])
 def test_explained_rows_add_up_towards_the_predicted_class(label, report_text):
-    model, (X, y) = fitted("binary", "boosting"), rows("binary", 1)
+    model, (X, y) = fitted("binary", "boosting"), sample_table("binary", seed=1)
     X, y = X[model.predict(X) == label], y[model.predict(X) == label]
     text = report_text(model, X, y)
     assert f"log loss {log_loss(y, model.predict_proba(X)):.3f} " in text
@@ -74,12 +75,12 @@ def test_explained_rows_add_up_towards_the_predicted_class(label, report_text):
     for row, _, by_columns, by_members in cards:
         expected = pytest.approx(abs(model.decision_function(X)[int(row)]), abs=0.01)
         assert float(by_columns) == float(by_members) == expected
-    assert "soil = " in text
-    assert "soil = " not in report_text(model, X, y, show_rows=False)
+    assert "kind = " in text
+    assert "kind = " not in report_text(model, X, y, show_rows=False)
 
 
 def test_voters_are_counted_by_the_label_that_they_predict(report_text):
-    model, (X, y) = fitted("multiclass", "hard bagging"), rows("multiclass", 1, 60)
+    model, (X, y) = fitted("multiclass", "hard bagging"), sample_table("multiclass", 60, seed=1)
     row, predicted, count = re.search(
         r"closest call · row (\d+) It said (\w+) .*? (\d) members said \2", report_text(model, X, y)
     ).groups()
@@ -87,21 +88,23 @@ def test_voters_are_counted_by_the_label_that_they_predict(report_text):
 
 
 def test_training_rows_and_new_labels_are_pointed_out(report_text):
-    X, y = rows("binary", 0)
+    X, y = sample_table("binary")
     assert "rows that the model was fitted on" in report_text(fitted("binary", "forest"), X, y)
     y[:7] = "yew"
     assert "7 row(s) have a label" in report_text(fitted("binary", "forest"), X, y)
 
 
 def test_other_kinds_of_input(report_text):
-    X, y = rows("regression", 0, 60)
-    numbers, both = sparse.csr_array(X.iloc[:, :3]), np.column_stack([y, -y])
+    X, y = sample_table("regression", 60)
+    numbers, both = sparse.csr_array(X[["a", "noise"]]), np.column_stack([y, -y])
     forest = c.RandomForestRegressor(3).fit(numbers, both)
     assert "means over the 2 targets" in report_text(forest, numbers, both)
     frame = pl.from_pandas(X)
-    stack = estimators("regression")["stack"].set_params(passthrough=True).fit(X, y)
-    assert "soil = " in report_text(stack, frame, pl.Series("price", y))
-    assert "Scored on 1 row." in report_text(fitted("binary", "vote"), *rows("binary", 1, 1))
+    stack = unfitted("regression", "stack").set_params(passthrough=True).fit(X, y)
+    assert "kind = " in report_text(stack, frame, pl.Series("price", y))
+    assert "Scored on 1 row." in report_text(
+        fitted("binary", "vote"), *sample_table("binary", 1, seed=1)
+    )
     reader = make_pipeline(CountVectorizer(), MultinomialNB())
     texts, labels = ["good day", "bad day"] * 8, [1, 0] * 8
     vote = c.VotingClassifier([("one", reader), ("two", reader)]).fit(texts, labels)
@@ -112,7 +115,7 @@ def test_a_failure_keeps_the_earlier_page(tmp_path, monkeypatch):
     (path := tmp_path / "page.html").write_text("earlier")
     monkeypatch.setattr(findings, "chart", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        c.report(fitted("binary", "forest"), *rows("binary", 1), path)
+        c.report(fitted("binary", "forest"), *sample_table("binary", seed=1), path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
 
 
@@ -131,9 +134,9 @@ MEASURE = """<iframe src="page.html" width="360"></iframe>
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 def test_in_a_browser_text_stays_text_and_nothing_overflows(tmp_path):
     def marked(seed):
-        X, y = rows("binary", seed, 120)
-        X = X.rename(columns={"area": MARKUP, "slope": "w" * 150}).replace("clay", MARKUP)
-        return X, pd.Series(y, name=MARKUP).replace("oak", MARKUP)
+        X, y = sample_table("binary", 120, seed=seed)
+        X = X.rename(columns={"a": MARKUP, "b": "w" * 150}).replace("v", MARKUP)
+        return X, pd.Series(y, name=MARKUP).replace("elm", MARKUP)
 
     members = [(MARKUP, c.RandomForestClassifier(5)), ("tree", c.DecisionTreeClassifier())]
     vote = c.VotingClassifier(members, voting="soft").fit(*marked(0))

@@ -4,11 +4,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from ensemble_zoo import fitted, rows
 from matplotlib import pyplot, rc_context
 from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from sklearn.dummy import DummyRegressor
+from support.samples import fitted
+from support.tables import sample_table
 
 from committee import analysis
 from committee.analysis.diagnostics.resampling import BiasVariance
@@ -48,7 +49,7 @@ def test_calibration_matches_scikit_learn(ax):
 
 
 def test_margins_cross_zero_at_the_error(ax):
-    model, (X, y) = fitted("multiclass", "boosting"), rows("multiclass", 1)
+    model, (X, y) = fitted("multiclass", "boosting"), sample_table("multiclass", seed=1)
     plots.plot_margins(analysis.staged_margins(model, X, y), ax)
     assert [line.get_label() for line in ax.lines] == ["after 5", "after 12"]
     margins, shares = ax.lines[-1].get_data()
@@ -57,7 +58,7 @@ def test_margins_cross_zero_at_the_error(ax):
 
 def test_a_plot_without_axes_makes_its_own_figure():
     pyplot.switch_backend("agg")
-    found = analysis.bootstrap_error(DummyRegressor(), *rows("regression", 0), 10)
+    found = analysis.bootstrap_error(DummyRegressor(), *sample_table("regression"), 10)
     ax = plots.plot_bootstrap(found)
     assert pyplot.gcf() is ax.figure
     assert ax.lines[0].get_xdata()[0] == found.e632_plus

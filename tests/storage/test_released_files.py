@@ -9,7 +9,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from serving import serve
 from sklearn.base import clone
 from storage.released_files import (
     FOLDER,
@@ -19,6 +18,7 @@ from storage.released_files import (
     estimator_of,
     references,
 )
+from support.serving import serve
 
 from committee import save, to_onnx
 from committee.pipeline import TrainedPipeline

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from shapley_references import brute_force
+from support.shapley_references import brute_force
 
 from committee.engine.shap.median import median_effects
 

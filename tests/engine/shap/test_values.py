@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import sparse
-from shapley_references import brute_force, expected_by_cover
+from support.shapley_references import brute_force, expected_by_cover
 
 from committee.engine.predict.predictor import add_values
 from committee.engine.shap import values as module

@@ -1,4 +1,4 @@
-"""Slow, plain twins of the engine, which work on raw rows, and tables to try them on."""
+"""Slow, plain reference implementations of the engine, which work on raw rows."""
 
 from itertools import product
 
@@ -7,40 +7,6 @@ from scipy.special import expit, logsumexp, softmax, xlogy
 
 from committee.engine.tree.category_sets import read_set
 from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT
-
-COLUMNS = {
-    "normal": lambda rng, n: rng.normal(size=n),
-    "digits": lambda rng, n: rng.integers(10, size=n),
-    "flag": lambda rng, n: rng.random(n) < 0.1,
-    "constant": lambda rng, n: np.full(n, 3.0),
-    "empty": lambda rng, n: np.full(n, np.nan),
-    "zero_heavy": lambda rng, n: rng.normal(size=n) * (rng.random(n) < 0.1),
-    "skewed": lambda rng, n: rng.lognormal(sigma=8, size=n),
-    "timestamps": lambda rng, n: 1.7e9 + rng.integers(n, size=n),
-    "huge": lambda rng, n: rng.uniform(-1, 1, n) * 1.7e308,
-    "tiny": lambda rng, n: rng.integers(-50, 50, n) * 5e-324,
-    "neighbours": lambda rng, n: 1 + rng.integers(40, size=n) * 2.0**-52,
-    "infinite": lambda rng, n: rng.choice([-np.inf, -1, 0, 2, np.inf], n),
-}
-
-
-def make_table(rng, n_rows, kinds=tuple(COLUMNS), gaps=0.0):
-    """A column of each kind, with that share of cells missing in every other one."""
-    X = np.column_stack([COLUMNS[kind](rng, n_rows) for kind in kinds]).astype(float)
-    X[:, ::2][rng.random(X[:, ::2].shape) < gaps] = np.nan
-    return X
-
-
-def make_signal(rng, X):
-    """A noisy target that bends with the ranks of every column, whatever their scale."""
-    ranks = np.column_stack([np.unique_inverse(column)[1] for column in X.T])
-    waves = np.sin(5 * ranks / (1 + ranks.max(axis=0)) + rng.uniform(0, 6, X.shape[1]))
-    signal = waves.sum(axis=1) + 0.5 * rng.normal(size=len(X))
-    return (signal - signal.mean()) / signal.std()
-
-
-def make_labels(signal, n_classes):
-    return np.argsort(np.argsort(signal)) * n_classes // len(signal)
 
 
 def goes_right(tree, split, X):
@@ -89,14 +55,14 @@ def gains(criterion, sides, Y, weight):
     """The fall in impurity for each row of `sides`, a mask of the rows that go right."""
     Y = Y if criterion in ("entropy", "poisson") else Y - Y.mean(axis=0)
 
-    def merit(masks):
+    def score(masks):
         totals, sums = (masks @ weight)[:, None], masks @ (weight[:, None] * Y)
         means = sums / np.where(totals > 0, totals, 1)
         terms = xlogy(sums, means) if criterion in ("entropy", "poisson") else sums * means
         terms[(sums == 0) & (criterion == "poisson")] = -np.inf
         return terms.sum(axis=1)
 
-    return merit(sides) + merit(~sides) - merit(np.ones((1, len(Y)), bool))
+    return score(sides) + score(~sides) - score(np.ones((1, len(Y)), bool))
 
 
 def all_sides(values, categorical=False):
@@ -172,7 +138,7 @@ def newton_leaves(X, gradient, hessian, max_leaves, min_rows=1, l2=0.0, max_dept
 
 
 def weighted_quantile(values, level, weight):
-    """The middle of the values that have the least pinball loss."""
+    """The middle of the values that have the lowest pinball loss."""
     errors = values - values[:, None]
     losses = np.maximum(level * errors, (level - 1) * errors) @ weight
     best = values[losses <= losses.min() * (1 + 1e-12)]

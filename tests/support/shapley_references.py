@@ -9,10 +9,10 @@ from committee.engine.tree.category_sets import read_set
 from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT
 
 
-def brute_force(worth, n_players):
-    """Players by whatever `worth` gives for a set of players."""
+def brute_force(coalition_value, n_players):
+    """Each player's Shapley value, where `coalition_value` takes a set of players."""
     sets = [frozenset(s) for n in range(n_players + 1) for s in combinations(range(n_players), n)]
-    known = {each: np.asarray(worth(each), float) for each in sets}
+    known = {each: np.asarray(coalition_value(each), float) for each in sets}
     return np.array(
         [
             sum(

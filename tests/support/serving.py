@@ -16,19 +16,21 @@ def serve(proto, X):
     options = SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = InferenceSession(proto.SerializeToString(), options)
-    facts = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
-    feed = {each.name: _cells(X, facts[each.name], each.type) for each in session.get_inputs()}
+    metadata = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
+    feed = {
+        each.name: _input_tensor(X, metadata[each.name], each.type) for each in session.get_inputs()
+    }
     return session.run(None, feed)
 
 
-def _cells(X, facts, tensor_type):
-    if facts["column"] is None:
+def _input_tensor(X, metadata, tensor_type):
+    if metadata["column"] is None:
         return np.asarray(X, float)
-    cells = X[facts["column"]]
-    if cells.dtype.kind in "mM":
-        since = cells if cells.dtype.kind == "m" else cells - pd.Timestamp(0).as_unit("s")
+    column = X[metadata["column"]]
+    if column.dtype.kind in "mM":
+        since = column if column.dtype.kind == "m" else column - pd.Timestamp(0).as_unit("s")
         return (since / pd.Timedelta(seconds=1)).to_numpy()
-    gap = np.nan if facts["missing"] is None else facts["missing"]
+    missing = np.nan if metadata["missing"] is None else metadata["missing"]
     kind = _TYPES[tensor_type]
-    values = [kind(gap if pd.isna(cell) else cell) for cell in cells.astype(object)]
+    values = [kind(missing if pd.isna(value) else value) for value in column.astype(object)]
     return np.array(values, object if kind is str else kind)

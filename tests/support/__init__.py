@@ -1,0 +1,1 @@
+"""Tables, models and reference implementations that several test modules share."""
