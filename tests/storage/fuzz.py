@@ -16,8 +16,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from storage.sample_models import X, fitted, output
 from storage.unusual_model import with_unusual_parameters
+from support.released_files import X, fitted, output
 
 from committee import load, save
 

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from sklearn.base import is_classifier
 from storage.archives import manifest_of
-from storage.sample_models import LABELS, NAMES, VALUES, X, build, fitted
+from support.estimators import NAMES
+from support.released_files import LABELS, VALUES, X, build, fitted
 
 from committee import save
 from committee.core.base import SingleModel

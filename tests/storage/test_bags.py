@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 from storage.archives import reloaded
-from storage.released_files import references
+from support.released_files import references
 
 import committee
 from committee import analysis

@@ -15,7 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from storage.archives import manifest_of, rewrite, tagged
-from storage.sample_models import LABELS, NAMES, VALUES, X, fitted, output
+from support.estimators import NAMES
+from support.released_files import LABELS, VALUES, X, fitted, output
 
 import committee
 from committee import load, save

@@ -10,8 +10,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer
 from storage.archives import manifest_of, reloaded, rewrite, skops_schemas
 from storage.nested_files import SEARCH, TRUSTED, assert_predicts_as_released, released
-from storage.sample_models import NAMES, VALUES, X, build, fitted
 from storage.write_nested_files import FOLDER, ShiftedForest, table
+from support.estimators import NAMES
+from support.released_files import VALUES, X, build, fitted
 
 import committee
 from committee import load, save

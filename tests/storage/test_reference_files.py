@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from storage.nested_files import TRUSTED, assert_predicts_as_released
-from storage.released_files import FOLDER, ask, references
-from storage.sample_models import output
 from storage.write_reference_files import write
+from support.released_files import FOLDER, ask, output, references
 
 from committee import load
 

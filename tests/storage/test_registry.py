@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import BaseEstimator, clone
 from storage import snapshot
 from storage.archives import manifest_of, rewrite, tagged
-from storage.sample_models import X, build, fitted
+from support.released_files import X, build, fitted
 
 import committee
 from committee import load, save

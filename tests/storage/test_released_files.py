@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from storage.released_files import (
+from support.released_files import (
     FOLDER,
     N_CALIBRATING,
     ask,

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metadata_routing import get_routing_for_object
 from storage.archives import manifest_of, reloaded, rewrite
-from storage.released_files import references
+from support.released_files import references
 
 import committee
 from committee import load, save

@@ -14,7 +14,7 @@ import pytest
 from sklearn import model_selection as splitters
 from sklearn.base import clone
 from storage.archives import reloaded, rewrite
-from storage.sample_models import LABELS, X, build, output
+from support.released_files import LABELS, X, build, output
 
 import committee
 from committee import load, save

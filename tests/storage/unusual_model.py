@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 from sklearn.dummy import DummyRegressor
-from storage.sample_models import VALUES, X
+from support.released_files import VALUES, X
 
 from committee import RandomForestRegressor, VotingRegressor
 

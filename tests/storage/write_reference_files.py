@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from storage.archives import manifest_of
 from storage.nested_files import TRUSTED, released
-from storage.released_files import references
-from storage.sample_models import NAMES, fitted, output
 from storage.unusual_model import with_unusual_parameters
+from support.estimators import NAMES
+from support.released_files import fitted, output, references
 
 from committee import save
 from committee.storage.model_file import FORMAT_VERSION

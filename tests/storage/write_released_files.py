@@ -23,7 +23,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import LinearSVC, LinearSVR
-from storage.released_files import FOLDER, STEPS, Reference, ask, command_output, is_conformal, run
+from support.released_files import FOLDER, STEPS, Reference, ask, command_output, is_conformal, run
 
 import committee
 from committee import analysis

@@ -1,6 +1,7 @@
-"""How to ask a reference model everything that is pinned of it, through public names alone.
+"""The release's model files: their rows, and how to compute every output that is pinned of them.
 
-`write_released_files.py` stored the release's answers, and `test_released_files.py` asks again.
+In tests/storage, `write_released_files.py` stored the release's outputs, and
+`test_released_files.py` computes them again.
 """
 
 import io
@@ -15,18 +16,59 @@ import pandas as pd
 from scipy import sparse
 
 from committee import analysis, load, read_table
+from committee.analysis.linear import linear_model
 from committee.cli import main
+from support import estimators
 
-FOLDER = Path(__file__).parent / "format_1"
+FOLDER = Path(__file__).parents[1] / "storage" / "format_1"
 NUMBERS = ["depth", "slope", "year"]
 N_CALIBRATING = 60  # The first of the new rows calibrate intervals, and the others are predicted.
+
+# The 21 oldest files in FOLDER were fitted on these rows, so they must never change.
+ROWS = np.arange(90)
+X = pd.DataFrame(
+    {
+        "size": np.where(ROWS % 11, ROWS * 37 % 50 / 7, np.nan),
+        "soil": np.array(["clay", "sand", "löss", None, "peat"])[ROWS % 5],
+        "year": 2000 + ROWS % 13,
+    }
+)
+VALUES = X["size"].fillna(9).to_numpy() + 3 * (ROWS % 5 == 1) + ROWS % 4 / 3
+LABELS = np.array(["low", "mid", "high"])[np.digitize(VALUES, [3, 6])]
+
+
+def build(name):
+    """Return a small estimator whose members are of many classes, as in the oldest files."""
+    parameters = {"n_estimators": 4, "min_samples_leaf": 3}
+    is_classifier = name.endswith("Classifier")
+    if name.startswith(("Voting", "Stacking")):
+        suffix = "Classifier" if is_classifier else "Regressor"
+        parameters["estimators"] = [
+            ("forest", build(f"RandomForest{suffix}")),
+            ("boosting", build(f"GradientBoosting{suffix}")),
+            ("line", linear_model(is_classifier)),
+        ]
+    if name.startswith("Committee"):
+        members = "boosting", "forest", "linear", "network on ramps", "kernel", "neighbours"
+        parameters |= {"cv": 2, "recipe": {"stages": dict.fromkeys(members, 1)}}
+    return estimators.build(name, **parameters)
+
+
+def fitted(name):
+    """Return a new model, fitted on the rows of the oldest files."""
+    return build(name).fit(X, LABELS if name.endswith("Classifier") else VALUES)
+
+
+def output(model, X=X):
+    """Return the model's output, by default on the rows of the oldest files."""
+    return estimators.output(model, X)
 
 
 @cache
 def _rows(name):
     # Some versions of pandas misread a float's last digit, and Python's own parser never does.
     floats = "size", "depth", "slope", "crop", "straw"
-    exact = dict.fromkeys(floats, lambda cell: float(cell or "nan"))
+    exact = dict.fromkeys(floats, lambda text: float(text or "nan"))
     return pd.read_csv(FOLDER / "rows" / f"{name}.csv", converters=exact)
 
 
@@ -182,7 +224,7 @@ STEPS = {
 
 
 def ask(step, reference, model):
-    """A step's answers as arrays that need no pickle."""
+    """A step's outputs as arrays that need no pickle."""
     arrays = {key: np.asarray(value) for key, value in STEPS[step](reference, model).items()}
     return {key: np.array(a.tolist()) if a.dtype == object else a for key, a in arrays.items()}
 
