@@ -10,7 +10,7 @@ from committee.core.base import Classifier, Ensemble
 from committee.core.rules.weighted_sum import mean_rule
 from committee.data import table as table_module
 from committee.data.encoding import encode
-from committee.learners.external.members import ExternalMembers
+from committee.learners.external.members import EstimatorMembers
 
 X = pd.DataFrame({"soil": ["clay", "sand", "sand"] * 4, "area": np.arange(12)})
 Y = np.array(["ash", "oak", "oak"] * 4)
@@ -32,7 +32,7 @@ class Prior(Classifier, Ensemble):
         if self.fails:
             raise RuntimeError("failed")
         member = DummyClassifier().fit(table.numbers, target.as_y(), weight)
-        self.members_ = ExternalMembers.of([member], table, target)
+        self.members_ = EstimatorMembers.of([member], table, target)
         self.rule_ = mean_rule(np.ones(1), target)
         return self
 

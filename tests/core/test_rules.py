@@ -9,7 +9,7 @@ from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.task import REGRESSION
-from committee.learners.external.members import ExternalMembers
+from committee.learners.external.members import EstimatorMembers
 
 
 class Column:
@@ -21,7 +21,7 @@ class Column:
 
 def columns_as_members(X):
     n = X.shape[1]
-    members = ExternalMembers((Column(),) * n, tuple(np.arange(n)[:, None]), n, REGRESSION)
+    members = EstimatorMembers((Column(),) * n, tuple(np.arange(n)[:, None]), n, REGRESSION)
     return members, Table(Schema.of(X), X)
 
 

@@ -316,7 +316,7 @@ def test_no_division_of_work_or_lack_of_memory_changes_a_bit(
 @pytest.mark.parametrize("failing", ["leader", "worker"])
 def test_an_error_in_one_thread_ends_the_fit(loss, failing, monkeypatch):
     model, data = full_featured_fit(loss, 20_000)
-    run_round = booster.run_round
+    run_round = booster.boosting_kernel
     n_threads = threading.active_count()
 
     def fail_or_run_round(*arguments):
@@ -324,7 +324,7 @@ def test_an_error_in_one_thread_ends_the_fit(loss, failing, monkeypatch):
             raise MemoryError("on purpose")
         run_round(*arguments)
 
-    monkeypatch.setattr(booster, "run_round", fail_or_run_round)
+    monkeypatch.setattr(booster, "boosting_kernel", fail_or_run_round)
     with pytest.raises(MemoryError, match="on purpose"):
         model.set_params(n_jobs=3).fit(*data)
     assert threading.active_count() == n_threads

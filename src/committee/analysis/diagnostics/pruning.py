@@ -80,7 +80,8 @@ def prune(
 
     Members are put in order on half of the rows. The result is the shortest prefix of that order
     that is within the tolerance on all rows and on the other half, so that members that only suit
-    the first half do not pass. A booster keeps its own order.
+    the first half do not pass. A booster keeps its own order. A bag's members are ordered by
+    squared error, whatever `loss` is, and every prefix up to twice the chosen one must pass too.
 
     Parameters
     ----------

@@ -197,7 +197,7 @@ class BaggedEnsemble(HomogeneousEnsemble):
 
         progress = Progress(self, len(draws), X, y, fitted_so_far, sample_weight=sample_weight)
         with progress:
-            # The fits have no name of their own, so that a stopped loop cancels the rest at once.
+            # Do not bind the generator to a name: dropping it is what cancels the pending fits.
             for index, (member, output) in zip(
                 progress,
                 learner.fit_many(

@@ -93,7 +93,8 @@ _PARAMETERS = """learning_rate : float, default=0.1
     random_state : int or RandomState, optional
         Seeds the draws of rows, columns and thresholds, and the validation rows.
     verbose : int, default=0
-        1 prints progress about every second; 2, after every round."""
+        1 prints progress about every second; 2, after every round. The training loss that it
+        shows is the one before that round."""
 
 _ATTRIBUTES = """estimators_ : sequence of DecisionTreeRegressor
         By round and then by class. Their values include the learning rate.
@@ -101,7 +102,8 @@ _ATTRIBUTES = """estimators_ : sequence of DecisionTreeRegressor
         The rounds kept.
     n_trees_per_iteration_ : int
     train_score_, validation_score_ : array
-        The mean loss after each round that was run; lower is better.
+        The mean loss after each round that was run; lower is better. It is the mean squared error
+        for "squared_error", and half the deviance for "poisson" and "gamma".
     feature_importances_ : array of shape (n_features,)"""
 
 
@@ -200,9 +202,13 @@ class _GradientBoosting(ProgressMixin, Ensemble):
     def _check_parameters(self) -> None:
         check_parameters(self)
 
+    def _continues_fit(self) -> bool:
+        """Whether this is a warm start. `_start_fit` has forgotten the rounds of any other fit."""
+        return self.__sklearn_is_fitted__()
+
     def _past_rounds(self) -> BoostingHistory:
-        """What a warm start continues from. Any other fit has forgotten its rounds by now."""
-        if not self.__sklearn_is_fitted__():
+        """What a warm start continues from."""
+        if not self._continues_fit():
             return BoostingHistory(seed=int(draw_seeds(self.random_state, 1)[0]))
         return BoostingHistory(
             seed=self.seed_,
@@ -231,7 +237,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
 
     def _initial_score(self, training: Dataset, loss: Loss) -> Floats:
         """The constant raw score of each output, which the very first round starts from."""
-        if self.__sklearn_is_fitted__():
+        if self._continues_fit():
             return self.rule_.base
         if self.init == "zero":
             return np.zeros(loss.n_outputs)
@@ -240,7 +246,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
     def _raw_predictions(self, data: Dataset, loss: Loss, initial_score: Floats) -> RawPredictions:
         """These rows' raw scores before the new rounds."""
         raw = initial_score
-        if self.__sklearn_is_fitted__():
+        if self._continues_fit():
             raw = self.rule_.raw(self.members_, data.table, self._n_threads())
         return RawPredictions(loss, data.target.values.ravel(), data.weight, raw)
 

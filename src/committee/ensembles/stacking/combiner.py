@@ -71,7 +71,7 @@ class FittedCombiner(Rule):
             else:
                 yield member_output(member, table, self.task)
 
-    def refit(self, training: Table | None, entries: Indices | None = None) -> Self:
+    def fitted_to(self, training: Table | None, entries: Indices | None = None) -> Self:
         """With a clone of the estimator that is fitted to these out-of-fold entries, or to all."""
         record = self.out_of_fold
         entries = np.flatnonzero(record.has_weight()) if entries is None else entries
@@ -92,7 +92,7 @@ class FittedCombiner(Rule):
             return None
         predicted = [
             member_output(
-                self.refit(training, fold.train).estimator,
+                self.fitted_to(training, fold.train).estimator,
                 self._out_of_fold_features(fold.test, training),
                 self.task,
             )
@@ -121,7 +121,7 @@ class FittedCombiner(Rule):
             names=tuple(compress(self.names, is_kept)),
             out_of_fold=self.out_of_fold.take_members(positions),
         )
-        return unfitted.refit(training)
+        return unfitted.fitted_to(training)
 
     def subset_predictor(
         self, members: Members, table: Table, training: Table | None = None

@@ -12,7 +12,7 @@ from committee.data.targets import Target
 from committee.data.types import TableLike
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking.meta_features import meta_features
-from committee.learners.external.members import ExternalMembers
+from committee.learners.external.members import EstimatorMembers
 
 
 class FoldAverageRegressor(Regressor, Ensemble):
@@ -43,6 +43,6 @@ def average_fold_models(models: Sequence[BaseEstimator], data: Dataset) -> BaseE
         # In a stack of classifiers, a regressor's values are class codes.
         target = Target(data.target.values.reshape(data.n_rows, -1))
     average._record(data.table.schema, target)
-    average.members_ = ExternalMembers.of(models, data.table, target)
+    average.members_ = EstimatorMembers.of(models, data.table, target)
     average.rule_ = mean_rule(np.full(len(models), 1 / len(models)), target)
     return average

@@ -32,7 +32,7 @@ from committee.ensembles.stacking.leaderboard import stack_leaderboard
 from committee.ensembles.stacking.meta_features import STACK_METHODS, distinct_from, meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold
 from committee.learners.external.estimators import class_codes, seeded_clone
-from committee.learners.external.members import ExternalMembers
+from committee.learners.external.members import EstimatorMembers
 from committee.parallel.budget import thread_budget
 
 _SHARED_DOCS = """cv : int, float, splitter, list of splits or "prefit", default=None
@@ -118,7 +118,7 @@ class StackedEnsemble(NamedEnsemble):
         is_holdout = isinstance(self.cv, Real) and not isinstance(self.cv, Integral)
         refit = not is_holdout if self.refit == "auto" else bool(self.refit)
         members = [_model_to_keep(fits, data) for fits in self._cross_fit(inputs, refit)]
-        self.members_ = ExternalMembers.of(members, data.table, data.target)
+        self.members_ = EstimatorMembers.of(members, data.table, data.target)
         self.stack_method_ = [member.method for member in inputs.members]
         self._fit_rule(data.table)
 
@@ -224,7 +224,7 @@ class StackedEnsemble(NamedEnsemble):
             seed = draw_seeds(self.random_state, 1)[0]
             estimator = seeded_clone(self.final_estimator, seed, keep_seeds=True)
         with thread_budget(self._n_threads()):
-            self.rule_ = self._rule_with(estimator).refit(training)
+            self.rule_ = self._rule_with(estimator).fitted_to(training)
 
     def _default_final_estimator(self) -> Blend:
         record = self.out_of_fold_
@@ -418,7 +418,7 @@ def assemble_stack(
     stack._record(data.table.schema, data.target)
     stack.member_names_ = tuple(name for name, _ in templates)
     stack.out_of_fold_ = out_of_fold
-    stack.members_ = ExternalMembers.of(members, data.table, data.target)
+    stack.members_ = EstimatorMembers.of(members, data.table, data.target)
     stack.stack_method_ = list(blend.kinds)
     stack.rule_ = stack._rule_with(blend)
     return stack

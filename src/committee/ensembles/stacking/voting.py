@@ -20,7 +20,7 @@ from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.base import FitInputs, NamedEnsemble
 from committee.ensembles.stacking.composition import NamedEstimator
-from committee.learners.external.members import ExternalMembers
+from committee.learners.external.members import EstimatorMembers
 from committee.parallel.budget import thread_budget
 from committee.parallel.native_threads import limit_blas
 
@@ -82,7 +82,7 @@ class _Voting(NamedEnsemble):
         else:
             by_member = self._fit_members(inputs, folds=[], refit=True)
         members = [fits.on_all_rows.model for fits in by_member if fits.on_all_rows is not None]
-        self.members_ = ExternalMembers.of(members, data.table, data.target)
+        self.members_ = EstimatorMembers.of(members, data.table, data.target)
         self.rule_ = mean_rule(weights, data.target, votes=self._is_hard())
 
     def _is_hard(self) -> bool:

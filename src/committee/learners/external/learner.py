@@ -24,7 +24,7 @@ from committee.learners.external.estimators import (
     member_output,
     seeded_clone,
 )
-from committee.learners.external.members import ExternalMembers
+from committee.learners.external.members import EstimatorMembers
 from committee.learners.external.shortcuts import can_fit_on_array
 from committee.learners.external.threads import fit_workload
 from committee.parallel.budget import count_threads
@@ -73,9 +73,9 @@ class ExternalLearner:
         work = partial(self._fit_draw, target, draws, out_of_bag, votes)
         return run_tasks(work, range(len(draws)), self._n_threads, self._workload)
 
-    def collect(self, members: Sequence[ExternalMember]) -> ExternalMembers:
+    def collect(self, members: Sequence[ExternalMember]) -> EstimatorMembers:
         estimators, columns, tasks = zip(*members, strict=True)
-        return ExternalMembers(estimators, columns, self._table.schema.n_columns, tasks[0])
+        return EstimatorMembers(estimators, columns, self._table.schema.n_columns, tasks[0])
 
     def _fit_and_predict(self, target: Target, draw: Draw) -> Fitted[ExternalMember]:
         fraction = getattr(last_step(self._estimator), "max_samples", None)

@@ -24,7 +24,7 @@ _MIN_ROWS_FOR_THREADS = 50
 
 
 @dataclass(frozen=True, eq=False)
-class ExternalMembers(Members):
+class EstimatorMembers(Members):
     """Fitted estimators, each with the columns that it reads."""
 
     estimators: tuple[BaseEstimator, ...]
@@ -35,7 +35,7 @@ class ExternalMembers(Members):
     @classmethod
     def of(
         cls, estimators: Sequence[BaseEstimator], table: Table, target: Target
-    ) -> "ExternalMembers":
+    ) -> "EstimatorMembers":
         """Members that all read the whole table."""
         columns = (None,) * len(estimators)
         return cls(tuple(estimators), columns, table.schema.n_columns, target.task)
@@ -48,12 +48,12 @@ class ExternalMembers(Members):
             return replace(self, estimators=self.estimators[index], columns=self.columns[index])
         return self.estimators[index]
 
-    def __add__(self, later: "ExternalMembers") -> "ExternalMembers":
+    def __add__(self, later: "EstimatorMembers") -> "EstimatorMembers":
         estimators = self.estimators + later.estimators
         columns = self.columns + later.columns
         return replace(later, estimators=estimators, columns=columns)
 
-    def take(self, positions: Sequence[int] | Indices) -> "ExternalMembers":
+    def take(self, positions: Sequence[int] | Indices) -> "EstimatorMembers":
         estimators = tuple(self.estimators[position] for position in positions)
         columns = tuple(self.columns[position] for position in positions)
         return replace(self, estimators=estimators, columns=columns)

@@ -1,4 +1,8 @@
-"""The learner for our trees and stumps. It bins the table once, and makes no estimator objects."""
+"""The learner for our trees and stumps. It makes no estimator objects.
+
+It turns the table's values into their exact ranks once, for all trees. Unlike in gradient boosting,
+`max_bins` then limits the thresholds that are tried in each node, and not in the whole table.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial

@@ -1,4 +1,4 @@
-"""The grower of decision trees and forests. Each tree is grown by one thread.
+"""The grower of decision trees and forests. Each tree is grown by one thread, depth first.
 
 Features arrive as *codes*: the rank of each exact value from 1, or 0 if the value is missing.
 `grower` allocates the arrays and calls `builder`, which takes each node through these steps:

@@ -1,7 +1,7 @@
 """Gradient boosting's grower: leaf-wise trees on histograms, as in LightGBM.
 
-Python calls `booster.LeafwiseBooster.grow_round`, and every thread then runs `rounds.run_round`,
-which takes these steps for each output:
+Python calls `booster.LeafwiseBooster.grow_round`, and every thread then runs
+`rounds.boosting_kernel`, which takes these steps for each output:
 
 1. Compute each row's gradient and hessian at its raw score (`objective`, by one of the `losses`).
 2. Quantise them to integers. Sums are then exact, so the number of threads changes no result.

@@ -13,7 +13,7 @@ from committee.engine.grow.leafwise.allocation import (
     make_workers,
 )
 from committee.engine.grow.leafwise.objective import RawPredictions
-from committee.engine.grow.leafwise.rounds import run_round
+from committee.engine.grow.leafwise.rounds import boosting_kernel
 from committee.engine.grow.leafwise.state import (
     FIRST_TREE,
     ROUND_KEY,
@@ -80,7 +80,7 @@ class LeafwiseBooster:
             (inputs, training.objective, self._buffer, self._barrier, worker)
             for worker in make_workers(inputs, division, monotonic_signs, self._barrier)
         ]
-        self._run_round = UncheckedCall(run_round)
+        self._boosting_kernel = UncheckedCall(boosting_kernel)
         self._n_buffered = 0
         self._collected: list[Trees] = []
 
@@ -88,7 +88,7 @@ class LeafwiseBooster:
         """Keep the worker threads alive. `grow_round` must be called inside this context."""
         arguments = self._thread_arguments
         return worker_threads(
-            self._barrier, len(arguments), lambda thread: run_round(*arguments[thread])
+            self._barrier, len(arguments), lambda thread: boosting_kernel(*arguments[thread])
         )
 
     def grow_round(self, key: int) -> float:
@@ -101,7 +101,7 @@ class LeafwiseBooster:
         first_tree = self._n_buffered
         buffer.next_round[FIRST_TREE] = first_tree
         buffer.next_round[ROUND_KEY] = key
-        self._run_round(*self._thread_arguments[0])
+        self._boosting_kernel(*self._thread_arguments[0])
         self._n_buffered += self._n_outputs
         if self._parameters.refits_leaves:
             self.row_leaves = self._decode_row_leaves()

@@ -35,12 +35,12 @@ def rank_lane(
     n_common = unsigned(0)
     for code in range(1, n_bins):
         pair = load_pair(cells, code * BIN_STRIDE + 2 * lane)
-        hessian_count = extract_lane(pair, 1)
-        hessian = (hessian_count >> scale.count_bits) + smoothing
+        hessian_and_count = extract_lane(pair, 1)
+        hessian = (hessian_and_count >> scale.count_bits) + smoothing
         # A rare category is written too, and then overwritten, which saves a branch.
         scratch.category_keys[n_common] = extract_lane(pair, 0) / hessian
         scratch.category_codes[n_common] = code
-        n_common += unsigned(count_rows(hessian_count, scale) >= parameters.min_category_rows)
+        n_common += unsigned(count_rows(hessian_and_count, scale) >= parameters.min_category_rows)
     count = signed(n_common)
     return count, rank_categories(scratch.category_keys, count, scratch.category_ranks)
 
@@ -58,12 +58,12 @@ def rank_lane_group(
 
     Rare categories join the missing values in bin 0. Each lane's penalty goes to `scratch.lanes`.
     """
-    sum_gradient = broadcast(0)
-    hessian_count = broadcast(0)
+    sum_negative_gradient = broadcast(0)
+    hessian_and_count = broadcast(0)
     for code in range(n_bins):
         bin_gradient, bin_hessian_count = load_pairs(cells, code * BIN_STRIDE)
-        sum_gradient += bin_gradient
-        hessian_count += bin_hessian_count
+        sum_negative_gradient += bin_gradient
+        hessian_and_count += bin_hessian_count
 
     ranked = scratch.ranked_cells
     clear(ranked, 0, BIN_STRIDE)
@@ -75,8 +75,8 @@ def rank_lane_group(
         clear(ranked, n_ranked_bins * BIN_STRIDE, (max_rank + 1) * BIN_STRIDE)
         n_ranked_bins = max(n_ranked_bins, max_rank + 1)
         # Bin 0 gets what remains of the total after the ranked categories are taken out.
-        ranked[2 * lane] = extract_lane(sum_gradient, lane)
-        ranked[2 * lane + 1] = extract_lane(hessian_count, lane)
+        ranked[2 * lane] = extract_lane(sum_negative_gradient, lane)
+        ranked[2 * lane + 1] = extract_lane(hessian_and_count, lane)
         remainder = load_pair(ranked, 2 * lane)
         for index in range(n_categories):
             pair = load_pair(cells, scratch.category_codes[index] * BIN_STRIDE + 2 * lane)

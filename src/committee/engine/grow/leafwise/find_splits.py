@@ -39,8 +39,8 @@ def find_best_splits(
     team, workspace, scratch = worker
     thread = workspace.thread[0]
     scale = workspace.scale[0]
-    n_first_rows = count_rows(leaves[0].hessian_count, scale)
-    smaller_index = signed(count_rows(leaves[-1].hessian_count, scale) < n_first_rows)
+    n_first_rows = count_rows(leaves[0].hessian_and_count, scale)
+    smaller_index = signed(count_rows(leaves[-1].hessian_and_count, scale) < n_first_rows)
     smaller = leaves[smaller_index]
     larger = leaves[len(leaves) - 1 - smaller_index]  # A single leaf is both.
     if len(leaves) == 2:
@@ -62,7 +62,7 @@ def find_best_splits(
         for index in range(len(team.partial_histograms)):
             add_lane_group(group, team.partial_histograms[index], histogram)
         restore_skipped_bins(
-            layout, group_index, smaller.sum_gradient, smaller.hessian_count, histogram
+            layout, group_index, smaller.sum_negative_gradient, smaller.hessian_and_count, histogram
         )
         if len(leaves) == 2:
             subtract_lane_group(group, histogram, team.histograms[larger.slot])
@@ -81,7 +81,7 @@ def find_best_splits(
 @inline
 def _can_split(leaf: Record, parameters: LeafwiseParameters, workspace: LeafwiseWorkspace) -> bool:
     return (
-        count_rows(leaf.hessian_count, workspace.scale[0]) >= parameters.min_split_rows
+        count_rows(leaf.hessian_and_count, workspace.scale[0]) >= parameters.min_split_rows
         and leaf.depth < parameters.max_depth
         and workspace.thread[0].n_splits + 1 < parameters.max_leaves
     )
@@ -137,5 +137,5 @@ def _synchronise_best_splits(
                 leaf.lane = other.lane
                 leaf.threshold_bin = other.threshold_bin
                 leaf.missing_right = other.missing_right
-                leaf.left_sum_gradient = other.left_sum_gradient
-                leaf.left_hessian_count = other.left_hessian_count
+                leaf.left_sum_negative_gradient = other.left_sum_negative_gradient
+                leaf.left_hessian_and_count = other.left_hessian_and_count

@@ -75,8 +75,8 @@ def write_split(
         split = buffer.splits[thread.tree, thread.n_splits]
         split.test = test
         split.threshold = threshold
-        n_left = count_rows(parent.left_hessian_count, scale)
-        split.left_share = n_left / count_rows(parent.hessian_count, scale)
+        n_left = count_rows(parent.left_hessian_and_count, scale)
+        split.left_share = n_left / count_rows(parent.hessian_and_count, scale)
         buffer.gains[thread.tree, thread.n_splits] = (
             parent.priority * scale.hessian_factor / scale.gradient_factor / scale.gradient_factor
         )
@@ -101,10 +101,10 @@ def make_children(bins: Bins, workspace: LeafwiseWorkspace, monotonic_sign: floa
     parent = nodes[PARENT]
     left = nodes[LEFT]
     right = nodes[RIGHT]
-    left.sum_gradient = parent.left_sum_gradient
-    left.hessian_count = parent.left_hessian_count
-    right.sum_gradient = parent.sum_gradient - left.sum_gradient
-    right.hessian_count = parent.hessian_count - left.hessian_count
+    left.sum_negative_gradient = parent.left_sum_negative_gradient
+    left.hessian_and_count = parent.left_hessian_and_count
+    right.sum_negative_gradient = parent.sum_negative_gradient - left.sum_negative_gradient
+    right.hessian_and_count = parent.hessian_and_count - left.hessian_and_count
 
     sampled = workspace.rows[parent.start : parent.stop]
     n_left = _partition_rows(bins, parent.feature, sampled, workspace)
@@ -116,8 +116,12 @@ def make_children(bins: Bins, workspace: LeafwiseWorkspace, monotonic_sign: floa
     if monotonic_sign:
         # No value below one child may cross the middle between the two children's values.
         scale = workspace.scale[0]
-        middle = bounded_value(parent, left.sum_gradient, left.hessian_count, scale) / 2
-        middle += bounded_value(parent, right.sum_gradient, right.hessian_count, scale) / 2
+        middle = (
+            bounded_value(parent, left.sum_negative_gradient, left.hessian_and_count, scale) / 2
+        )
+        middle += (
+            bounded_value(parent, right.sum_negative_gradient, right.hessian_and_count, scale) / 2
+        )
         if monotonic_sign > 0:
             left.upper_bound = right.lower_bound = middle
         else:
@@ -155,8 +159,8 @@ def finalise_leaf(
     number = thread.n_leaves
     thread.n_leaves += 1
     value = 0.0  # This stays for the root of a round that sampled no row.
-    if leaf.hessian_count:
-        value = bounded_value(leaf, leaf.sum_gradient, leaf.hessian_count, scale)
+    if leaf.hessian_and_count:
+        value = bounded_value(leaf, leaf.sum_negative_gradient, leaf.hessian_and_count, scale)
         value *= scale.hessian_factor / scale.gradient_factor
     limit = parameters.max_delta_step
     value = parameters.learning_rate * min(max(value, -limit), limit)

@@ -9,12 +9,15 @@ To add a loss:
 3. If it has parameters, make it a dataclass with a field for each, as `PinballLoss` is. They reach
    `derivatives` in order, as `context.parameters`. A field is filled from the estimator's parameter
    of the same name, so add that and its check to the estimator in `ensembles/boosting/gradient.py`.
+   Saved models lack a new parameter, so give its default in `storage/registry.py` too, by `added`.
 4. Name the loss in that estimator's docstring.
 
-`derivatives` is compiled, and works on vectors of eight rows. It may use the arithmetic operators,
+`derivatives` is compiled, and works on vectors of eight rows. It may use `+ - * /`, comparisons,
 `where`, `minimum`, `maximum`, `absolute`, `exp` and `log`, but not NumPy, and no `if` on a vector.
-Write `0.0 - x` for the negative of a vector, and `broadcast(1.0)` for a constant one. The other
-methods are ordinary Python. All losses are compiled into one kernel, which picks one at run time.
+Write `0.0 - x` for the negative of a vector, `exp(p * log(x))` for a power, and `broadcast(1.0)`
+for a constant. `exp` and `log` clamp their arguments, so they never overflow and `0 * log(0)` is 0.
+The other methods are ordinary Python. Under any link but the identity, `max_delta_step` limits a
+leaf's step. All losses are compiled into one kernel, so an edit here compiles the engine again.
 """
 
 from abc import ABC, abstractmethod
@@ -89,7 +92,11 @@ class Loss(ABC):
     @staticmethod
     @abstractmethod
     def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
-        """The loss of eight rows, and its first and second derivative by the raw score."""
+        """The loss of eight rows, and its first and second derivative by the raw score.
+
+        The two derivatives may share a constant factor. The loss is what users see and what early
+        stopping follows, so it includes the terms that depend on y alone.
+        """
 
     def kernel_parameters(self) -> tuple[float, ...]:
         """What `derivatives` reads from `context.parameters`. By default, it is the fields."""

@@ -110,7 +110,7 @@ def _padded_copy(values: Targets) -> Floats:
 def _compile_dispatch(index: int) -> Callable[[int, Vector, Vector, LossContext], Derivatives]:
     """A compiled `if` ladder over the `derivatives` of the losses from this index on.
 
-    Every loss is inlined in the same loop, so a new `loss=` needs no compilation.
+    Every loss is inlined in the same loop, so switching between losses needs no compilation.
     """
     derivatives = inline(_COMPILED_LOSSES[index].derivatives)
     if index == len(_COMPILED_LOSSES) - 1:

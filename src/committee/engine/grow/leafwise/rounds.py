@@ -50,7 +50,7 @@ _HESSIAN_COUNT_BITS = 62  # A sum of hessians and its count together fit in so m
 
 
 @kernel
-def run_round(
+def boosting_kernel(
     inputs: LeafwiseInputs,
     objective: Objective,
     buffer: LeafwiseTreeBuffer,
@@ -197,12 +197,12 @@ def _make_root(key: int, team: LeafwiseTeam, workspace: LeafwiseWorkspace) -> No
 
     rows = workspace.rows[: root.stop]
     own_rows = rows[count_below(rows, thread.start) : count_below(rows, thread.stop)]
-    root.sum_gradient, root.hessian_count = sum_pairs(own_rows, team.pairs)
+    root.sum_negative_gradient, root.hessian_and_count = sum_pairs(own_rows, team.pairs)
     roots = team.mailboxes[all_gather(team, workspace, workspace.nodes[ROOT : ROOT + 1])]
-    root.sum_gradient = root.hessian_count = 0
+    root.sum_negative_gradient = root.hessian_and_count = 0
     for rank in range(thread.team_size):
-        root.sum_gradient += roots[rank, 0].sum_gradient
-        root.hessian_count += roots[rank, 0].hessian_count
+        root.sum_negative_gradient += roots[rank, 0].sum_negative_gradient
+        root.hessian_and_count += roots[rank, 0].hessian_and_count
 
 
 @inline

@@ -39,9 +39,11 @@ _FIRST_FEATURE_DRAW = 2
 
 
 @inline
-def bounded_value(leaf: Record, sum_gradient: int, hessian_count: int, scale: Record) -> float:
+def bounded_value(
+    leaf: Record, sum_negative_gradient: int, hessian_and_count: int, scale: Record
+) -> float:
     """The Newton step for these sums, clipped to the leaf's bounds."""
-    value = sum_gradient / ((hessian_count >> scale.count_bits) + scale.l2)
+    value = sum_negative_gradient / ((hessian_and_count >> scale.count_bits) + scale.l2)
     return min(max(value, leaf.lower_bound), leaf.upper_bound)
 
 
@@ -83,7 +85,7 @@ def search_lane_group(
 
     min_left_rows = broadcast(float(parameters.min_leaf_rows))
     if parameters.random_thresholds or parameters.max_features < len(is_drawn):
-        n_rows = count_rows(leaf.hessian_count, scale)
+        n_rows = count_rows(leaf.hessian_and_count, scale)
         _set_min_left_rows(features, leaf, parameters, n_rows, is_drawn, scratch.lanes)
         min_left_rows = load(scratch.lanes, 0)
         if not to_bitmask(min_left_rows < np.inf):
@@ -101,9 +103,9 @@ def search_lane_group(
     signs = load(scratch.monotonic_signs, group_index * LANES) if is_constrained else broadcast(0.0)
 
     # This form of the score also holds for a value that was clipped to its bounds.
-    value = bounded_value(leaf, leaf.sum_gradient, leaf.hessian_count, scale)
-    hessian = (leaf.hessian_count >> scale.count_bits) + scale.l2
-    parent_score = value * (2 * leaf.sum_gradient - value * hessian)
+    value = bounded_value(leaf, leaf.sum_negative_gradient, leaf.hessian_and_count, scale)
+    hessian = (leaf.hessian_and_count >> scale.count_bits) + scale.l2
+    parent_score = value * (2 * leaf.sum_negative_gradient - value * hessian)
     min_gain = max(scale.min_gain, _MIN_RELATIVE_GAIN * abs(parent_score))
 
     # The first scan sends missing values right. If there are any, a second sends them left.
@@ -116,7 +118,7 @@ def search_lane_group(
             best = _scan(cells, n_bins, start, leaf, parameters, scale, min_left_rows, signs, True)
         else:
             best = _scan(cells, n_bins, start, leaf, parameters, scale, min_left_rows, signs, False)
-        scores, threshold_bins, left_gradient, left_hessian_count = best
+        scores, threshold_bins, left_gradient, left_hessian_and_count = best
         gains = round_for_ties(scores - parent_score - penalty)
         candidates = to_bitmask(
             (gains >= leaf.priority) & (gains > min_gain) & (min_left_rows < np.inf)
@@ -130,20 +132,20 @@ def search_lane_group(
                 leaf.lane_group = group_index
                 leaf.lane = lane
                 leaf.threshold_bin = extract_lane(threshold_bins, lane)
-                leaf.left_sum_gradient = extract_lane(left_gradient, lane)
-                leaf.left_hessian_count = extract_lane(left_hessian_count, lane)
+                leaf.left_sum_negative_gradient = extract_lane(left_gradient, lane)
+                leaf.left_hessian_and_count = extract_lane(left_hessian_and_count, lane)
                 _set_missing_side(leaf, extract_lane(missing, lane), missing_left, scale)
 
 
 @inline
 def _set_missing_side(leaf: Record, missing: int, missing_left: int, scale: Record) -> None:
-    """Say where the leaf's split sends missing values, whose `hessian_count` is `missing`."""
+    """Say where the leaf's split sends missing values, whose `hessian_and_count` is `missing`."""
     leaf.missing_right = 1 - missing_left
     if not missing:
         # The leaf has none, so those of new rows will go where most rows went.
-        n_left = count_rows(leaf.left_hessian_count, scale)
-        leaf.missing_right = 2 * n_left < count_rows(leaf.hessian_count, scale)
-    elif leaf.left_hessian_count + missing == leaf.hessian_count and not missing_left:
+        n_left = count_rows(leaf.left_hessian_and_count, scale)
+        leaf.missing_right = 2 * n_left < count_rows(leaf.hessian_and_count, scale)
+    elif leaf.left_hessian_and_count + missing == leaf.hessian_and_count and not missing_left:
         # Only missing values go right, so any other value goes left, however large it is.
         leaf.threshold_bin = _BEYOND_LAST_BIN
 
@@ -161,7 +163,7 @@ def _is_nearly_constant(
     for lane in range(LANES):
         code = layout.skipped_bins[group_index, lane]
         if code >= 0:
-            in_other_bins = leaf.hessian_count - cells[code * BIN_STRIDE + 2 * lane + 1]
+            in_other_bins = leaf.hessian_and_count - cells[code * BIN_STRIDE + 2 * lane + 1]
             if count_rows(in_other_bins, scale) >= parameters.min_leaf_rows:
                 return False
     return True
@@ -207,22 +209,22 @@ def _scan(
     """
     count_bits = scale.count_bits
     l2 = scale.l2
-    total_gradient = float(leaf.sum_gradient)
-    total_hessian = (leaf.hessian_count >> count_bits) + 2 * l2  # Each child adds `l2`.
-    max_left_rows = count_rows(leaf.hessian_count, scale) - parameters.min_leaf_rows
+    total_gradient = float(leaf.sum_negative_gradient)
+    total_hessian = (leaf.hessian_and_count >> count_bits) + 2 * l2  # Each child adds `l2`.
+    max_left_rows = count_rows(leaf.hessian_and_count, scale) - parameters.min_leaf_rows
     min_hessian = scale.min_hessian + l2
 
-    sum_gradient, hessian_count = start
+    sum_negative_gradient, hessian_and_count = start
     best_gradient, best_hessian_count = start
     best_score = broadcast(-np.inf)
     best_bin = broadcast(0)
     for code in range(1, n_bins):
         bin_gradient, bin_hessian_count = load_pairs(cells, code * BIN_STRIDE)
-        sum_gradient += bin_gradient
-        hessian_count += bin_hessian_count
-        n_left = count_rows(hessian_count, scale)
-        left = to_floats(sum_gradient)
-        left_hessian = to_floats(hessian_count >> count_bits) + l2
+        sum_negative_gradient += bin_gradient
+        hessian_and_count += bin_hessian_count
+        n_left = count_rows(hessian_and_count, scale)
+        left = to_floats(sum_negative_gradient)
+        left_hessian = to_floats(hessian_and_count >> count_bits) + l2
         right = total_gradient - left
         right_hessian = total_hessian - left_hessian
         is_allowed = (n_left >= parameters.min_leaf_rows) & (n_left <= max_left_rows)
@@ -249,6 +251,6 @@ def _scan(
         else:
             best_score = maximum(score, best_score)
         best_bin = where(is_better, code, best_bin)
-        best_gradient = where(is_better, sum_gradient, best_gradient)
-        best_hessian_count = where(is_better, hessian_count, best_hessian_count)
+        best_gradient = where(is_better, sum_negative_gradient, best_gradient)
+        best_hessian_count = where(is_better, hessian_and_count, best_hessian_count)
     return best_score, best_bin, best_gradient, best_hessian_count

@@ -1,8 +1,8 @@
 """The data that the leaf-wise kernels share. `allocation` makes it.
 
 Histograms add up a *pair* of integers for each row. The first is the quantised *negative* gradient,
-so a leaf's value is `sum_gradient / (sum of hessians + l2)`, with no minus sign. The second,
-`hessian_count`, has the quantised hessian in its high bits and a count of 1 in its low bits, so
+so a leaf's value is `sum_negative_gradient / (sum of hessians + l2)`, with no minus sign. The second,
+`hessian_and_count`, has the quantised hessian in its high bits and a count of 1 in its low bits, so
 one addition sums both.
 
 A *team* is the threads that grow one tree together. Each of them keeps its own copy of the leaves
@@ -46,7 +46,7 @@ class LeafwiseParameters(NamedTuple):
 # How one tree's gradients and hessians were quantised, and its parameters in those units.
 SCALE = np.dtype(
     [
-        ("count_bits", "i8"),  # The low bits of a `hessian_count` that hold the count.
+        ("count_bits", "i8"),  # The low bits of a `hessian_and_count` that hold the count.
         ("gradient_factor", "f8"),  # A gradient is multiplied by it, and then rounded.
         ("hessian_factor", "f8"),
         ("l2", "f8"),
@@ -64,8 +64,8 @@ LEAF = np.dtype(
         ("stop", "i8"),
         ("unsampled_start", "i8"),  # Its other rows are tracked too, to update their scores.
         ("unsampled_stop", "i8"),
-        ("sum_gradient", "i8"),
-        ("hessian_count", "i8"),
+        ("sum_negative_gradient", "i8"),
+        ("hessian_and_count", "i8"),
         ("depth", "i8"),
         ("node", "i8"),  # The root is 0, and the children of split i are 2i + 1 and 2i + 2.
         ("key", "i8"),  # It seeds the leaf's random choices.
@@ -79,8 +79,8 @@ LEAF = np.dtype(
         ("lane", "i8"),
         ("threshold_bin", "i8"),  # The last bin, or rank of a category, that goes left.
         ("missing_right", "i8"),
-        ("left_sum_gradient", "i8"),
-        ("left_hessian_count", "i8"),
+        ("left_sum_negative_gradient", "i8"),
+        ("left_hessian_and_count", "i8"),
     ]
 )
 
@@ -191,6 +191,6 @@ _Sum = TypeVar("_Sum", int, Vector)
 
 
 @inline
-def count_rows(hessian_count: _Sum, scale: Record) -> _Sum:
+def count_rows(hessian_and_count: _Sum, scale: Record) -> _Sum:
     """The number of rows in a sum of pairs."""
-    return hessian_count & ((1 << scale.count_bits) - 1)
+    return hessian_and_count & ((1 << scale.count_bits) - 1)
