@@ -1,9 +1,9 @@
 """The data that the leaf-wise kernels share. `allocation` makes it.
 
 Histograms add up a *pair* of integers for each row. The first is the quantised *negative* gradient,
-so a leaf's value is `sum_negative_gradient / (sum of hessians + l2)`, with no minus sign. The second,
-`hessian_and_count`, has the quantised hessian in its high bits and a count of 1 in its low bits, so
-one addition sums both.
+so a leaf's value is `sum_negative_gradient / (sum of hessians + l2)`, with no minus sign. The
+second, `hessian_and_count`, has the quantised hessian in its high bits and a count of 1 in its low
+bits, so one addition sums both.
 
 A *team* is the threads that grow one tree together. Each of them keeps its own copy of the leaves
 and reaches the same decisions, so only sums and best splits pass between them. With several
