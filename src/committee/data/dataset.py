@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from committee.data.groups import group_codes
+from committee.data.copies import copy_codes
+from committee.data.groups import group_codes, join_groups
 from committee.data.records import FieldsOnly
 from committee.data.table import Table
 from committee.data.targets import Target
@@ -44,6 +45,23 @@ class Dataset(FieldsOnly):
     def group_codes(self) -> Indices | None:
         """Each row's group, numbered from 0 in order of appearance."""
         return group_codes(self.groups, self.n_rows)
+
+    @cached_property
+    def copy_codes(self) -> Indices | None:
+        """A code that each row shares with its copies alone. None if there are no copies."""
+        return copy_codes(self.table, self.target)
+
+    @cached_property
+    def split_units(self) -> Indices | None:
+        """Each row's unit, which a split keeps whole: its group, joined with its copies.
+
+        Units are numbered from 0 in order of appearance. None makes each row a unit of its own.
+        """
+        if self.copy_codes is None:
+            return self.group_codes
+        if self.group_codes is None:
+            return self.copy_codes
+        return join_groups(self.group_codes, self.copy_codes)
 
     @cached_property
     def weight_shares(self) -> Floats:

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from committee.data.types import Labels
 from committee.engine.runtime.arrays import Indices
+
+_MAX_JOINED_SHARE = 0.25
 
 
 def check_groups(groups: ArrayLike | None, n_rows: int) -> Labels | None:
@@ -25,6 +28,24 @@ def group_codes(groups: ArrayLike | None, n_rows: int) -> Indices | None:
     if codes.min() < 0:
         raise ValueError("groups has missing labels. Give each such row a label of its own.")
     return codes
+
+
+def join_groups(groups: Indices, copies: Indices) -> Indices:
+    """The codes of the groups, where those that hold copies of one row have become one.
+
+    If that would chain much of the table together, and so spoil the folds, the groups are kept.
+
+    >>> join_groups(np.arange(8), np.array([0, 1, 0, 2, 3, 4, 5, 6])).tolist()
+    [0, 1, 0, 2, 3, 4, 5, 6]
+    """
+    from scipy.sparse.csgraph import connected_components  # Few fits need it.
+
+    n_groups = groups.max() + 1
+    n_nodes = n_groups + copies.max() + 1
+    links = sparse.coo_array((np.ones(len(groups)), (groups, n_groups + copies)), (n_nodes,) * 2)
+    joined = pd.factorize(connected_components(links, directed=False)[1][groups])[0]
+    max_size = max(_MAX_JOINED_SHARE * len(groups), np.bincount(groups).max())
+    return joined if np.bincount(joined).max() <= max_size else groups
 
 
 def time_ranks(times: ArrayLike | None, n_rows: int) -> Indices | None:
