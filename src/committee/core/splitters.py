@@ -30,22 +30,78 @@ class Fold(NamedTuple):
 
 
 def make_folds(cv: CVLike, data: Dataset, seed: int) -> list[Fold]:
-    """The folds of a count (None means 5), of a share to hold out, of a splitter or of a list."""
+    """The folds of a count (None means 5), of a share to hold out, of a splitter or of a list.
+
+    No fold trains on a copy of a row that it tests, unless the user has named the rows.
+    """
     cv = DEFAULT_FOLDS if cv is None else cv
     if data.times is not None:
         check_number("With times, cv", cv, 2, integer=True)
         assert isinstance(cv, Integral)
-        return forward_folds(int(cv), data.times, data.group_codes)
-    if isinstance(cv, Real):
-        return shuffled_folds(cv, data.target, data.group_codes, seed)
-    from sklearn.model_selection import check_cv  # It is slow to import, and most fits do without.
+        folds = forward_folds(int(cv), data.times, data.group_codes)
+    elif isinstance(cv, Real):
+        folds = shuffled_folds(cv, data.target, data.split_units, seed)
+    else:
+        return _folds_of_splitter(cv, data)
+    return _purge_copies(folds, data)
+
+
+def _folds_of_splitter(cv: CVLike, data: Dataset) -> list[Fold]:
+    from sklearn import model_selection  # It is slow to import, and most fits do without.
 
     rows = np.arange(data.n_rows)
-    splits = check_cv(cv).split(data.table.source, data.target.as_y(), data.groups)
+    splits = model_selection.check_cv(cv).split(data.table.source, data.target.as_y(), data.groups)
     folds = [Fold(rows[train], rows[test]) for train, test in splits]
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
         raise ValueError("cv must give at least one split, each with rows to train and to test.")
-    return folds
+    names_rows = isinstance(cv, model_selection.PredefinedSplit) or not hasattr(cv, "split")
+    if names_rows or data.copy_codes is None:
+        return folds
+    # Any other splitter may place a row by its time or its group, so its rows must not move.
+    places_rows_freely = type(cv) in (
+        model_selection.KFold,
+        model_selection.LeaveOneOut,
+        model_selection.RepeatedKFold,
+        model_selection.RepeatedStratifiedKFold,
+        model_selection.ShuffleSplit,
+        model_selection.StratifiedKFold,
+        model_selection.StratifiedShuffleSplit,
+    )
+    if places_rows_freely:
+        return _gather_copies(folds, data.copy_codes)
+    return _purge_copies(folds, data)
+
+
+def _gather_copies(folds: list[Fold], copies: Indices) -> list[Fold]:
+    """The folds, with all copies of a row wherever one of them was."""
+    # The first copy would not do: in a table that is written twice, later folds would be empty.
+    order = np.random.default_rng(0).permutation(len(copies))
+    chosen = order[np.unique(copies[order], return_index=True)[1]][copies]
+    return (
+        _usable(
+            Fold(*(np.flatnonzero(np.isin(chosen, rows, kind="table")) for rows in fold))
+            for fold in folds
+        )
+        or folds
+    )
+
+
+def _purge_copies(folds: list[Fold], data: Dataset) -> list[Fold]:
+    """The folds, without the training rows that are copies of their test rows."""
+    copies = data.copy_codes
+    if copies is None:
+        return folds
+    return (
+        _usable(
+            Fold(train[~np.isin(copies[train], copies[test], kind="table")], test)
+            for train, test in folds
+        )
+        or folds
+    )
+
+
+def _usable(folds: Iterable[Fold]) -> list[Fold]:
+    return [fold for fold in folds if len(fold.train) and len(fold.test)]
 
 
 def check_folds_have_weight(folds: Sequence[Fold], weight: Floats | None) -> None:
@@ -104,21 +160,21 @@ def forward_folds(n_folds: int, times: Indices, groups: Indices | None) -> list[
 
 
 def validation_split(data: Dataset, fraction: float, seed: int) -> Fold:
-    """The split for early stopping: shuffled, stratified, and with groups kept whole.
+    """The split for early stopping: shuffled, stratified, and with groups and copies kept whole.
 
-    `fraction` counts groups where there are any. Every class keeps a row to train on, however
-    rare it is, and rows of weight zero are in neither part.
+    `fraction` counts groups or distinct rows. Every class keeps a row to train on, however rare it
+    is, and rows of weight zero are in neither part.
     """
     used = np.arange(data.n_rows) if data.weight is None else np.flatnonzero(data.weight)
     target = data.target.take(used)
-    groups = None if data.group_codes is None else np.unique_inverse(data.group_codes[used])[1]
-    ranks = _stratified_ranks(target, groups, seed)
+    units = None if data.split_units is None else np.unique_inverse(data.split_units[used])[1]
+    ranks = _stratified_ranks(target, units, seed)
     n_units = ranks.max() + 1
     first_of_class = np.full(target.strata.max() + 1, n_units)
     np.minimum.at(first_of_class, target.strata, ranks)
     spare = np.flatnonzero(~np.isin(np.arange(n_units), first_of_class))
     if len(spare) == 0:
-        unit = "sample" if groups is None else "group"
+        unit = "sample" if data.groups is None else "group"
         raise ValueError(
             f"Early stopping cannot hold anything out of {n_units} {unit}(s): all are needed for "
             "training. Pass X_val and y_val, or set n_iter_no_change=None."
@@ -127,7 +183,12 @@ def validation_split(data: Dataset, fraction: float, seed: int) -> Fold:
     n_held = min(max(round(fraction * n_units), 1), len(spare))
     steps = (np.arange(n_held) + 0.5) * len(spare) / n_held
     is_held = np.isin(ranks, spare[steps.astype(np.intp)])
-    return Fold(used[~is_held], used[is_held])
+    return _purge_copies([Fold(used[~is_held], used[is_held])], data)[0]
+
+
+def units_of(rows: Indices, data: Dataset) -> Indices:
+    """A label for each of these rows of `data`, which rows share if they must stay together."""
+    return rows if data.split_units is None else data.split_units[rows]
 
 
 def odd_half(units: ArrayLike) -> Mask:
