@@ -34,6 +34,10 @@ _MIN_CONTINUOUS_STEP_RATIO = 10
 _MAX_INSPECTED_ROWS = 1000
 _MAX_INSPECTED_COLUMNS = 200
 
+# Independent draws give at least as many triples of equal rows as Poisson counts do. Far fewer
+# show that rows were written twice, which says nothing of new rows.
+_MIN_SHARE_OF_EXPECTED_TRIPLES = 0.25
+
 
 def row_hashes(table: Table) -> Hashes:
     """A hash of each row's exact values, whatever the process, machine, container or dtype.
@@ -76,6 +80,24 @@ def copy_codes(table: Table, target: Target) -> Indices | None:
     if target.task.is_regression and not _has_repeats(units):
         units = _merge(units, xy_codes, _improbable_ties_in_y(x_codes, y_codes, xy_codes))
     return _codes(units) if _has_repeats(units) else None
+
+
+def recurring_rows(copies: Indices, groups: Indices | None) -> Mask:
+    """The rows that have a copy in another group, if the copies look as sampling would make them.
+
+    Their share is Good and Turing's estimate of how many new rows will repeat one of these.
+
+    >>> recurring_rows(np.array([0, 1, 1, 1, 2, 3]), None).tolist()
+    [False, True, True, True, False, False]
+    >>> recurring_rows(np.array([0, 1, 2, 0, 1, 2]), None).any().item()
+    False
+    """
+    draws = copies if groups is None else copies[_first_rows(_pair_codes(copies, groups))]
+    counts = np.bincount(draws)
+    n_pairs = counts @ (counts - 1.0)
+    n_triples = counts @ ((counts - 1.0) * (counts - 2.0))
+    is_sampled = n_triples * len(draws) >= _MIN_SHARE_OF_EXPECTED_TRIPLES * n_pairs**2
+    return (counts[copies] > 1) & is_sampled & (np.gcd.reduce(counts) == 1)
 
 
 def _codes(values: Hashes | Indices) -> Indices:
@@ -179,7 +201,11 @@ def _improbable_repeats(expected: Floats, counts: Indices) -> Mask:
     n_seen = np.bincount(ranks, weights=is_repeated).cumsum()
     passing = np.flatnonzero(n_by_chance <= _MAX_FALSE_DISCOVERY_RATE * n_seen)
     is_improbable = is_repeated & (ranks <= passing.max(initial=-1))
-    return is_improbable & (is_improbable.sum() >= _MIN_UNEXPLAINED_SHARE * is_repeated.sum())
+    if not is_improbable.any():
+        return is_improbable
+    share_of_distinct = is_improbable.sum() / is_repeated.sum()
+    share_of_repeats = np.average(is_improbable, weights=counts - 1)
+    return is_improbable & (max(share_of_distinct, share_of_repeats) >= _MIN_UNEXPLAINED_SHARE)
 
 
 def _agree_on_y(is_copied: Mask, x_codes: Indices, y_codes: Indices, xy_codes: Indices) -> bool:
@@ -189,7 +215,7 @@ def _agree_on_y(is_copied: Mask, x_codes: Indices, y_codes: Indices, xy_codes: I
     to be split, and their test labels would then be the opposite of their training labels.
     """
     is_mixed = np.bincount(x_codes[_first_rows(xy_codes)]) > 1
-    disagreement = is_mixed[x_codes[is_copied[x_codes]]].mean()
+    disagreement = is_mixed[is_copied].mean()
     gini_impurity = 1 - np.square(np.bincount(y_codes) / len(y_codes)).sum()
     return bool(disagreement <= _MAX_RELATIVE_DISAGREEMENT * gini_impurity)
 
