@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import committee
+from committee.engine.runtime.disk_cache import DiskCache
 from committee.engine.runtime.jit import USES_NUMBA_INTERNALS
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows has no read-only folders.")
@@ -54,8 +56,8 @@ def lock(folder):
         path.chmod(0o555)
 
 
-def run(folder, who="user", compiler="default"):
-    environment = {"HOME": str(folder / "home"), "PYTHONPATH": str(folder)}
+def run(folder, who="user", compiler="default", **settings):
+    environment = {"HOME": str(folder / "home"), "PYTHONPATH": str(folder), **settings}
     command = [sys.executable, "-c", RUN, who, compiler]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=folder)
     assert not done.stderr
@@ -66,21 +68,65 @@ def test_the_users_home_keeps_the_code(folder):
     lock(folder)
     (folder / "home").chmod(0o777)
     assert [run(folder), run(folder)] == ["42 compiled", "42 loaded"]
-    assert list((folder / "home").rglob("*.nbc"))
+    assert list((folder / "home").rglob("triple*"))
 
 
 @pytest.mark.parametrize("compiler", ["default", "stock"])
 def test_it_runs_with_nowhere_to_write(folder, compiler):
     lock(folder)
     assert run(folder, compiler=compiler) == "42 compiled"
-    assert not list(folder.rglob("*.nbc"))
+    assert not list(folder.rglob("triple*"))
 
 
 @pytest.mark.skipif(not USES_NUMBA_INTERNALS, reason="Stock Numba reads only writable folders.")
-def test_what_the_installer_compiled_is_used(folder):
-    assert run(folder, "installer") == "42 compiled"
+@pytest.mark.parametrize("has_own_folder", [False, True])
+def test_what_the_installer_compiled_is_used(folder, has_own_folder):
+    """The user has a home to write to, and the files' times have changed, as in an image."""
+    settings = {"NUMBA_CACHE_DIR": str(folder / "compiled")} if has_own_folder else {}
+    assert run(folder, "installer", **settings) == "42 compiled"
+    os.utime(folder / "committee/engine/probe.py", (0, 0))
     lock(folder)
-    assert run(folder) == "42 loaded"
+    (folder / "home").chmod(0o777)
+    assert run(folder, **settings) == "42 loaded"
+
+
+@pytest.mark.skipif(not USES_NUMBA_INTERNALS, reason="Stock Numba trusts its cache.")
+def test_a_damaged_kernel_is_compiled_again_and_replaced(folder):
+    assert run(folder, "installer") == "42 compiled"
+    (path,) = folder.rglob("triple*")
+    path.write_bytes(path.read_bytes()[:-100] + bytes(100))
+    assert [run(folder, "installer"), run(folder, "installer")] == ["42 compiled", "42 loaded"]
+
+
+def test_every_cut_and_every_changed_byte_is_a_miss(tmp_path):
+    cache = DiskCache([tmp_path])
+    cache.write("kernel", "float32", b"machine code")
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        flipped = whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]
+        for damaged in (whole[:place], flipped):
+            path.write_bytes(damaged)
+            assert cache.read("kernel", "float32") is None
+    path.write_bytes(whole)
+    assert cache.read("kernel", "float32") == b"machine code"
+
+
+def test_the_code_of_one_signature_is_never_read_for_another(tmp_path):
+    cache = DiskCache([tmp_path])
+
+    def write_and_read(number):
+        key = f"signature {number % 4}"
+        cache.write("kernel", key, key.encode() * 1000)
+        return cache.read("kernel", key) == key.encode() * 1000
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(write_and_read, range(200)))
+    first, *others = tmp_path.iterdir()
+    for other in others:
+        other.write_bytes(first.read_bytes())
+    found = [cache.read("kernel", f"signature {number}") for number in range(4)]
+    assert found.count(None) == 3
 
 
 @pytest.mark.parametrize("compiler", ["default", "stock"])

@@ -12,7 +12,7 @@ What it gains:
 - LLVM does not unroll loops of unknown length. Most loops here run a few times, over the rows of a
   small node. Unrolled, each becomes two loops with two mispredicted exits, and takes longer to
   compile. Vectorisation is not affected.
-- The disk cache loads faster, and works on a read-only or full disk.
+- The disk cache loads faster, works on a read-only or full disk, and survives damage and races.
 - Worker threads receive their tasks without taking the GIL.
 """
 
@@ -20,10 +20,17 @@ What it gains:
 # mypy: disable-error-code="attr-defined, method-assign, assignment"
 
 import gc
+import pickle
+import sys
+import sysconfig
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from pathlib import Path
+from types import FunctionType
 from typing import ParamSpec, TypeVar
 
+import llvmlite
+import numba
+import numpy as np
 from llvmlite import binding
 from llvmlite import ir as llvm
 from numba import njit
@@ -35,6 +42,7 @@ from numba.core import (
     cpu,
     ir,
     lowering,
+    serialize,
     typed_passes,
     types,
 )
@@ -42,6 +50,9 @@ from numba.core.base import BaseContext
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 from numba.core.typing import Signature
+from numba.misc.appdirs import AppDirs
+
+from committee.engine.runtime.disk_cache import DiskCache
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -54,12 +65,12 @@ _HOOKS: list[tuple[object, str]] = [
     (codegen.JITCPUCodegen, "magic_tuple"),
     (typed_passes.NativeLowering, "lowering_class run_pass"),
     (compiler.CompilerBase, "define_pipelines compile_extra"),
-    (compiler.CompileResult, "entry_point fndesc library"),
+    (compiler.CompileResult, "entry_point fndesc library codegen _reduce _rebuild"),
     (cpu.CPUTargetOptions, "_nrt no_cpython_wrapper no_cfunc_wrapper"),
     (BaseContext, "call_internal_no_propagate insert_user_function add_linking_libs"),
-    (caching.InTreeCacheLocator, "ensure_cache_path"),
-    (caching.FunctionCache, "_impl_class load_overload _load_overload"),
-    (caching.FunctionCache, "save_overload _save_overload"),
+    (caching.NullCache, "load_overload save_overload"),
+    (codegen.JITCodeLibrary, "has_dynamic_globals"),
+    (serialize, "dumps"),
     (rtsys, "initialize"),
     (njit(lambda: None), "_cache overloads get_call_template"),
 ]
@@ -209,31 +220,43 @@ class _Compiler(compiler.CompilerBase):
                 gc.enable()
 
 
-class _ReadOnlyLocator(caching.InTreeCacheLocator):
-    """The last place to look: whatever was compiled before the install became read-only."""
+class _Cache(caching.NullCache):
+    """Keeps one function's machine code in a `DiskCache`, in place of Numba's own cache."""
 
-    def ensure_cache_path(self) -> None:
-        pass
-
-
-class _CacheImpl(caching.CompileResultCacheImpl):
-    _locator_classes = [*caching.CompileResultCacheImpl._locator_classes, _ReadOnlyLocator]  # noqa: RUF012
-
-
-class _Cache(caching.FunctionCache):
-    """Loads without importing all that Numba needs to compile, and survives errors of the disk."""
-
-    _impl_class = _CacheImpl
+    def __init__(self, function: FunctionType) -> None:
+        # The function's name ends with a digest of the engine's sources.
+        self._name = function.__qualname__
+        self._origin = function.__module__, function.__code__.co_firstlineno
 
     def load_overload(
         self, sig: Signature, target_context: BaseContext
     ) -> compiler.CompileResult | None:
         rtsys.initialize(target_context)
-        try:
-            return self._load_overload(sig, target_context)
-        except OSError:
+        content = _DISK_CACHE.read(self._name, self._key(sig, target_context.codegen()))
+        if content is None:
             return None
+        stored_signature, parts = pickle.loads(content)
+        # The key holds the signature as text, which two different types could share.
+        if stored_signature != sig:
+            return None
+        return compiler.CompileResult._rebuild(target_context, *parts)
 
     def save_overload(self, sig: Signature, data: compiler.CompileResult) -> None:
-        with suppress(OSError):  # A read-only or full disk costs only another compilation.
-            self._save_overload(sig, data)
+        if not data.library.has_dynamic_globals:  # Their addresses hold in this process only.
+            content = serialize.dumps((sig, data._reduce()))
+            _DISK_CACHE.write(self._name, self._key(sig, data.codegen), content)
+
+    def _key(self, sig: Signature, generator: codegen.JITCPUCodegen) -> str:
+        python = sysconfig.get_config_var("SOABI"), sys.implementation.cache_tag
+        libraries = numba.__version__, llvmlite.__version__, np.__version__
+        return repr((self._origin, sig, generator.magic_tuple(), python, libraries))
+
+
+def _cache_folders() -> list[Path]:
+    """NUMBA_CACHE_DIR if it is set, then the engine's own folder, then the user's cache folder."""
+    chosen = [Path(numba.config.CACHE_DIR, "committee")] if numba.config.CACHE_DIR else []
+    of_user = AppDirs(appname="numba", appauthor=False).user_cache_dir
+    return [*chosen, Path(__file__).parents[1] / "__pycache__", Path(of_user, "committee")]
+
+
+_DISK_CACHE = DiskCache(_cache_folders())
