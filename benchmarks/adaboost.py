@@ -43,13 +43,15 @@ def compare_samme(protocol, name, rounds):
     settings = {"n_estimators": rounds, "random_state": 0}
     theirs = ensemble.AdaBoostClassifier(member, **settings).fit(train, y)
     ours = committee.AdaBoostClassifier(**settings).fit(train, y)
+    textbook = committee.AdaBoostClassifier(probabilities="raw", **settings).fit(train, y)
     default = committee.AdaBoostClassifier(**settings).fit(X, y)
     gaps = ours.estimator_weights_ - theirs.estimator_weights_[: ours.n_estimators_]
     row = {"largest weight gap": np.abs(gaps).max()}
     for label, model, rows in [
         ("their", theirs, test),
         ("our", ours, test),
-        ("raw", default, X_test),
+        ("textbook", textbook, test),
+        ("frame", default, X_test),
     ]:
         row[f"{label} error"] = 1 - model.score(rows, y_test)
         row[f"{label} loss"] = protocol["loss"](y_test, model.predict_proba(rows), model.classes_)
@@ -63,7 +65,7 @@ def compare_r2(protocol, name, rounds, n_seeds):
     for label, library, fit_rows, rows in [
         ("their", ensemble, train, test),
         ("our", committee, train, test),
-        ("raw", committee, X, X_test),
+        ("frame", committee, X, X_test),
     ]:
         models = (
             library.AdaBoostRegressor(n_estimators=rounds, random_state=seed)

@@ -101,8 +101,10 @@ def adaboost(case, threads, form, depth=1):
     depth = depth if case.n_classes else 3
     member = None if depth == 1 else pick(committee, "DecisionTree", case)(max_depth=depth)
     theirs = pick(tree, "DecisionTree", case)(max_depth=depth)
+    # scikit-learn calibrates nothing, so neither do we.
+    settings = {"estimator": member, "probabilities": "raw"} if case.n_classes else {}
     return [
-        ours(case, form, "AdaBoost", estimator=member if case.n_classes else None, n_jobs=threads),
+        ours(case, form, "AdaBoost", n_jobs=threads, **settings),
         Entrant(
             "scikit-learn",
             lambda: pick(ensemble, "AdaBoost", case)(theirs, random_state=0),
@@ -114,9 +116,8 @@ def adaboost(case, threads, form, depth=1):
 def logitboost(case, threads, form):
     if not case.n_classes:
         return []
-    entrant = ours(
-        case, form, "LogitBoost", n_estimators=case.rounds, learning_rate=0.2, n_jobs=threads
-    )
+    settings = {"n_estimators": case.rounds, "learning_rate": 0.2, "probabilities": "raw"}
+    entrant = ours(case, form, "LogitBoost", n_jobs=threads, **settings)
     return [entrant, *lightgbm_entrants(case, threads, num_leaves=2, learning_rate=0.2)]
 
 

@@ -160,7 +160,8 @@ def test_rows_of_tiny_weight_are_still_fitted(name):
 def test_an_integer_weight_equals_repeating_the_row(name):
     X, y = cosine_table(name, 700)
     counts = np.random.default_rng(0).integers(5, size=700)
-    limits = {"max_depth": 3, "n_estimators": 4}
+    # The halves that a calibration is learned on agree only on average.
+    limits = {"max_depth": 3, "n_estimators": 4, "probabilities": "raw"}
     repeated = fitted(name, X.repeat(counts, axis=0), y.repeat(counts), **limits)
     assert_allclose(output(fitted(name, X, y, counts, **limits), X), output(repeated, X), atol=1e-9)
 

@@ -17,30 +17,29 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support.estimators import NAMES, build, output
+from support.estimators import NAMES, build, output, with_raw_probabilities
 
 WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
 
 def expected_failures(model):
     """scikit-learn's bagging, forests and AdaBoost fail the same two checks."""
-    resampling = "Bagging", "RandomForest", "AdaBoostRegressor", "Committee"
+    resampling = "Bagging", "RandomForest", "AdaBoost", "LogitBoost", "Committee"
     if not type(model).__name__.startswith(resampling):
         return {}
     reason = "Draws and folds of weighted and of repeated rows agree only on average."
     return dict.fromkeys(WEIGHT_CHECKS, reason)
 
 
-@parametrize_with_checks(
-    [build(name) for name in NAMES if name != "LogitBoostClassifier"],
-    expected_failed_checks=expected_failures,
-)
+@parametrize_with_checks([build(name) for name in NAMES], expected_failed_checks=expected_failures)
 def test_the_checks_of_scikit_learn(estimator, check):
     check(estimator)
 
 
-@parametrize_with_checks([build("LogitBoostClassifier")])
-def test_the_checks_of_scikit_learn_on_logitboost(estimator, check, monkeypatch):
+@parametrize_with_checks(
+    [with_raw_probabilities(build(name)) for name in ("AdaBoostClassifier", "LogitBoostClassifier")]
+)
+def test_boosters_that_hold_out_no_rows_pass_every_check(estimator, check, monkeypatch):
     if check.func.__name__ in WEIGHT_CHECKS:
         # These tables leave some classes exactly tied, so that rounding would pick the label.
         def predict(model, X):

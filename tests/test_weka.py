@@ -43,9 +43,11 @@ def read(case, part):
 
 def model_for(case, run):
     if run["algorithm"] == "AdaBoostM1":
-        return AdaBoostClassifier(n_estimators=run["n_rounds"], algorithm="M1")
+        return AdaBoostClassifier(n_estimators=run["n_rounds"], algorithm="M1", probabilities="raw")
     if run["algorithm"] == "LogitBoost":
-        return LogitBoostClassifier(n_estimators=run["n_rounds"], learning_rate=run["shrinkage"])
+        return LogitBoostClassifier(
+            n_estimators=run["n_rounds"], learning_rate=run["shrinkage"], probabilities="raw"
+        )
     return DecisionStumpClassifier() if case["classes"] else DecisionStumpRegressor()
 
 

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import log_loss, root_mean_squared_error
+from support.estimators import with_raw_probabilities
 from support.samples import EACH_TASK, fitted, unfitted
 from support.tables import sample_table
 
@@ -29,8 +31,10 @@ def test_curves_end_at_the_model_itself(sample):
 @pytest.mark.parametrize("name", ["forest", "adaboost", "boosting", "logitboost"])
 def test_a_point_of_the_curve_is_a_smaller_ensemble(name):
     X, y = sample_table("multiclass", seed=1)
-    small = unfitted("multiclass", name).set_params(n_estimators=5).fit(*sample_table("multiclass"))
-    point = error_curve(fitted("multiclass", name), X, y).loc[5]
+    # A smaller ensemble would have a calibration of its own.
+    large = with_raw_probabilities(unfitted("multiclass", name)).fit(*sample_table("multiclass"))
+    small = clone(large).set_params(n_estimators=5).fit(*sample_table("multiclass"))
+    point = error_curve(large, X, y).loc[5]
     assert point["error"] == pytest.approx(1 - small.score(X, y))
     if name != "forest":  # scikit-learn clips a forest's zero probabilities at another floor.
         assert point["log_loss"] == pytest.approx(log_loss(y, small.predict_proba(X)))

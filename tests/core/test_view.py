@@ -5,7 +5,6 @@ from sklearn.linear_model import LinearRegression
 from support.samples import EACH_STRUCTURE
 
 from committee import RandomForestRegressor
-from committee.core.rules.links import LINKS
 from committee.core.view import EnsembleView
 
 
@@ -22,7 +21,7 @@ def test_members_and_rule_rebuild_the_prediction(sample):
         raw = np.tile(linear.base, (table.n_rows, 1))
         for output, weight, start in zip(outputs, linear.weights, linear.starts, strict=True):
             raw[:, start : start + output.shape[1]] += weight * output
-        np.testing.assert_allclose(LINKS[linear.link](raw), predicted, atol=1e-12)
+        np.testing.assert_allclose(linear.apply_link(raw), predicted, atol=1e-12)
     if not rule.needs_training_table:
         stages = list(view.staged(table))
         assert len(stages) == view.n_rounds

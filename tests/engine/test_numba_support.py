@@ -31,7 +31,7 @@ def test_the_internals_are_used_on_exactly_the_tested_versions():
     "change",
     [
         "numba.__version__ = '0.999.0'",
-        "del numba.core.caching.InTreeCacheLocator",
+        "del numba.core.caching.NullCache",
         "del numba.core.codegen.CPUCodeLibrary._optimize_final_module",
     ],
 )

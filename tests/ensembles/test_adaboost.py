@@ -37,7 +37,8 @@ def test_samme_matches_scikit_learn(n_classes, member):
 def test_m1_follows_the_paper():
     X, y = classes(3)
     member = DecisionTreeClassifier(max_depth=3)
-    model = AdaBoostClassifier(member, 15, algorithm="M1", random_state=0).fit(X, y)
+    model = AdaBoostClassifier(member, 15, algorithm="M1", probabilities="raw", random_state=0)
+    model.fit(X, y)
     weight, votes = np.ones(len(y)), np.zeros((len(y), 3))
     for fitted, alpha in zip(model.estimators_, model.estimator_weights_, strict=True):
         wrong = fitted.predict(X) != y
@@ -62,7 +63,7 @@ def test_probabilities_beat_those_of_scikit_learn():
 def test_a_weak_first_member_is_kept_with_a_warning():
     X, y = classes(6)
     with pytest.warns(UserWarning, match="algorithm='SAMME'"):
-        model = AdaBoostClassifier(algorithm="M1").fit(X, y)
+        model = AdaBoostClassifier(algorithm="M1", probabilities="raw").fit(X, y)
     assert (model.stop_reason_, model.n_estimators_) == ("error_too_high", 1)
     assert model.stop_error_ > 0.5
     assert model.estimator_weights_[0] > 0
@@ -117,8 +118,9 @@ def test_each_redraw_has_a_fresh_seed_and_their_number_is_bounded():
             return 1 - X[:, 0]
 
     y = np.arange(40) % 2
+    model = AdaBoostClassifier(Contrary(), max_redraws=4, probabilities="raw", random_state=0)
     with pytest.warns(UserWarning, match="first member's error, 1,"):
-        AdaBoostClassifier(Contrary(), max_redraws=4, random_state=0).fit(y[:, None], y)
+        model.fit(y[:, None], y)
     assert len(seeds) == len(set(seeds)) == 5
 
 
@@ -135,7 +137,7 @@ def test_a_member_without_weights_gets_resamples():
 def test_thousands_of_rounds_neither_overflow_nor_stall():
     X = np.random.default_rng(0).integers(0, 8, (200, 2)).astype(float)
     y = X.sum(axis=1) > 7
-    model = AdaBoostClassifier(n_estimators=3000).fit(X, y)
+    model = AdaBoostClassifier(n_estimators=3000, probabilities="raw").fit(X, y)
     assert model.n_estimators_ == 3000
     assert_allclose(model.predict_proba(X)[:, 1], y, atol=1e-12)
 

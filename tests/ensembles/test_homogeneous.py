@@ -15,6 +15,7 @@ from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from support.estimators import with_raw_probabilities
 
 import committee
 
@@ -59,6 +60,7 @@ class StopAfterThree(FitCallback):
 
 
 def test_a_callback_sees_each_round_and_can_stop_the_fit(model):
+    with_raw_probabilities(model)  # The calibration is fitted after the last round.
     X, y = table_for(model)
     expected = [output(clone(model).set_params(n_estimators=n).fit(X, y), X) for n in (1, 2, 3, 3)]
     callback = StopAfterThree()

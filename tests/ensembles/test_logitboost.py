@@ -41,7 +41,8 @@ def by_the_paper(member, X, y, weight, n_rounds, shrinkage):
 def test_every_round_follows_the_paper(member, n_classes):
     X, y = classes(n_classes)
     weight = np.random.default_rng(0).uniform(0.5, 4, len(y))
-    model = LogitBoostClassifier(member, 8, learning_rate=0.6).fit(X, y, weight)
+    model = LogitBoostClassifier(member, 8, learning_rate=0.6, probabilities="raw")
+    model.fit(X, y, weight)
     expected = list(by_the_paper(member, X, y, weight, 8, 0.6))
     assert_allclose(list(model.staged_predict_proba(X)), expected, atol=1e-9)
     assert_allclose(model.predict_proba(X), expected[-1], atol=1e-9)
@@ -65,7 +66,8 @@ def test_a_member_without_weights_gets_resamples():
 def test_early_stopping_keeps_the_best_round(n_classes):
     X, y = classes(n_classes, 400, flip_y=0.2)
     validation = {"X_val": X[200:], "y_val": y[200:], "sample_weight_val": 1.0 + y[200:]}
-    full = LogitBoostClassifier(n_estimators=80).fit(X[:200], y[:200], **validation)
+    full = LogitBoostClassifier(n_estimators=80, probabilities="raw")
+    full.fit(X[:200], y[:200], **validation)
     losses = [
         log_loss(y[200:], p, sample_weight=1.0 + y[200:])
         for p in full.staged_predict_proba(X[200:])
@@ -81,6 +83,7 @@ def test_groups_keep_early_stopping_honest():
     rng = np.random.default_rng(0)
     groups = np.arange(1000) % 200
     X, y = rng.normal(size=(200, 5))[groups], rng.integers(2, size=200)[groups]
+    X += rng.normal(scale=1e-3, size=X.shape)  # Exact copies stay together even without groups.
     model = LogitBoostClassifier(DecisionTreeRegressor(max_depth=5), 30, learning_rate=0.3)
     model.set_params(n_iter_no_change=5, validation_fraction=0.3, random_state=0)
     assert model.fit(X, y).validation_score_.min() < 0.3
@@ -102,7 +105,7 @@ def test_a_pipeline_routes_its_transformed_validation_rows():
 @pytest.mark.filterwarnings("error")
 def test_thousands_of_rounds_on_separable_classes():
     X, y = np.arange(30.0)[:, None], np.arange(30) // 10
-    model = LogitBoostClassifier(n_estimators=1500).fit(X, y)
+    model = LogitBoostClassifier(n_estimators=1500, probabilities="raw").fit(X, y)
     assert_allclose(model.predict_proba(X), np.eye(3)[y], atol=1e-12)
 
 

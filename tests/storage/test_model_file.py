@@ -200,3 +200,10 @@ def test_altered_contents_never_crash_or_hang_the_process(tmp_path):
     counts = json.loads(done.stdout.splitlines()[-1])
     assert counts["refused"] > 50
     assert counts["predicted"] > 50
+
+
+def test_no_entry_is_dated_by_the_clock_or_the_environment(path, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "0")  # Python 3.14 reads it, and a zip cannot hold it.
+    save(committee.DecisionTreeRegressor().fit(NUMBERS, VALUES), path)
+    with zipfile.ZipFile(path) as archive:
+        assert {entry.date_time for entry in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}

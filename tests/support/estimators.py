@@ -45,3 +45,10 @@ def output_on(scale, model, X):
         return np.log(model.predict(X))
     method = {"value": "predict", "probability": "predict_proba", "log odds": "decision_function"}
     return getattr(model, method[scale])(X)
+
+
+def with_raw_probabilities(model):
+    """AdaBoost and LogitBoost lose their calibration. Any other model is left as it is."""
+    if "probabilities" in model.get_params(deep=False):
+        model.set_params(probabilities="raw")
+    return model

@@ -29,8 +29,14 @@ def write_array(archive: ZipFile, name: str, array: NDArray[np.generic]) -> None
         npy.write_array(entry, array, version=(1, 0), allow_pickle=False)
 
 
+def write_bytes(archive: ZipFile, name: str, content: bytes) -> None:
+    # `writestr` would date the entry by the clock or by SOURCE_DATE_EPOCH, and fail before 1980.
+    with archive.open(name, "w", force_zip64=len(content) > _MIN_ZIP64_BYTES) as entry:
+        entry.write(content)
+
+
 def write_checksums(archive: ZipFile) -> None:
-    archive.writestr(_CHECKSUMS, json.dumps(_checksums(archive)))
+    write_bytes(archive, _CHECKSUMS, json.dumps(_checksums(archive)).encode())
 
 
 def verify_checksums(archive: ZipFile) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from committee.data.records import is_record
 from committee.storage import external
-from committee.storage.archive import write_array
+from committee.storage.archive import write_array, write_bytes
 from committee.storage.registry import STORED_METHODS, StoredClass, entry_of
 from committee.storage.settings import settings_of
 from committee.storage.state import state_of
@@ -66,7 +66,7 @@ class Encoder:
         packed, ours = external.pack(value, _is_ours)
         holds = self.encode(ours)  # They are listed first, and so decide this object's position.
         name = f"{len(self.objects)}.skops"
-        self._archive.writestr(name, packed)
+        write_bytes(self._archive, name, packed)
         return {"external": name, "holds": holds}
 
     def _describe_array(self, array: np.ndarray) -> Description:

@@ -11,7 +11,7 @@ from importlib import import_module
 from zipfile import ZipFile
 
 from committee.storage import format_1
-from committee.storage.archive import read_bytes
+from committee.storage.archive import read_bytes, write_bytes
 from committee.storage.errors import OtherVersion
 from committee.storage.external import SCHEMA
 from committee.storage.registry import entry_of
@@ -45,11 +45,11 @@ def migrated(packed: bytes, trusted: Collection[str]) -> bytes:
     result = io.BytesIO()
     with ZipFile(io.BytesIO(packed)) as old, ZipFile(result, "w") as new:
         for name in set(old.namelist()) - {SCHEMA}:
-            new.writestr(name, read_bytes(old, name))
+            write_bytes(new, name, read_bytes(old, name))
         schema = json.loads(
             read_bytes(old, SCHEMA), object_hook=lambda node: _migrated(node, trusted)
         )
-        new.writestr(SCHEMA, json.dumps(schema))
+        write_bytes(new, SCHEMA, json.dumps(schema).encode())
     return result.getvalue()
 
 

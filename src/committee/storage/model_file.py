@@ -19,6 +19,7 @@ from committee.storage.archive import (
     read_bytes,
     unpacked_size,
     verify_checksums,
+    write_bytes,
     write_checksums,
     writing,
 )
@@ -54,7 +55,7 @@ def save(model: BaseEstimator, path: str | PathLike[str]) -> None:
         versions |= {name: version(name) for name in ("numpy", "scikit-learn", "skops")}
         manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "versions": versions}
         manifest |= {"model": root, "objects": encoder.objects}
-        archive.writestr(_MANIFEST, json.dumps(manifest, separators=(",", ":")))
+        write_bytes(archive, _MANIFEST, json.dumps(manifest, separators=(",", ":")).encode())
         write_checksums(archive)
 
 

@@ -96,7 +96,11 @@ def _scikit_learn(path: str) -> StoredClass:
 
 
 _ESTIMATORS = [
-    _ours("adaboost_classifier", "ensembles.boosting.adaboost.AdaBoostClassifier"),
+    _ours(
+        "adaboost_classifier",
+        "ensembles.boosting.adaboost.AdaBoostClassifier",
+        added(probabilities="raw"),
+    ),
     _ours("adaboost_regressor", "ensembles.boosting.adaboost.AdaBoostRegressor"),
     _ours("bagging_classifier", "ensembles.bagging.bagging.BaggingClassifier"),
     _ours("bagging_regressor", "ensembles.bagging.bagging.BaggingRegressor"),
@@ -115,8 +119,13 @@ _ESTIMATORS = [
     _ours("forest_regressor", "ensembles.bagging.forest.RandomForestRegressor"),
     _ours("kernel_ridge_classifier", "learners.dense.kernel_ridge.KernelRidgeClassifier"),
     _ours("kernel_ridge_regressor", "learners.dense.kernel_ridge.KernelRidgeRegressor"),
+    _ours("label_encoded_classifier", "learners.external.label_encoding.LabelEncodedClassifier"),
     _ours("linear_input", "learners.dense.linear.LinearInput"),
-    _ours("logitboost_classifier", "ensembles.boosting.logitboost.LogitBoostClassifier"),
+    _ours(
+        "logitboost_classifier",
+        "ensembles.boosting.logitboost.LogitBoostClassifier",
+        added(probabilities="raw"),
+    ),
     _ours("neighbours_classifier", "learners.dense.neighbours.NeighboursClassifier"),
     _ours("neighbours_regressor", "learners.dense.neighbours.NeighboursRegressor"),
     _ours("network_classifier", "learners.dense.network.NetworkClassifier"),
@@ -154,6 +163,7 @@ _RECORDS = [
     _ours("probability_pool", "ensembles.stacking.blend.ProbabilityPool"),
     _ours("read_options", "io.records.ReadOptions"),
     _ours("schema", "data.schema.Schema"),
+    _ours("score_calibration", "core.rules.calibration.ScoreCalibration"),
     _ours("standardiser", "learners.dense.standardiser.Standardiser"),
     _ours("target", "data.targets.Target"),
     _ours("task", "data.task.Task"),
@@ -162,7 +172,7 @@ _RECORDS = [
     _ours("trees", "engine.tree.trees.Trees"),
     _ours("value_pool", "ensembles.stacking.blend.ValuePool"),
     _ours("weighted_median", "core.rules.weighted_median.WeightedMedian"),
-    _ours("weighted_sum", "core.rules.weighted_sum.WeightedSum"),
+    _ours("weighted_sum", "core.rules.weighted_sum.WeightedSum", added(calibration=None)),
 ]
 
 # These predict through NumPy alone, which checks every shape and index. Estimators whose compiled

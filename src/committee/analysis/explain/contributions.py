@@ -87,7 +87,7 @@ class Contributions:
             is_exact=is_exact,
             data=data,
             weights=weights,
-            before_calibration=view.is_calibrated,
+            before_calibration=view.is_calibrated or view.rule.is_calibrated,
         )
 
     @property

@@ -14,7 +14,6 @@ from committee.analysis.explain.contributions import column_labels
 from committee.core.contracts import OutOfBagPredictor
 from committee.core.metrics import LOSSES, choose_loss
 from committee.core.parameters import check_choice, check_number, draw_seeds
-from committee.core.rules.links import LINKS
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.core.view import EnsembleView
 from committee.data.dataset import Dataset
@@ -148,7 +147,7 @@ def _incremental_predictor(
 
     def predict(shuffled: Table) -> Floats:
         after = rule.raw(members, shuffled, view.n_threads)
-        return LINKS[rule.link](raw + (after - before))
+        return rule.apply_link(raw + (after - before))
 
     return predict
 

@@ -48,6 +48,11 @@ class Rule(ABC):
         return False
 
     @property
+    def is_calibrated(self) -> bool:
+        """Whether the prediction is a calibration of the raw score, and not the link of it."""
+        return False
+
+    @property
     def needs_training_table(self) -> bool:
         return False
 

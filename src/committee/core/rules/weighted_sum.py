@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from committee.core.contracts import Members
 from committee.core.metrics import predicted_classes
 from committee.core.rules.base import MemberEffects, Rule, SubsetPredictor
+from committee.core.rules.calibration import ScoreCalibration
 from committee.core.rules.links import LINEAR_LINKS, LINKS
 from committee.data.records import FieldsOnly
 from committee.data.table import Table
@@ -31,6 +32,7 @@ class WeightedSum(FieldsOnly, Rule):
     # The column of the sum that each member corrects. None means that members fill all columns.
     first_columns: NDArray[np.int32] | None = None
     members_per_round: int = 1
+    calibration: ScoreCalibration | None = None  # It takes the place of a softmax or logistic link.
 
     @cached_property
     def starts(self) -> NDArray[np.int32]:
@@ -47,6 +49,10 @@ class WeightedSum(FieldsOnly, Rule):
     def is_mean(self) -> bool:
         return self.members_predict and self.link in LINEAR_LINKS
 
+    @property
+    def is_calibrated(self) -> bool:
+        return self.calibration is not None
+
     def member_weights(self) -> Floats:
         return self.weights
 
@@ -58,8 +64,12 @@ class WeightedSum(FieldsOnly, Rule):
         members.add_outputs(table, total, self.weights, self.starts, self.votes, n_threads)
         return total
 
+    def apply_link(self, raw: Floats) -> Floats:
+        """The prediction from these raw scores."""
+        return LINKS[self.link](raw) if self.calibration is None else self.calibration.apply(raw)
+
     def predict(self, members: Members, table: Table, n_threads: int) -> Floats:
-        return LINKS[self.link](self.raw(members, table, n_threads))
+        return self.apply_link(self.raw(members, table, n_threads))
 
     def staged_raw(self, members: Members, table: Table) -> Iterator[Floats]:
         """The sum before the link, after each round."""
@@ -75,7 +85,7 @@ class WeightedSum(FieldsOnly, Rule):
     ) -> Iterator[Floats]:
         sums = self.staged_raw(members, table)
         if not self.is_mean:
-            return map(LINKS[self.link], sums)
+            return map(self.apply_link, sums)
         return map(self._mean, sums, self.weights.cumsum())
 
     def subset(self, positions: Indices, training: Table | None = None) -> Self:
@@ -104,13 +114,13 @@ class WeightedSum(FieldsOnly, Rule):
         rests = (total - term for term in self._terms(members, table))
         if self.is_mean:
             return map(self._mean, rests, 1 - self.weights)
-        return map(LINKS[self.link], rests)
+        return map(self.apply_link, rests)
 
     def round_predictions(self, members: Members, table: Table) -> Iterator[Floats]:
         """A round that only corrects a score predicts by the base plus its own step."""
         if self.members_predict:
             return self.outputs(members, table)
-        return (LINKS[self.link](self.base + term) for term in self._terms(members, table))
+        return (self.apply_link(self.base + term) for term in self._terms(members, table))
 
     def round_classes(self, members: Members, table: Table) -> Iterator[Indices]:
         if self.members_predict:

@@ -8,6 +8,7 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -22,13 +23,17 @@ from committee.core.parameters import ParameterError, check_choice, check_number
 from committee.core.rules.base import Rule
 from committee.core.rules.weighted_median import WeightedMedian
 from committee.core.rules.weighted_sum import WeightedSum
+from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.types import RandomStateLike, TableLike
 from committee.engine.grow.reweighting import AdaptiveWeights
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.team import Team
-from committee.ensembles.boosting.base import BoostedClassifier, BoostedRegressor
+from committee.ensembles.boosting.base import (
+    BoostedRegressor,
+    CalibratedBoostedClassifier,
+)
 from committee.ensembles.boosting.resampling import weighted_draw
 from committee.ensembles.homogeneous import HomogeneousEnsemble
 from committee.learners.dispatch import make_learner
@@ -50,14 +55,25 @@ _R2_LOSSES: dict[str, Callable[[Floats], Floats]] = {
 class _AdaBoost(HomogeneousEnsemble):
     """The loop that the classifier and the regressor share."""
 
+    # Whoever routes groups means the calibration to respect them.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     _members_classify: ClassVar[bool]
+    estimator_errors_: Floats
     learning_rate: float
     resample: bool | str
     max_redraws: int
     staged_predict: Callable[[TableLike], Iterator[NDArray[np.generic]]]
 
     @with_callbacks
-    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit members in turn, until `n_estimators` or a member that is perfect or too weak.
 
         Parameters
@@ -66,13 +82,25 @@ class _AdaBoost(HomogeneousEnsemble):
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), default=None
             The rows' weights in the first round.
+        groups : array of shape (n_samples,), default=None
+            Rows with the same label stay together when a classifier holds some out to calibrate.
 
         Returns
         -------
         self
         """
         self._check_parameters()
-        data = self._start_fit(X, y, sample_weight)
+        data = self._start_fit(X, y, sample_weight, groups)
+        self._boost(
+            data, partial(Progress, self, self.n_estimators, X, y, sample_weight=sample_weight)
+        )
+        if self.estimator_errors_[0] > self._chance_error() - _TOLERANCE:
+            self._warn_of_weak_start(self.estimator_errors_[0], self._chance_error())
+        self._calibrate(data)
+        return self
+
+    def _boost(self, data: Dataset, make_progress: Callable[..., Progress]) -> None:
+        """Run the rounds. `make_progress` takes the function that gives the attributes so far."""
         learner = make_learner(self._template(), data.table, data.weight, self._n_threads())
         resample = self._resamples(learner)
         labels = data.target.values if data.task.is_classification else None
@@ -96,8 +124,7 @@ class _AdaBoost(HomogeneousEnsemble):
             }
 
         reason = None
-        progress = Progress(self, len(seeds), X, y, fitted, sample_weight=sample_weight)
-        with progress, Team():
+        with make_progress(fitted) as progress, Team():
             for index in progress:
                 member, error = self._fit_member(
                     learner, data.target, weights, seeds[index], resample
@@ -110,7 +137,6 @@ class _AdaBoost(HomogeneousEnsemble):
                     reason = "error_too_high"
                     if members:
                         break
-                    self._warn_of_weak_start(error, chance)
                     alpha = 1.0
                 else:
                     alpha = self._alpha(error)
@@ -125,7 +151,6 @@ class _AdaBoost(HomogeneousEnsemble):
         self.resampled_ = resample
         self.stop_reason_ = reason or (None if len(members) == len(seeds) else "callback")
         self.stop_error_ = None if reason is None else error
-        return self
 
     def staged_score(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -190,6 +215,9 @@ class _AdaBoost(HomogeneousEnsemble):
         check_choice("resample", self.resample, ("auto", True, False))
         check_number("max_redraws", self.max_redraws, 0, integer=True)
 
+    def _calibrate(self, data: Dataset) -> None:
+        """Only a classifier has anything to calibrate."""
+
     def _advice_on_weak_start(self) -> str:
         return "Choose a stronger estimator"
 
@@ -206,11 +234,11 @@ class _AdaBoost(HomogeneousEnsemble):
         """The rule that combines members of these weights."""
 
 
-class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
+class AdaBoostClassifier(CalibratedBoostedClassifier, _AdaBoost):
     """AdaBoost.M1 and SAMME, by reweighting or by resampling.
 
-    The probabilities are the softmax of the members' weighted votes. A model of one member gives
-    that member's own.
+    The raw probabilities are the softmax of the members' weighted votes, or for a model of one
+    member that member's own.
 
     Parameters
     ----------
@@ -229,6 +257,9 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
     max_redraws : int, default=10
         When resampling, how many times in one round a member that is too weak is discarded and
         drawn again before boosting stops.
+    probabilities : {"calibrated", "raw"}, default="calibrated"
+        "raw" gives the textbook's probabilities, which are often far too sure. "calibrated" scales
+        the scores to suit rows that the members did not see. The labels are the same.
     n_jobs : int, default=None
         The number of threads. None is all cores.
     random_state : int, RandomState or Generator, default=None
@@ -272,6 +303,7 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
         algorithm: str = "SAMME",
         resample: bool | str = "auto",
         max_redraws: int = 10,
+        probabilities: str = "calibrated",
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
         verbose: int = 0,
@@ -282,6 +314,7 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
         self.algorithm = algorithm
         self.resample = resample
         self.max_redraws = max_redraws
+        self.probabilities = probabilities
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -292,6 +325,10 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("algorithm", self.algorithm, ("SAMME", "M1"))
+        check_choice("probabilities", self.probabilities, ("calibrated", "raw"))
+
+    def _boost_without_stopping(self, data: Dataset) -> None:
+        self._boost(data, partial(Progress, self, self.n_estimators, None, None))
 
     def _advice_on_weak_start(self) -> str:
         advice = super()._advice_on_weak_start()
@@ -306,7 +343,7 @@ class AdaBoostClassifier(BoostedClassifier, _AdaBoost):
         return weights.error(y_pred)
 
     def _rule(self, alphas: Floats) -> WeightedSum:
-        if len(alphas) == 1:
+        if len(alphas) == 1 and self.probabilities == "raw":
             return WeightedSum(np.ones(1), np.zeros(self.n_classes_))
         return WeightedSum(alphas, np.zeros(self.n_classes_), "softmax", votes=True)
 

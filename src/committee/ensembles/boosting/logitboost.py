@@ -1,6 +1,7 @@
 """LogitBoost: Newton steps on the log loss, each taken by a weighted regression."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.callback import with_callbacks
 from committee.core.base import Ensemble
 from committee.core.callbacks import Progress
 from committee.core.contracts import Learner, Member
-from committee.core.parameters import check_number, draw_seeds
+from committee.core.parameters import check_choice, check_number, draw_seeds
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.dataset import Dataset
 from committee.data.table import Table
@@ -20,7 +21,7 @@ from committee.data.types import RandomStateLike, TableLike
 from committee.engine.grow.reweighting import WorkingResponses
 from committee.engine.runtime.arrays import Floats, Indices, Integers
 from committee.engine.runtime.team import Team
-from committee.ensembles.boosting.base import BoostedClassifier
+from committee.ensembles.boosting.base import CalibratedBoostedClassifier
 from committee.ensembles.boosting.early_stopping import (
     FIT_REQUESTS,
     EarlyStopping,
@@ -33,7 +34,7 @@ from committee.learners.dispatch import make_learner
 from committee.learners.trees.stump import DecisionStumpRegressor
 
 
-class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
+class LogitBoostClassifier(CalibratedBoostedClassifier, HomogeneousEnsemble):
     """Additive logistic regression over any regressor.
 
     Each round fits one member for each class; with two classes, one in all.
@@ -54,6 +55,9 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         The share of rows, or of groups, that early stopping holds out when `fit` gets no `X_val`.
     tol : float, default=1e-4
         The fall in log loss that counts as progress.
+    probabilities : {"calibrated", "raw"}, default="calibrated"
+        "raw" gives the textbook's probabilities, which are often far too sure. "calibrated" scales
+        the scores to suit rows that the members did not see. The labels are the same.
     n_jobs : int, default=None
         The number of threads. None is all cores.
     random_state : int, RandomState or Generator, default=None
@@ -68,7 +72,8 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
     n_estimators_ : int
         The number of rounds kept.
     train_score_, validation_score_ : array
-        The log loss after each round that was run. The second is empty without validation rows.
+        The log loss of the raw probabilities after each round that was run. The second is empty
+        without validation rows.
     classes_ : array of shape (n_classes,)
     feature_importances_ : array of shape (n_features,)
         The members', if they have any, weighted by how far their round lowered the loss.
@@ -98,6 +103,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         n_iter_no_change: int | None = None,
         validation_fraction: float = 0.1,
         tol: float = 1e-4,
+        probabilities: str = "calibrated",
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
         verbose: int = 0,
@@ -108,6 +114,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         self.n_iter_no_change = n_iter_no_change
         self.validation_fraction = validation_fraction
         self.tol = tol
+        self.probabilities = probabilities
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -132,7 +139,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), default=None
         groups : array of shape (n_samples,), default=None
-            Rows with the same label stay on one side of the held-out split.
+            Rows with the same label stay together when some are held out, to stop or to calibrate.
         X_val, y_val, sample_weight_val : like X, y and sample_weight, default=None
             Rows to validate on, instead of held-out ones.
 
@@ -142,14 +149,33 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
         """
         self._check_shared_parameters(members_classify=False)
         check_number("learning_rate", self.learning_rate, 0, closed="neither")
+        check_choice("probabilities", self.probabilities, ("calibrated", "raw"))
         data = self._start_fit(X, y, sample_weight, groups)
         if self.task_.n_classes == 1:
             raise ValueError("LogitBoost needs two classes or more, and y has only one class.")
-        per_round = self._members_per_round
-        seeds = draw_seeds(self.random_state, 1 + self.n_estimators * per_round)
-        member_seeds = seeds[1:].reshape(self.n_estimators, per_round)
+        seeds = draw_seeds(self.random_state, 1 + self.n_estimators * self._members_per_round)
         given = ValidationArguments(X_val, y_val, sample_weight_val)
         training, validation = hold_out(self, data, seeds[0], given)
+        metadata = {"sample_weight": sample_weight, **given._asdict()}
+        make_progress = partial(Progress, self, self.n_estimators, X, y, **metadata)
+        self._boost(training, validation, seeds[1:], make_progress)
+        self._calibrate(training)
+        return self
+
+    def _boost_without_stopping(self, data: Dataset) -> None:
+        seeds = draw_seeds(self.random_state, self.n_estimators * self._members_per_round)
+        self._boost(data, None, seeds, partial(Progress, self, self.n_estimators, None, None))
+
+    def _boost(
+        self,
+        training: Dataset,
+        validation: Dataset | None,
+        seeds: Integers,
+        make_progress: Callable[..., Progress],
+    ) -> None:
+        """Run the rounds. `make_progress` takes the function that gives the attributes so far."""
+        per_round = self._members_per_round
+        member_seeds = seeds.reshape(self.n_estimators, per_round)
         learner = make_learner(self._template(), training.table, training.weight, self._n_threads())
         responses = self._initial_responses(training)
         if validation is not None:
@@ -169,8 +195,7 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
                 "validation_score_": np.array(early_stopping.losses),
             }
 
-        metadata = {"sample_weight": sample_weight, **given._asdict()}
-        with Progress(self, self.n_estimators, X, y, fitted, **metadata) as progress, Team():
+        with make_progress(fitted) as progress, Team():
             for index in progress:
                 new_members = self._fit_round(learner, responses, member_seeds[index])
                 members += new_members
@@ -185,7 +210,6 @@ class LogitBoostClassifier(BoostedClassifier, HomogeneousEnsemble):
             if validation is not None:
                 del members[early_stopping.n_rounds_to_keep * per_round :]
         self._set_fitted(fitted())
-        return self
 
     @property
     def _members_per_round(self) -> int:

@@ -19,6 +19,7 @@ from committee.ensembles.stacking.blend import ProbabilityPool, ValuePool
 from committee.ensembles.stacking.combiner import FittedCombiner
 from committee.ensembles.stacking.meta_features import distinct_from
 from committee.interop.onnx.blend import convert_probability_pool, convert_value_pool
+from committee.interop.onnx.calibration import calibrated_probabilities
 from committee.interop.onnx.dense import convert_dense
 from committee.interop.onnx.external import (
     LINEAR_MODELS,
@@ -89,7 +90,10 @@ def _convert_weighted_sum(
         raw = _sum_of_members(view, rule, members)
     else:
         raw = tree_sum(trees, X.numbers(view.schema), rule)
-    output = _BY_LINK[rule.link](raw)
+    if rule.calibration is None:
+        output = _BY_LINK[rule.link](raw)
+    else:
+        output = calibrated_probabilities(rule.calibration, raw, len(rule.base))
     if view.task.is_regression:
         return GraphPredictions.of(view.model, output)
     if trees is None and rule.is_mean:

@@ -20,6 +20,7 @@ from committee.data.targets import Target, one_hot
 from committee.data.task import REGRESSION, Task
 from committee.data.types import Labels, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
+from committee.learners.external.label_encoding import LabelEncodedClassifier
 from committee.learners.external.shortcuts import checked_for_tree, was_fitted_on_array
 from committee.learners.external.threads import comes_from, sharing_threads
 
@@ -84,7 +85,12 @@ def seeded_clone(estimator: BaseEstimator, seed: int, keep_seeds: bool = False) 
 
 def _labels_for(member: BaseEstimator, task: Task) -> Labels:
     """Members learn the original labels, except XGBoost, which takes only 0, 1, 2 and so on."""
-    return np.arange(task.n_classes) if comes_from(last_step(member), "xgboost") else task.classes
+    return np.arange(task.n_classes) if _needs_class_codes(member) else task.classes
+
+
+def _needs_class_codes(member: BaseEstimator) -> bool:
+    step = last_step(member)
+    return comes_from(step.estimator if _is_search(step) else step, "xgboost")
 
 
 def fit_member(
@@ -101,14 +107,17 @@ def fit_member(
         return DummyClassifier().fit(np.zeros((1, 1)), target.take([0]).as_y())
     if reads_tables(member):
         return member.fit(X, target.without_absent_classes(), **fit_params)
+    fitted = member
     if target.task.is_classification:
-        labels = _labels_for(member, target.task)
+        if _needs_class_codes(member) and len(np.unique(target.values)) < target.task.n_classes:
+            fitted = LabelEncodedClassifier(member)
+        labels = _labels_for(fitted, target.task)
         # Members sort y, which is far quicker for fixed-width text than for objects.
         labels = np.array(labels.tolist()) if labels.dtype == object else labels
         target = Target(target.values, Task.classification(labels))
     with sharing_threads(member):
-        member.fit(_input_for(member, X), target.as_y(), **fit_params)
-    return member
+        fitted.fit(_input_for(member, X), target.as_y(), **fit_params)
+    return fitted
 
 
 def _input_for(member: BaseEstimator, X: TableLike) -> TableLike:
