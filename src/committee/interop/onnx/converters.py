@@ -30,6 +30,7 @@ from committee.interop.onnx.external import (
 from committee.interop.onnx.graph import Tensor, add_all, apply, gather, hstack
 from committee.interop.onnx.predictions import GraphPredictions, decision_scores
 from committee.interop.onnx.refusal import cannot_export
+from committee.interop.onnx.sums import row_sums
 from committee.interop.onnx.table import GraphTable
 from committee.interop.onnx.trees import tree_sum, tree_values
 from committee.learners.dense.base import DensePredictor
@@ -91,7 +92,7 @@ def _convert_weighted_sum(
     else:
         raw = tree_sum(trees, X.numbers(view.schema), rule)
     if rule.calibration is None:
-        output = _BY_LINK[rule.link](raw)
+        output = _BY_LINK[rule.link](raw, len(rule.base))
     else:
         output = calibrated_probabilities(rule.calibration, raw, len(rule.base))
     if view.task.is_regression:
@@ -162,12 +163,12 @@ _BY_RULE: dict[type[Rule], Callable[..., GraphPredictions]] = {
     WeightedMedian: _convert_weighted_median,
     FittedCombiner: _convert_stack,
 }
-_BY_LINK: dict[str, Callable[[Tensor], Tensor]] = {
-    "identity": lambda raw: raw,
-    "shares": lambda raw: raw / raw.reduce("Sum"),
-    "softmax": Tensor.softmax,
-    "logistic": Tensor.logistic,
-    "exp": partial(apply, "Exp"),
+_BY_LINK: dict[str, Callable[[Tensor, int], Tensor]] = {
+    "identity": lambda raw, n_columns: raw,
+    "shares": lambda raw, n_columns: raw / row_sums(raw, n_columns),
+    "softmax": lambda raw, n_columns: raw.softmax(),
+    "logistic": lambda raw, n_columns: raw.logistic(),
+    "exp": lambda raw, n_columns: apply("Exp", raw),
 }
 _BY_PREDICTOR: dict[type, Callable[..., GraphPredictions]] = {
     ProbabilityPool: convert_probability_pool,

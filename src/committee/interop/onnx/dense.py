@@ -1,6 +1,6 @@
 """The dense learners: networks, kernel ridge, nearest neighbours and oblique boosting.
 
-They work in single precision, here as in Python. Each function mirrors the `scores` of its class.
+Each function mirrors the `scores` of its class, in the same precision.
 """
 
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from committee.engine.runtime.arrays import Indices
 from committee.interop.onnx.graph import Tensor, TensorLike, apply, as_tensor, gather, hstack
@@ -15,8 +16,13 @@ from committee.interop.onnx.predictions import Converter, GraphPredictions
 from committee.interop.onnx.refusal import cannot_export
 from committee.interop.onnx.table import GraphTable
 from committee.learners.dense.base import DenseModel
-from committee.learners.dense.inputs import HARD_CLIP, SOFT_CLIP, DenseEncoder
-from committee.learners.dense.kernel_ridge import LAPLACE_EPSILON, MAX_EXPONENT, LocalRidges
+from committee.learners.dense.inputs import HARD_CLIP, PROJECTION_STEP, SOFT_CLIP, DenseEncoder
+from committee.learners.dense.kernel_ridge import (
+    CENTRE_TIE_TOLERANCE,
+    LAPLACE_EPSILON,
+    MAX_EXPONENT,
+    LocalRidges,
+)
 from committee.learners.dense.neighbours import (
     ABSOLUTE_OFFSET,
     LABEL_SMOOTHING,
@@ -53,7 +59,7 @@ def convert_dense(
 
 
 def _encode(encoder: DenseEncoder, table: Tensor) -> Tensor:
-    """The encoded features. Up to any projection they have the same bits as in Python.
+    """The encoded features, which have the same bits as in Python.
 
     That matters to an oblique booster, which compares them with thresholds.
     """
@@ -81,19 +87,22 @@ def _encode(encoder: DenseEncoder, table: Tensor) -> Tensor:
     features = hstack(*groups)
     if encoder.means is None or encoder.components is None:
         return features
-    return (features - encoder.means) @ encoder.components
+    centred = features - encoder.means
+    if encoder.projects_exactly:
+        centred = apply("Round", centred.cast(np.float64) / PROJECTION_STEP) * PROJECTION_STEP
+    return (centred @ encoder.components).cast(np.float32)
 
 
 def _square(values: Tensor) -> Tensor:
     return values * values
 
 
-def _squared_distances(queries: Tensor, points: TensorLike) -> Tensor:
+def _squared_distances(queries: Tensor, points: TensorLike, dtype: DTypeLike) -> Tensor:
     """Queries by points. The runtime computes what depends on `points` alone once, at its start."""
     points = as_tensor(points)
     distances = apply("Gemm", queries, points, alpha=-2.0, transB=1)
     distances += _square(points).reduce("Sum", keepdims=False)
-    return apply("Max", distances + _square(queries).reduce("Sum"), _ZERO)
+    return apply("Max", distances + _square(queries).reduce("Sum"), np.zeros((), dtype))
 
 
 def _network_scores(network: Layers, features: Tensor) -> Tensor:
@@ -118,12 +127,14 @@ def _kernel_ridge_scores(ridges: LocalRidges, features: Tensor) -> Tensor:
     """Each cluster's model scores its own rows, and the scores are put back in the rows' order."""
     queries = features @ ridges.metric
     points = as_tensor(ridges.points)
-    nearest = apply("ArgMin", _squared_distances(queries, ridges.centres), axis=1, keepdims=0)
+    nearest = _nearest_clusters(ridges, features)
     rows_by_cluster = []
     scores_by_cluster = []
     for cluster, training_rows in enumerate(ridges.rows):
         rows = apply("Transpose", apply("NonZero", apply("Equal", nearest, cluster)))
-        distances = _squared_distances(gather(queries, rows.take(0)), gather(points, training_rows))
+        distances = _squared_distances(
+            gather(queries, rows.take(0)), gather(points, training_rows), np.float32
+        )
         if ridges.kernel == "laplace":
             distances = apply("Sqrt", distances + np.float32(LAPLACE_EPSILON))
         similarities = apply("Exp", apply("Neg", apply("Min", distances, np.float32(MAX_EXPONENT))))
@@ -136,18 +147,26 @@ def _kernel_ridge_scores(ridges: LocalRidges, features: Tensor) -> Tensor:
     return apply("ScatterND", scores, order, scores).cast(np.float64)
 
 
+def _nearest_clusters(ridges: LocalRidges, features: Tensor) -> Tensor:
+    number = ridges.centres.dtype.type
+    queries = features.cast(number) @ as_tensor(ridges.metric).cast(number)
+    distances = _squared_distances(queries, ridges.centres, number)
+    limit = distances.reduce("Min") + number(CENTRE_TIE_TOLERANCE)
+    return apply("LessOrEqual", distances, limit).cast(np.int32).argmax().take(0)
+
+
 def _neighbour_scores(neighbours: Neighbourhood, features: Tensor) -> Tensor:
-    distances = _squared_distances(features, neighbours.points)
+    number = neighbours.points.dtype.type
+    distances = _squared_distances(features.cast(number), neighbours.points, number)
     nearest_distances, _ = distances.smallest(neighbours.size)
     radius = nearest_distances.reduce("Max")
     is_near = apply(
-        "LessOrEqual", distances, radius * np.float32(1 + TIE_TOLERANCE) + np.float32(TIE_TOLERANCE)
+        "LessOrEqual", distances, radius * number(1 + TIE_TOLERANCE) + number(TIE_TOLERANCE)
     )
-    offset_distances = (
-        distances + radius * np.float32(RELATIVE_OFFSET) + np.float32(ABSOLUTE_OFFSET)
-    )
-    weights = is_near.cast(np.float32) * neighbours.weight / offset_distances
-    scores = weights @ neighbours.targets / weights.reduce("Sum")
+    offset_distances = distances + radius * number(RELATIVE_OFFSET) + number(ABSOLUTE_OFFSET)
+    weights = is_near.cast(number) * as_tensor(neighbours.weight).cast(number) / offset_distances
+    totals = weights @ as_tensor(neighbours.targets).cast(number)
+    scores = (totals / weights.reduce("Sum")).cast(np.float32)
     if neighbours.classifies:
         scores = apply("Log", scores + np.float32(LABEL_SMOOTHING / neighbours.targets.shape[1]))
     return scores.cast(np.float64)

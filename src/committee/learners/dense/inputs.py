@@ -12,22 +12,25 @@ from committee.engine.runtime.arrays import Floats, Floats32, Indices
 
 MAX_INPUTS = 384  # More inputs than this are projected on `N_COMPONENTS` principal components.
 N_COMPONENTS = 128
-MAX_SPARSE_COLUMNS = (
-    2000  # Of a sparse table, only the columns with the most stored values are read.
-)
+MAX_SPARSE_COLUMNS = 2000  # Of a sparse table, the columns with the most stored values are read.
+MAX_DENSE_COLUMNS = 5000  # Of a wider dense table, a random sample of the columns is read.
 MAX_ONE_HOT = 200  # It counts the categories of all columns. The rarest are left out.
 MAX_PIECES = 192  # It counts the pieces of all columns.
 SOFT_CLIP = 4.0  # Large standardised values approach this limit smoothly.
 HARD_CLIP = 1e6  # Values are first clipped to this, so that their squares fit single precision.
+# Inputs are rounded to multiples of this before they are projected. See `_rounded_for_exact_sums`.
+PROJECTION_STEP = 2.0**-16
 
 # The encoder learns from a sample within both of these limits.
 _MAX_SAMPLED_ROWS = 10_000
-_MAX_SAMPLED_VALUES = 1_500_000
+MAX_SAMPLED_VALUES = 1_500_000
 _VALUES_AT_ONCE = 250_000
 _WINSORISE_ONE_IN = 100  # One value in so many is clipped at each end of a column.
 _BINARY_SCALE = 0.5  # This is the standard deviation of a balanced column of 0 and 1.
 _MIN_PIECE_WIDTH = 1e-6
 _SUBSPACE_ITERATIONS = 2
+_MAX_CENTRED_INPUT = 2 * SOFT_CLIP
+_MAX_EXACT_INTEGER = 2.0**52  # A float64 holds every integer up to twice this.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +63,15 @@ class DenseEncoder:
     slopes: Floats32
     # The projection, if there are more than `MAX_INPUTS` inputs.
     means: Floats32 | None = None
-    components: Floats32 | None = None
+    components: NDArray[np.floating] | None = None  # Older files have them in float32.
 
     @classmethod
     def of(cls, table: Table, n_pieces: int, rng: np.random.Generator) -> Self:
         """Learn from a sample of the rows, with at most `n_pieces` pieces for each column."""
-        columns = _columns_to_read(table.numbers)
-        max_rows = min(_MAX_SAMPLED_ROWS, _MAX_SAMPLED_VALUES // len(columns))
+        columns = _columns_to_read(table.numbers, rng)
+        max_rows = min(_MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES // len(columns))
         rows = sample_rows(table.n_rows, max_rows, rng)
-        sample = _dense_columns(table.numbers[rows], columns).astype(np.float64)
+        sample = _dense_sample(table.numbers, rows, columns).astype(np.float64)
 
         is_categorical = table.schema.n_levels[columns] > 0
         numeric = np.flatnonzero(~is_categorical)
@@ -100,13 +103,22 @@ class DenseEncoder:
             return encoder
         inputs = encoder._encode(sample)
         means = inputs.mean(axis=0)
-        return replace(encoder, means=means, components=_principal_components(inputs - means, rng))
+        components = _rounded_for_exact_sums(_principal_components(inputs - means, rng))
+        return replace(encoder, means=means, components=components)
+
+    @property
+    def projects_exactly(self) -> bool:
+        """Whether there is a projection that has no rounding error."""
+        return self.components is not None and self.components.dtype == np.float64
 
     def transform(self, table: Table) -> Floats32:
         """The inputs: a row for each of the table's, and at least one column."""
         numbers = table.numbers
         if not isinstance(numbers, np.ndarray):
             numbers = numbers.tocsr()
+            # Choosing sparse columns takes time for every column of the table, so it is done once.
+            if len(self.columns) < numbers.shape[1]:
+                numbers = numbers[:, self.columns]
         step = max(1, _VALUES_AT_ONCE // len(self.columns))
         batches = (numbers[start : start + step] for start in range(0, table.n_rows, step))
         return np.vstack([self._encode(_dense_columns(batch, self.columns)) for batch in batches])
@@ -119,7 +131,10 @@ class DenseEncoder:
         one_hot = values.take(self.categories, axis=1) == self.codes
         inputs = np.hstack([standardised, is_missing, one_hot, pieces], dtype=np.float32)
         if self.means is not None and self.components is not None:
-            return (inputs - self.means) @ self.components
+            inputs -= self.means
+            if self.projects_exactly:
+                inputs = np.rint(inputs / PROJECTION_STEP) * PROJECTION_STEP
+            return (inputs @ self.components).astype(np.float32, copy=False)
         return inputs if inputs.shape[1] else np.zeros((len(inputs), 1), np.float32)
 
 
@@ -130,11 +145,17 @@ def sample_rows(n_rows: int, max_rows: int, rng: np.random.Generator) -> Indices
     return np.sort(rng.choice(n_rows, max_rows, replace=False))
 
 
-def _columns_to_read(numbers: NumericMatrix) -> Indices:
+def _columns_to_read(numbers: NumericMatrix, rng: np.random.Generator) -> Indices:
     if isinstance(numbers, np.ndarray):
-        return np.arange(numbers.shape[1])
+        return sample_rows(numbers.shape[1], MAX_DENSE_COLUMNS, rng)
     n_stored = np.bincount(numbers.tocsr().indices, minlength=numbers.shape[1])
     return np.sort(np.argsort(-n_stored, kind="stable")[:MAX_SPARSE_COLUMNS])
+
+
+def _dense_sample(numbers: NumericMatrix, rows: Indices, columns: Indices) -> NDArray[np.floating]:
+    if isinstance(numbers, np.ndarray) and len(columns) < numbers.shape[1]:
+        return numbers[np.ix_(rows, columns)]
+    return _dense_columns(numbers[rows], columns)
 
 
 def _dense_columns(numbers: NumericMatrix, columns: Indices) -> NDArray[np.floating]:
@@ -209,3 +230,16 @@ def _principal_components(centred: Floats32, rng: np.random.Generator) -> Floats
     scores = centred @ basis
     rotation = np.linalg.eigh(scores.T @ scores).eigenvectors
     return basis @ rotation / np.float32(np.sqrt(np.square(scores).mean()) or 1)
+
+
+def _rounded_for_exact_sums(components: Floats32) -> Floats:
+    """The components as multiples of a power of two, so that a projection has no rounding error.
+
+    Every partial sum is then an integer number of one unit, and float64 holds it exactly. So the
+    order of addition, which differs between one row, a batch and an ONNX runtime, changes no bit.
+    That matters to an oblique booster, which compares the sums with thresholds.
+    """
+    wide = components.astype(np.float64)
+    max_sum = _MAX_CENTRED_INPUT / PROJECTION_STEP * np.abs(wide).sum(axis=0).max()
+    step = 2.0 ** np.ceil(np.log2(max_sum / _MAX_EXACT_INTEGER))
+    return np.rint(wide / step) * step

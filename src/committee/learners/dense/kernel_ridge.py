@@ -23,6 +23,8 @@ MAX_CLUSTER_ROWS = 1600  # The largest number of rows in one cluster's system of
 LAPLACE_EPSILON = 1e-4
 # Kernel values stop at exp(-MAX_EXPONENT), which keeps slow subnormal numbers out of the solver.
 MAX_EXPONENT = 15
+# Centres whose squared distances from a row differ by less than this are tied, and the first wins.
+CENTRE_TIE_TOLERANCE = 1e-10
 
 # Every pair of a gamma and a penalty is tried on a sample of the rows. A gamma is in units of one
 # over the mean distance between rows, or for the Gaussian kernel the mean squared distance.
@@ -68,7 +70,9 @@ class LocalRidges:
     kernel: str
     metric: Floats32  # Inputs by coordinates.
     points: Floats32  # Those of all training rows.
-    centres: Floats32
+    # The nearest centre is found in the type of the centres. It is float64, so that rounding error
+    # does not decide which cluster predicts a row. Older files have float32.
+    centres: NDArray[np.floating]
     rows: Indices  # Clusters by the positions of their points.
     coefficients: Floats32  # Clusters by their points by outputs.
     means: Floats32  # Clusters by outputs.
@@ -77,7 +81,7 @@ class LocalRidges:
     def scores(self, inputs: Floats32) -> Floats32:
         points = inputs @ self.metric
         scores = np.empty((len(points), self.means.shape[1]), np.float32)
-        for cluster, inside in self._by_cluster(points):
+        for cluster, inside in _by_cluster(self._nearest_clusters(inputs)):
             gram = _kernel_matrix(points[inside], self.points[self.rows[cluster]], self.kernel)
             scores[inside] = gram @ self.coefficients[cluster] + self.means[cluster]
         return scores
@@ -86,7 +90,8 @@ class LocalRidges:
         """At some training rows, the gradient by the inputs of the outputs with random signs."""
         points = self.points[rows]
         gradients = np.empty_like(points)
-        for cluster, inside in self._by_cluster(points):
+        nearest = squared_distances(points, self.centres.astype(np.float32)).argmin(axis=1)
+        for cluster, inside in _by_cluster(nearest):
             queries = points[inside]
             fitted = self.points[self.rows[cluster]]
             signs = np.sign(rng.standard_normal((len(queries), self.means.shape[1]), np.float32))
@@ -97,10 +102,18 @@ class LocalRidges:
             gradients[inside] = terms @ fitted - terms.sum(axis=1, keepdims=True) * queries
         return gradients @ self.metric.T
 
-    def _by_cluster(self, points: Floats32) -> Iterator[tuple[int, Indices]]:
-        """Each cluster that is nearest to some of the points, with their positions."""
-        nearest = squared_distances(points, self.centres).argmin(axis=1)
-        return ((cluster, np.flatnonzero(nearest == cluster)) for cluster in np.unique(nearest))
+    def _nearest_clusters(self, inputs: Floats32) -> Indices:
+        if len(self.centres) == 1:
+            return np.zeros(len(inputs), np.intp)
+        points = inputs.astype(self.centres.dtype) @ self.metric
+        distances = squared_distances(points, self.centres)
+        limit = distances.min(axis=1, keepdims=True) + CENTRE_TIE_TOLERANCE
+        return (distances <= limit).argmax(axis=1)
+
+
+def _by_cluster(nearest: Indices) -> Iterator[tuple[int, Indices]]:
+    """Each cluster that is nearest to some rows, with their positions."""
+    return ((cluster, np.flatnonzero(nearest == cluster)) for cluster in np.unique(nearest))
 
 
 class _KernelRidge(DenseModel[LocalRidges]):
@@ -175,7 +188,7 @@ class _KernelRidge(DenseModel[LocalRidges]):
             kernel=self.kernel,
             metric=metric * scale,
             points=points,
-            centres=centres,
+            centres=centres.astype(np.float64),
             rows=cluster_rows,
             coefficients=np.array(coefficients),
             means=means,
