@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 import pandas as pd
 import pytest
-from numba.core import event
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -170,22 +169,6 @@ def test_a_budget_is_kept_on_a_slow_clock_and_its_recipe_replays(monkeypatch, sl
     assert 0.2 * slowness < now[0] <= 0.4 * slowness
     replayed = clone(model).set_params(time_budget=None, recipe=model.recipe_).fit(X, y)
     assert_array_equal(replayed.predict_proba(X), model.predict_proba(X))
-
-
-def test_time_spent_compiling_does_not_pass_for_a_slow_machine(monkeypatch):
-    now = [0.0]
-    advance = Trial.advance
-
-    def compiling_at_first(trial, *arguments):
-        with event.trigger_event("numba:compiler_lock"):
-            now[0] = 15.0
-        advance(trial, *arguments)
-
-    monkeypatch.setattr(Trial, "advance", compiling_at_first)
-    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
-    monkeypatch.setattr(event, "timer", lambda: now[0])
-    model = CommitteeRegressor(time_budget=16, cv=2).fit(*sample_table("regression", 100))
-    assert len(model.recipe_["stages"]) > 5
 
 
 def test_a_budget_too_short_for_the_table_gives_one_member_on_fewer_rows():

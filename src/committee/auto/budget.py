@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
-from numba.core import event
 
 from committee.auto.candidate import Candidate, TableShape
 from committee.auto.context import SearchContext
@@ -66,6 +65,7 @@ class _OutOfTime(Exception):
 class Deadline:
     """A moment by which the stages, and the blending that follows them, must be over.
 
+    Time that goes on compiling or loading kernels, here or on a cluster, puts that moment off.
     A slowdown here is the number of seconds on the clock that one nominal second takes.
     """
 
@@ -75,6 +75,7 @@ class Deadline:
         self._last_slowdowns: dict[str, float] = {}  # They go by the candidate's name.
         self._nominal_seconds = _PRIOR_SECONDS
         self._measured_seconds = _PRIOR_SECONDS
+        self._remote_compile_seconds = 0.0
 
     def affords(self, trial: Trial, n_members: int) -> bool:
         untimed = _UNTIMED_SAFETY_FACTOR * self._mean_slowdown()
@@ -85,22 +86,32 @@ class Deadline:
     def spend(self, trial: Trial, n_members: int) -> None:
         """A stage that turns out too long is given up between folds, unless it is the first."""
         is_first = not self._last_slowdowns
+        timer = self._context.compile_timer
+        timer_at_start = timer.seconds
+
+        def remote_compile_seconds() -> float:
+            """Workers may be threads of this process, which the timer has counted already."""
+            counted = timer.seconds - timer_at_start
+            return max(self._context.executor.warm_up_seconds - counted, 0)
 
         def check_time() -> None:
-            if not is_first and self._seconds_left(n_members) < 0:
+            if not is_first and self._seconds_left(n_members) + remote_compile_seconds() < 0:
                 raise _OutOfTime
 
-        started = time.perf_counter()
+        started = self._now()
         nominal = self._nominal_wall_time(trial)
-        # The time spent on compiling or loading kernels says nothing of later stages.
-        compile_times: list[float] = []
-        with event.install_timer("numba:compiler_lock", compile_times.append), suppress(_OutOfTime):
+        with suppress(_OutOfTime):
             trial.advance(check_time)
-        compile_times.append(self._context.executor.warm_up_seconds)
-        measured = max(time.perf_counter() - started - sum(compile_times), 0)
+        self._remote_compile_seconds += remote_compile_seconds()
+        measured = max(self._now() - started, 0)
         self._last_slowdowns[trial.candidate.name] = measured / nominal
         self._nominal_seconds += nominal
         self._measured_seconds += measured
+
+    def _now(self) -> float:
+        """The time on a clock that stands still while kernels are compiled."""
+        compile_seconds = self._context.compile_timer.seconds + self._remote_compile_seconds
+        return time.perf_counter() - compile_seconds
 
     def _mean_slowdown(self) -> float:
         return self._measured_seconds / self._nominal_seconds
@@ -116,4 +127,4 @@ class Deadline:
     def _seconds_left(self, n_members: int) -> float:
         """The time for stages, after a reserve for selecting among these members and one more."""
         reserve = max(self._mean_slowdown(), 1) * selection_cost(self._context, n_members + 1)
-        return self._moment - time.perf_counter() - reserve
+        return self._moment - self._now() - reserve

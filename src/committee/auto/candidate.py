@@ -11,11 +11,20 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from committee.data.dataset import Dataset
+from committee.data.table import Table
 from committee.data.task import REGRESSION, Task
+from committee.engine.runtime.arrays import Indices
 
 _OVERHEAD_SECONDS_PER_FIT = 0.002
 _SPARSE_COLUMNS_PER_VALUE = 20  # This many sparse columns cost as much as one stored value.
-_NO_ROW_LIMIT = 2**62
+_MIN_LEVELS_OF_LARGE_COLUMN = 256  # A column with fewer costs no more than one of numbers.
+MAX_FEW_CLASSES = 10  # The costs of single operations allow for so many classes.
+
+FLOAT32_BYTES = 4
+FLOAT64_BYTES = 8
+# A search may use this much memory, and so many times the size of its table besides.
+_BASE_MEMORY_BYTES = 750e6
+_TABLE_SIZES_OF_MEMORY = 20
 
 
 class TableShape(NamedTuple):
@@ -26,6 +35,9 @@ class TableShape(NamedTuple):
     values_per_row: float  # In a sparse table they are fewer than the columns.
     n_levels: int  # This counts the levels of all categorical columns.
     n_classes: int  # Regression has none.
+    # The number of rows at each level of the columns that have very many levels, in rising order.
+    level_sizes: Indices = np.empty(0, np.intp)
+    is_sparse: bool = False
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -40,6 +52,8 @@ class TableShape(NamedTuple):
             values_per_row=values_per_row,
             n_levels=int(data.table.schema.n_levels.sum()),
             n_classes=data.task.n_classes,
+            level_sizes=_level_sizes(data.table),
+            is_sparse=not isinstance(numbers, np.ndarray),
         )
 
     @property
@@ -48,9 +62,40 @@ class TableShape(NamedTuple):
         return Task.classification(np.arange(self.n_classes)) if self.n_classes else REGRESSION
 
     @property
+    def n_outputs(self) -> int:
+        return max(self.n_classes, 1)
+
+    @property
+    def has_many_classes(self) -> bool:
+        return self.n_classes > MAX_FEW_CLASSES
+
+    @property
     def trees_per_round(self) -> int:
         """The trees in one round of gradient boosting."""
         return self.n_classes if self.n_classes > 2 else 1
+
+    @property
+    def max_bytes(self) -> float:
+        """The memory that one fit may work in, and also the memory that the search may keep."""
+        table_bytes = FLOAT64_BYTES * self.n_rows * self.values_per_row
+        return _BASE_MEMORY_BYTES + _TABLE_SIZES_OF_MEMORY * table_bytes
+
+    def count_common_levels(self, min_rows: int, n_sampled_rows: int) -> int:
+        """About how many levels of the large columns have `min_rows` rows in a sample."""
+        if min_rows <= 1:
+            return len(self.level_sizes)
+        # A level that is expected to fall short by a row often does not.
+        min_size = max(min_rows, (min_rows - 1) * self.n_rows // n_sampled_rows)
+        return len(self.level_sizes) - int(np.searchsorted(self.level_sizes, min_size))
+
+
+def _level_sizes(table: Table) -> Indices:
+    sizes = [np.empty(0, np.intp)]
+    n_levels = table.schema.n_levels
+    for column in np.flatnonzero(n_levels >= _MIN_LEVELS_OF_LARGE_COLUMN):
+        codes = table.numbers[:, column]
+        sizes.append(np.bincount(codes[codes >= 0].astype(np.intp), minlength=n_levels[column]))
+    return np.sort(np.concatenate(sizes))
 
 
 class Candidate(NamedTuple):
@@ -64,7 +109,10 @@ class Candidate(NamedTuple):
     # From a number of rows and a value of the parameter to the cost of training that far.
     training_seconds: Callable[[int, int], float]
     preparation_seconds_per_row: float  # Every stage repeats the preparation.
-    max_rows: int = _NO_ROW_LIMIT  # It learns from a sample of any more.
+    max_rows: int  # It learns from a sample of any more.
+    # From a number of rows and a value of the parameter to the size of the fitted model.
+    model_bytes: Callable[[int, int], float]
+    setup_seconds: float = 0.0  # Only the first stage takes these.
     is_multithreaded: bool = False  # Whether a single fit can use several threads.
 
     @property
@@ -74,6 +122,12 @@ class Candidate(NamedTuple):
     def cost(self, stage: int, n_rows: int) -> float:
         """The nominal seconds of one stage on one fold."""
         n_rows = min(n_rows, self.max_rows)
-        done = self.training_seconds(n_rows, self.values[stage - 1]) if stage > 0 else 0.0
         repeated = _OVERHEAD_SECONDS_PER_FIT + n_rows * self.preparation_seconds_per_row
-        return repeated + self.training_seconds(n_rows, self.values[stage]) - done
+        from_scratch = repeated + self.training_seconds(n_rows, self.values[stage])
+        if stage == 0:
+            return from_scratch + self.setup_seconds
+        return from_scratch - self.training_seconds(n_rows, self.values[stage - 1])
+
+    def n_bytes(self, stage: int, n_rows: int) -> float:
+        """About how large one fold's model is after a stage."""
+        return self.model_bytes(min(n_rows, self.max_rows), self.values[stage])

@@ -1,13 +1,17 @@
 """What all the trials of one search share: the folds, the way to fit on them, and the loss."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numba.core import event
 from sklearn.base import BaseEstimator
 
+from committee.auto.candidate import TableShape
+from committee.auto.compile_timer import COMPILER_LOCK_EVENT, CompileTimer
 from committee.core.splitters import Fold, check_folds_have_weight
 from committee.data.dataset import Dataset
 from committee.data.table import Table
@@ -26,6 +30,8 @@ from committee.parallel.executor import Workload, open_executor
 from committee.parallel.tasks import Executor
 
 _MAX_CALIBRATION_SCORES = 50_000  # A sample of this size is enough to fit one parameter.
+# The folds' predictions hold at most so many values for a member, or as many as the table does.
+_MAX_TESTED_OUTPUTS = 1_000_000
 _LOG_EPSILON = 1e-12  # This is added to a probability, so that its logarithm is finite.
 
 
@@ -74,6 +80,25 @@ def _subsample(rows: Indices, max_rows: int, seed: int) -> Indices:
     return rows[sample_rows(len(rows), max_rows, rng)]
 
 
+def _with_fewer_test_rows(folds: Sequence[Fold], data: Dataset, seed: int) -> Sequence[Fold]:
+    """The folds, with a sample of their test rows if very many classes would make them too large.
+
+    The search keeps a value for every tested row, class and stage, and blending copies them.
+    """
+    shape = TableShape.of(data)
+    max_rows = max(_MAX_TESTED_OUTPUTS, shape.n_rows * shape.values_per_row) / shape.n_outputs
+    if not shape.has_many_classes or sum(len(fold.test) for fold in folds) <= max_rows:
+        return folds
+    rows_per_fold = math.ceil(max_rows / len(folds))
+
+    def sample(rows: Indices) -> Indices:
+        if data.weight is not None and data.weight[rows].any():
+            rows = rows[data.weight[rows] > 0]
+        return rows if len(rows) <= rows_per_fold else _subsample(rows, rows_per_fold, seed)
+
+    return [Fold(fold.train, sample(fold.test)) for fold in folds]
+
+
 class SearchContext:
     """The data and folds of a search. With `refits`, each stage is also fitted on all rows.
 
@@ -93,6 +118,7 @@ class SearchContext:
         seed: int,
         n_threads: int,
     ) -> None:
+        folds = _with_fewer_test_rows(folds, data, seed)
         self.data = data
         self.folds = folds
         self.refits = refits
@@ -106,6 +132,7 @@ class SearchContext:
         self._entry_order = entry_order(folds)
         check_folds_have_weight(folds, data.weight)
         self.train_sets = self._make_train_sets(max_rows)
+        self.compile_timer = CompileTimer()  # It runs inside `with_executor`.
 
     def _make_train_sets(self, max_rows: int) -> list[Dataset]:
         row_sets = [fold.train for fold in self.folds]
@@ -122,7 +149,10 @@ class SearchContext:
         """`fit_each` works in this block. A cluster's workers keep the folds until it ends."""
         test_tables = [self.data.table.take(fold.test) for fold in self.folds]
         fitter = FoldFitter(self.train_sets, test_tables, self.method, self.seed)
-        with open_executor(fitter.fit, self.n_threads, Workload.KERNELS) as self.executor:
+        with (
+            event.install_listener(COMPILER_LOCK_EVENT, self.compile_timer),
+            open_executor(fitter.fit, self.n_threads, Workload.KERNELS) as self.executor,
+        ):
             yield
 
     def fit_each(

@@ -3,13 +3,20 @@
 The coefficients inside the `training_seconds` functions were fitted by hand to measured times.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, TypedDict, Unpack
 
 import numpy as np
 
-from committee.auto.candidate import Candidate, TableShape
+from committee.auto.candidate import (
+    FLOAT32_BYTES,
+    FLOAT64_BYTES,
+    MAX_FEW_CLASSES,
+    Candidate,
+    TableShape,
+)
 from committee.ensembles.bagging.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -21,9 +28,11 @@ from committee.ensembles.boosting.gradient import (
     GradientBoostingRegressor,
 )
 from committee.learners.dense.inputs import (
+    MAX_DENSE_COLUMNS,
     MAX_INPUTS,
     MAX_ONE_HOT,
     MAX_PIECES,
+    MAX_SAMPLED_VALUES,
     MAX_SPARSE_COLUMNS,
     N_COMPONENTS,
 )
@@ -47,6 +56,18 @@ _SECONDS_PER_MULTIPLY_ADD = 2.2e-11  # In a matrix product.
 _SECONDS_PER_VALUE_FOR_BOOSTING = 1e-8
 _SECONDS_PER_VALUE_FOR_FORESTS = 2e-8
 _SECONDS_PER_ENCODED_VALUE = 1.2e-8
+_SECONDS_PER_LEVEL_IN_LEAF = 1e-8  # Boosting searches all common levels for each leaf's split.
+_SECONDS_PER_LEAF_VALUE = 5e-8
+_SECONDS_PER_NETWORK_OUTPUT = 1e-8
+# These two are for learning the principal components of a wide table.
+_SECONDS_PER_SAMPLED_VALUE = 5e-8
+_SECONDS_PER_PROJECTED_COLUMN = 1.2e-5
+
+# A fit works in this many bytes for each row and class.
+_BOOSTING_BYTES_PER_OUTPUT = 60
+_DENSE_BYTES_PER_OUTPUT = 16
+_KERNEL_BYTES_PER_OUTPUT = 40
+_SPLIT_BYTES = 32
 
 # Boosting's learning rate grows with the root of a table's size, counted in these many values.
 _LARGE_TABLE_VALUES = 1e6
@@ -59,12 +80,19 @@ _MIN_COLUMNS_PER_SPLIT = 2.5
 _N_BOOSTING_STAGES = 10
 _FIRST_STAGE_ROUNDS_TIMES_RATE = 2.4
 _ROUNDS_GROWTH_PER_STAGE = 1.6
+_MAX_ROWS_OF_RARE_LEVEL = (
+    10  # Boosting skips the levels with fewer rows, or fewer than half a leaf.
+)
 
 # A forest's smallest leaf gets one more row for this many rows of the table.
 _ROWS_PER_LEAF_ROW = {"classification": 30_000, "regression": 4000}
 # A forest's split chooses among this many times the root of the number of columns.
 _COLUMNS_PER_ROOT = {"classification": 1.5, "regression": 2.5}
 _SMALL_FOREST_TABLE_ROWS = 5000
+# The leaves of a forest's first stage hold at most so many values, or as many as the table does.
+_MAX_LEAF_VALUES = 2_500_000
+_MIN_TREES = 8
+_LEAF_ROWS_OVER_MINIMUM = 2  # A leaf has about this many times its minimum of rows.
 
 _MAX_DENSE_VALUES = 50_000_000  # This bounds the rows times the inputs of one dense fit.
 _MAX_KERNEL_ROWS = 50_000
@@ -130,6 +158,9 @@ class CandidateFactory:
             if n_rows > 100_000:
                 for_rows *= 2
             for_leaves = n_leaves * (1 + shape.values_per_row / 12) * 1e-6
+            min_level_rows = min(min_samples_leaf // 2, _MAX_ROWS_OF_RARE_LEVEL)
+            n_levels = shape.count_common_levels(min_level_rows, n_rows)
+            for_leaves += n_leaves * n_levels * _SECONDS_PER_LEVEL_IN_LEAF
             seconds = n_rounds * shape.trees_per_round * (1e-5 + for_rows + for_leaves)
             return 1.6 * seconds if options.get("splitter") == "random" else seconds
 
@@ -145,6 +176,9 @@ class CandidateFactory:
             ),
             training_seconds=training_seconds,
             preparation_seconds_per_row=shape.values_per_row * _SECONDS_PER_VALUE_FOR_BOOSTING,
+            max_rows=self._max_rows(_BOOSTING_BYTES_PER_OUTPUT),
+            # Its trees are small for the time that they take, so the budget bounds them.
+            model_bytes=lambda n_rows, n_rounds: 0,
             is_multithreaded=True,
         )
 
@@ -161,7 +195,14 @@ class CandidateFactory:
         """Boosting on the dense inputs, and on the sums and differences of some pairs of them."""
         n_columns = self.shape.n_columns
         width = self._n_dense_inputs() + min(2 * MAX_PAIRS, n_columns * (n_columns - 1))
-        widened = replace(self, shape=self.shape._replace(n_columns=width, values_per_row=width))
+        widened_shape = TableShape(
+            n_rows=self.shape.n_rows,
+            n_columns=width,
+            values_per_row=width,
+            n_levels=0,
+            n_classes=self.shape.n_classes,
+        )
+        widened = replace(self, shape=widened_shape)
         booster = widened.boosting(
             name,
             learning_rate=learning_rate,
@@ -175,7 +216,9 @@ class CandidateFactory:
             family="oblique",
             estimator=self._for_task(ObliqueClassifier, ObliqueRegressor)(booster.estimator),
             preparation_seconds_per_row=seconds_per_row,
-            max_rows=_MAX_DENSE_VALUES // width,
+            max_rows=min(_MAX_DENSE_VALUES // width, self._max_rows(_BOOSTING_BYTES_PER_OUTPUT)),
+            model_bytes=lambda n_rows, n_rounds: self._projection_bytes(),
+            setup_seconds=self._projection_seconds(),
             is_multithreaded=False,
         )
 
@@ -193,23 +236,46 @@ class CandidateFactory:
         root = shape.n_columns**0.5
         max_features = min(shape.n_columns, round(_COLUMNS_PER_ROOT[shape.task.kind] * root))
         leaf_rows = 1 + shape.n_rows // _ROWS_PER_LEAF_ROW[shape.task.kind]
+        n_first_trees, min_samples_leaf = self._forest_size(leaf_rows + extra_leaf_rows)
 
         def training_seconds(n_rows: int, n_trees: int) -> float:
             depth = np.log2(1 + n_rows / leaf_rows)
-            return n_trees * (2e-5 + n_rows * depth * (4 + 3 * max_features) * 1e-9)
+            for_splits = n_rows * depth * (4 + 3 * max_features) * 1e-9
+            n_values = _count_value_rows(n_rows, min_samples_leaf, shape) * self._n_extra_classes()
+            return n_trees * (2e-5 + for_splits + n_values * _SECONDS_PER_LEAF_VALUE)
+
+        def model_bytes(n_rows: int, n_trees: int) -> float:
+            split_bytes = _SPLIT_BYTES * _count_leaves(n_rows, min_samples_leaf)
+            n_values = _count_value_rows(n_rows, min_samples_leaf, shape) * shape.n_outputs
+            return n_trees * (split_bytes + FLOAT64_BYTES * n_values)
 
         return Candidate(
             name=name,
             family="forest",
-            estimator=estimator_class(
-                max_features=max_features, min_samples_leaf=leaf_rows + extra_leaf_rows
-            ),
+            estimator=estimator_class(max_features=max_features, min_samples_leaf=min_samples_leaf),
             parameter="n_estimators",
-            values=(50, 100) if shape.n_rows < _SMALL_FOREST_TABLE_ROWS else (25, 50),
+            values=(n_first_trees, 2 * n_first_trees),
             training_seconds=training_seconds,
             preparation_seconds_per_row=shape.values_per_row * _SECONDS_PER_VALUE_FOR_FORESTS,
+            max_rows=shape.n_rows,
+            model_bytes=model_bytes,
             is_multithreaded=True,
         )
+
+    def _forest_size(self, min_samples_leaf: int) -> tuple[int, int]:
+        """The trees of a forest's first stage, and the rows of its smallest leaf.
+
+        A leaf has a value for every class, so many classes get fewer trees and then larger leaves.
+        """
+        shape = self.shape
+        max_values = max(_MAX_LEAF_VALUES, shape.n_rows * shape.values_per_row)
+        max_value_rows = max_values / shape.n_outputs
+        n_trees = 50 if shape.n_rows < _SMALL_FOREST_TABLE_ROWS else 25
+        affordable = max_value_rows / _count_value_rows(shape.n_rows, min_samples_leaf, shape)
+        if affordable >= _MIN_TREES:
+            return int(min(n_trees, affordable)), min_samples_leaf
+        n_leaves = max_value_rows / _MIN_TREES
+        return _MIN_TREES, math.ceil(shape.n_rows / n_leaves / _LEAF_ROWS_OVER_MINIMUM)
 
     def network(
         self,
@@ -231,11 +297,12 @@ class CandidateFactory:
             absolute_error=self.absolute_error,
         )
         n_inputs = self._n_dense_inputs(n_pieces)
-        widths = (n_inputs, *hidden, max(self.shape.n_classes, 1))
+        widths = (n_inputs, *hidden, self.shape.n_outputs)
+        n_weights = sum(n_in * max(n_out, 8) for n_in, n_out in pairwise(widths))
 
         def training_seconds(n_rows: int, n_cycles: int) -> float:
-            n_weights = sum(n_in * max(n_out, 8) for n_in, n_out in pairwise(widths))
             per_step = 2 * n_weights * (batch_size(n_rows) + 16) * _SECONDS_PER_MULTIPLY_ADD
+            per_step += batch_size(n_rows) * self._n_extra_classes() * _SECONDS_PER_NETWORK_OUTPUT
             n_steps = (2**n_cycles - 1) * steps_in_cycle(0, n_rows)
             return n_steps * (per_step + 5e-6)
 
@@ -247,7 +314,9 @@ class CandidateFactory:
             values=(1, 2, 3, 4, 5, 6, 7, 8) if hidden else (2, 3, 4, 5, 6),
             training_seconds=training_seconds,
             preparation_seconds_per_row=self._encoding_seconds_per_row(n_pieces),
-            max_rows=_MAX_DENSE_VALUES // n_inputs,
+            max_rows=min(_MAX_DENSE_VALUES // n_inputs, self._max_rows(_DENSE_BYTES_PER_OUTPUT)),
+            model_bytes=lambda n_rows, _: FLOAT32_BYTES * n_weights + self._projection_bytes(),
+            setup_seconds=self._projection_seconds(),
         )
 
     def kernel_ridge(
@@ -267,6 +336,13 @@ class CandidateFactory:
             tuning = min(n_rows, 400) ** 2 * 8e-8
             return n_passes * (count_clusters(n_rows) * per_system + tuning)
 
+        def model_bytes(n_rows: int, _: int) -> float:
+            n_system_rows = count_clusters(n_rows) * min(n_rows, MAX_CLUSTER_ROWS)
+            n_values = (
+                n_rows * self._n_dense_inputs(n_pieces) + n_system_rows * self.shape.n_outputs
+            )
+            return FLOAT32_BYTES * n_values + self._projection_bytes()
+
         return Candidate(
             name=name,
             family="kernel",
@@ -275,7 +351,9 @@ class CandidateFactory:
             values=(1, 2, 3, 4),
             training_seconds=training_seconds,
             preparation_seconds_per_row=self._encoding_seconds_per_row(n_pieces),
-            max_rows=_MAX_KERNEL_ROWS,
+            max_rows=min(_MAX_KERNEL_ROWS, self._max_rows(_KERNEL_BYTES_PER_OUTPUT)),
+            model_bytes=model_bytes,
+            setup_seconds=self._projection_seconds(),
         )
 
     def neighbours(self, name: str, *, n_neighbors: int) -> Candidate:
@@ -283,6 +361,10 @@ class CandidateFactory:
             """The cost is that of predicting the fold's test rows."""
             n_test_rows = min(self.shape.n_rows / 4, 50_000)
             return n_rows * n_test_rows * self._seconds_per_pair_of_rows()
+
+        def model_bytes(n_rows: int, _: int) -> float:
+            per_row = FLOAT64_BYTES * self._n_dense_inputs() + FLOAT32_BYTES * self.shape.n_outputs
+            return n_rows * per_row + self._projection_bytes()
 
         return Candidate(
             name=name,
@@ -292,24 +374,63 @@ class CandidateFactory:
             values=(n_neighbors,),
             training_seconds=training_seconds,
             preparation_seconds_per_row=self._encoding_seconds_per_row(),
-            max_rows=_MAX_NEIGHBOURS_ROWS,
+            max_rows=min(_MAX_NEIGHBOURS_ROWS, self._max_rows(_DENSE_BYTES_PER_OUTPUT)),
+            model_bytes=model_bytes,
+            setup_seconds=self._projection_seconds(),
         )
 
     def _for_task(self, classifier: type, regressor: type) -> type:
         return classifier if self.shape.task.is_classification else regressor
 
+    def _max_rows(self, bytes_per_output: int) -> int:
+        """The rows that one fit has the memory for. Only very many classes make it a limit."""
+        return int(self.shape.max_bytes / bytes_per_output / self.shape.n_outputs)
+
+    def _n_extra_classes(self) -> int:
+        return max(self.shape.n_classes - MAX_FEW_CLASSES, 0)
+
+    def _n_plain_inputs(self) -> int:
+        """About how many columns `DenseEncoder` makes, without pieces and before any projection."""
+        max_columns = MAX_SPARSE_COLUMNS if self.shape.is_sparse else MAX_DENSE_COLUMNS
+        return min(self.shape.n_columns, max_columns) + min(self.shape.n_levels, MAX_ONE_HOT)
+
+    def _is_projected(self) -> bool:
+        return self._n_plain_inputs() > MAX_INPUTS
+
     def _n_dense_inputs(self, n_pieces: int = 0) -> int:
         """About how many columns `DenseEncoder` makes of the table."""
-        n_plain = self.shape.n_columns + min(self.shape.n_levels, MAX_ONE_HOT)
-        if n_plain > MAX_INPUTS:
+        if self._is_projected():
             return N_COMPONENTS
-        return n_plain + min(n_pieces * self.shape.n_columns, MAX_PIECES)
+        return self._n_plain_inputs() + min(n_pieces * self.shape.n_columns, MAX_PIECES)
+
+    def _projection_seconds(self) -> float:
+        if not self._is_projected():
+            return 0.0
+        n_inputs = self._n_plain_inputs()
+        n_sampled = min(self.shape.n_rows * n_inputs, MAX_SAMPLED_VALUES)
+        return n_sampled * _SECONDS_PER_SAMPLED_VALUE + n_inputs * _SECONDS_PER_PROJECTED_COLUMN
+
+    def _projection_bytes(self) -> int:
+        return FLOAT64_BYTES * self._n_plain_inputs() * N_COMPONENTS if self._is_projected() else 0
 
     def _encoding_seconds_per_row(self, n_pieces: int = 0) -> float:
-        n_read = min(self.shape.n_columns, MAX_SPARSE_COLUMNS)
-        return (n_read + self._n_dense_inputs(n_pieces)) * _SECONDS_PER_ENCODED_VALUE
+        n_read = min(self.shape.n_columns, self._n_plain_inputs())
+        n_values = n_read + self._n_dense_inputs(n_pieces) + self._n_extra_classes()
+        return n_values * _SECONDS_PER_ENCODED_VALUE
 
     def _seconds_per_pair_of_rows(self, n_pieces: int = 0) -> float:
         """The cost of one distance, and of using it for every class."""
         n_products = self._n_dense_inputs(n_pieces) + self.shape.n_classes
         return 3e-9 + n_products * _SECONDS_PER_MULTIPLY_ADD
+
+
+def _count_leaves(n_rows: int, min_samples_leaf: int) -> float:
+    """About how many leaves a tree of a forest has."""
+    return max(n_rows / min_samples_leaf / _LEAF_ROWS_OVER_MINIMUM, 1)
+
+
+def _count_value_rows(n_rows: int, min_samples_leaf: int, shape: TableShape) -> float:
+    """About how many distinct leaves that tree stores. The pure leaves of a class share one."""
+    n_leaves = _count_leaves(n_rows, min_samples_leaf)
+    has_pure_leaves = shape.n_classes > 0 and min_samples_leaf == 1
+    return min(n_leaves, shape.n_classes) if has_pure_leaves else n_leaves

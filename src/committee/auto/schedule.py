@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from committee.auto.budget import SearchBudget
+from committee.auto.candidate import TableShape
 from committee.auto.context import SearchContext
+from committee.auto.memory import within_memory
 from committee.auto.recipe import Recipe
 from committee.auto.selection import mean_weights
 from committee.auto.trials import Trial
@@ -36,10 +38,13 @@ def search(
     trials: Sequence[Trial], context: SearchContext, budget: SearchBudget
 ) -> Iterator[Trial]:
     """Advance a trial at a time, and yield it, until no stage that pays is left or affordable."""
+    max_bytes = TableShape.of(context.data).max_bytes
     trial = trials[0]
     begun: list[Trial] = []
     while True:
         budget.spend(trial, len(begun))
+        if trial.is_finished:
+            trial.drop_last_models()
         yield trial
         begun = [each for each in trials if each.has_begun]
         weights = dict(
@@ -51,6 +56,7 @@ def search(
             for each, gain in gains.items()
             if gain > _MIN_GAIN and budget.affords(each, len(begun))
         ]
+        worthwhile = within_memory(worthwhile, begun, max_bytes)
         if not worthwhile:
             return
         trial = max(worthwhile, key=lambda each: gains[each] / _cost_of_gain(each))

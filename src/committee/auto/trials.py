@@ -64,6 +64,12 @@ class Trial:
         stage = min(len(self.stages) + ahead, self.candidate.n_stages - 1)
         return sum(self.candidate.cost(stage, train.n_rows) for train in self._context.train_sets)
 
+    def model_bytes(self, stage: int) -> float:
+        """About how much memory the models of all folds take after a stage."""
+        return sum(
+            self.candidate.n_bytes(stage, train.n_rows) for train in self._context.train_sets
+        )
+
     def advance(self, check_time: Callable[[], None] = lambda: None) -> None:
         """Train the next stage. If that is interrupted, the trial stays as it was."""
         context = self._context
@@ -84,6 +90,10 @@ class Trial:
         self.stages = [*self.stages, stage]
         self._last_estimators = estimators
         self._best_models = best_models
+
+    def drop_last_models(self) -> None:
+        """Keep only the best stage's models. The trial cannot advance after this."""
+        self._last_estimators = []
 
     def _next_request(self, fold: int) -> FoldRequest:
         candidate = self.candidate
