@@ -1,5 +1,6 @@
 """The executor that fits estimators through joblib, on threads or in worker processes."""
 
+import math
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError
@@ -7,6 +8,7 @@ from contextlib import closing, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pickle import PicklingError
 from threading import Event
 
@@ -23,6 +25,9 @@ _MIN_FIT_SECONDS = 0.008
 _MIN_SECONDS_FOR_PROCESSES = 0.06
 # With fewer tasks, the workers would idle for too much of the time while the first one is timed.
 _MIN_TASKS_PER_WORKER_TO_TIME = 8
+# The data is sent with each batch of tasks. A batch this long makes that cheap, and still lets
+# progress be shown. joblib's own batches start with single tasks, and grow too late for a bag.
+_SECONDS_PER_BATCH = 1.0
 
 
 @dataclass
@@ -64,6 +69,7 @@ class JoblibProcessExecutor(Executor[Item, Result]):
         n_workers = max(1, min(self.n_threads, len(tasks)))
         share = self.n_threads // n_workers
         run = partial(run_limited, self.work, share)
+        batch_size = 1
         if self.tasks_may_be_short and len(tasks) >= _MIN_TASKS_PER_WORKER_TO_TIME * n_workers:
             started = time.perf_counter()
             first = run(tasks[0])
@@ -73,17 +79,25 @@ class JoblibProcessExecutor(Executor[Item, Result]):
             if total_seconds < _MIN_SECONDS_FOR_PROCESSES:
                 yield from map(run, tasks)
                 return
+            batches_per_worker = math.ceil(total_seconds / (n_workers * _SECONDS_PER_BATCH))
+            batch_size = math.ceil(len(tasks) / (n_workers * batches_per_worker))
+        batches = (tasks[start : start + batch_size] for start in range(0, len(tasks), batch_size))
+        calls = (delayed(_run_batch)(run, batch) for batch in batches)
         return_as = "generator" if self.backend.supports_return_generator else "list"
         parallel = Parallel(n_workers, backend=self.backend, return_as=return_as)
         n_done = 0
         try:
-            with closing(_results(parallel(delayed(run)(task) for task in tasks))) as results:
-                for result in results:
+            with closing(_results(parallel(calls))) as results:
+                for result in chain.from_iterable(results):
                     yield result
                     n_done += 1
         except PicklingError:
             # A member that cannot be sent to another process can still be fitted in this one.
             yield from JoblibThreadExecutor(self.work, self.n_threads).map(tasks[n_done:])
+
+
+def _run_batch(work: Callable[[Item], Result], tasks: Sequence[Item]) -> list[Result]:
+    return [work(task) for task in tasks]
 
 
 def _map_on_threads(
