@@ -15,8 +15,14 @@ from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.threads import map_in_order
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.blend import Blend, make_blend
+from committee.ensembles.stacking.fold_layout import (
+    FoldLayout,
+    is_outdated_by_refit,
+    is_surely_positive,
+)
 from committee.ensembles.stacking.meta_features import as_outputs, meta_features
 from committee.ensembles.stacking.stacking import StackedEnsemble, assemble_stack
+from committee.ensembles.stacking.value_losses import VALUE_LOSSES
 
 # A member with less of the blend's weight is dropped. This is below one over the size of the
 # portfolio, so that some member always stays.
@@ -25,10 +31,6 @@ _MIN_WEIGHT = 0.02
 _N_TOP_MEMBERS = 3
 # Beyond this `_blending_size`, half of the entries choose as well as all.
 _LARGE_BLENDING_SIZE = 10_000
-
-# Absolute error is minimised by iteratively reweighted least squares.
-_N_REWEIGHTINGS = 5
-_MIN_ERROR_OVER_MEDIAN = 0.2  # Smaller errors count as this, so that no weight is huge.
 
 
 class HeldOutFold(NamedTuple):
@@ -96,21 +98,16 @@ def mean_weights(stages: Sequence[Stage], context: SearchContext) -> Floats:
     """Each member's weight in the best weighted mean, which is a quick stand-in for the blend."""
     target = context.out_of_fold.target
     counts = context.counts
+    folds = FoldLayout.of(context.out_of_fold)
     if target.task.is_classification:
-        return pooling.mixture_weights(np.exp([-stage.losses for stage in stages]), counts)
+        likelihoods = np.exp([-stage.losses for stage in stages])
+        return pooling.mixture_weights(likelihoods, counts * folds.recency)
     errors = np.hstack([stage.predicted for stage in stages]) - target.values
-    if context.absolute_error:
-        counts = counts * _absolute_error_weights(errors.mean(axis=1))
-    return pooling.least_squares_weights(errors, counts)
+    return VALUE_LOSSES[_value_loss(context)].best_mean(errors, counts, folds).weights
 
 
-def _absolute_error_weights(errors: Floats) -> Floats:
-    """Weights under which squared errors near these add up as absolute ones do."""
-    sizes = np.abs(errors)
-    # The floor must be positive even where most errors, or all, are zero.
-    floor = _MIN_ERROR_OVER_MEDIAN * np.median(sizes) or sizes.mean() or 1
-    weights = 1 / np.maximum(sizes, floor)
-    return weights / weights.mean()
+def _value_loss(context: SearchContext) -> str:
+    return "absolute_error" if context.absolute_error else "squared_error"
 
 
 def _blending_size(context: SearchContext) -> float:
@@ -153,16 +150,20 @@ class _BlendedMembers(NamedTuple):
     def fit(
         cls, stages: Sequence[Stage], kept: list[int], context: SearchContext, entries: Indices
     ) -> Self:
-        target = context.out_of_fold.target.take(entries)
-        counts = context.counts[entries]
-        blend = make_blend(target.task, kinds=(context.method,) * len(kept))
+        record = context.out_of_fold
+        blend = make_blend(
+            record.target.task,
+            kinds=(context.method,) * len(kept),
+            loss=_value_loss(context),
+            corrects=not (context.refits and is_outdated_by_refit(record, cv=None)),
+        )
         blended = cls(stages, kept, blend)
-        features = blended.features(entries)
-        blend.fit(features, target, counts)
-        if context.absolute_error:
-            for _ in range(_N_REWEIGHTINGS):
-                errors = blend.predict(features) - target.values[:, 0]
-                blend.fit(features, target, counts * _absolute_error_weights(errors))
+        blend.fit(
+            blended.features(entries),
+            record.target.take(entries),
+            None if record.weight is None else record.weight[entries],
+            folds=FoldLayout.of(record).take(entries),
+        )
         return blended
 
     def features(self, entries: Indices) -> Floats:
@@ -192,7 +193,24 @@ def _choose(
     score = partial(_score, metric, context=context, entries=entries)
     ranking = np.argsort([-score(stage.predicted[entries]) for stage in stages], kind="stable")
     top = _BlendedMembers.fit(stages, sorted(ranking[:_N_TOP_MEMBERS].tolist()), context, entries)
-    return max(blended, top, key=lambda each: score(each.predict(context, entries)))
+    blended = max(blended, top, key=lambda each: score(each.predict(context, entries)))
+
+    # A member that ranks well may be so badly calibrated that no blend under log loss keeps it.
+    best = int(ranking[0])
+    if score(stages[best].predicted[entries]) <= score(blended.predict(context, entries)):
+        return blended
+    folds = FoldLayout.of(context.out_of_fold).take(entries)
+    leads = np.array(
+        [
+            _score(metric, stages[best].predicted[tested], context, tested)
+            - _score(metric, blended.predict(context, tested), context, tested)
+            for tested in (entries[fold] for fold in folds.entries_by_fold(context.counts[entries]))
+        ]
+    )
+    leads = leads[np.isfinite(leads)]
+    if not is_surely_positive(leads, np.ones(len(leads))):
+        return blended
+    return _BlendedMembers.fit(stages, [best], context, entries)
 
 
 def _score(metric: str, predicted: Floats, context: SearchContext, entries: Indices) -> float:

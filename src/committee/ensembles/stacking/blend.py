@@ -2,10 +2,14 @@
 
 It has a few parameters for each member, not a few for each pair of member and class, and it starts
 from the members' mean. So it can follow the best member on many classes, rare classes and few rows.
+
+What it adds to a weighted mean is its correction: temperatures, factors and biases for classes, and
+a slope and an intercept for values. It keeps that only if the folds show that it will transfer.
 """
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Self
 
@@ -14,13 +18,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from committee.core.base import Classifier, Regressor, SingleModel, as_decision
 from committee.core.contracts import Predictor
+from committee.core.parameters import check_choice
 from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.data.targets import Target, one_hot
 from committee.data.task import Task
 from committee.data.types import NumericMatrix, TableLike
-from committee.engine.runtime.arrays import Floats
+from committee.engine.runtime.arrays import Floats, Mask
 from committee.ensembles.stacking import pooling
+from committee.ensembles.stacking.fold_layout import FoldLayout
+from committee.ensembles.stacking.value_losses import VALUE_LOSSES, in_unit_range
 from committee.learners.dense.standardiser import Standardiser
 from committee.parallel.native_threads import limit_blas
 
@@ -49,6 +56,23 @@ def probability_floor(counts: Floats, n_classes: int) -> float:
 def log_probabilities(predicted: Floats, n_classes: int, floor: float) -> Floats:
     """Classes by rows, from the meta-features of a member that gives probabilities."""
     return np.log(pooling.classes_by_rows(predicted, n_classes).clip(0) + floor)
+
+
+def best_mixture(likelihoods: Floats, counts: Floats, folds: FoldLayout, floor: float) -> Floats:
+    """The weights of the mean of probabilities that should have the least log loss on new rows.
+
+    `likelihoods` is members by rows: the probability that each gave to the true class.
+    """
+    loss_of = partial(_log_losses, floor=floor)
+    fold_counts = folds.reweight(counts, loss_of(likelihoods))
+    trusted = folds.trusted_members(likelihoods, loss_of, counts, fold_counts)
+    weights = np.zeros(len(likelihoods))
+    weights[trusted] = pooling.mixture_weights(likelihoods[trusted], fold_counts)
+    return weights
+
+
+def _log_losses(likelihoods: Floats, floor: float) -> Floats:
+    return -np.log(likelihoods.clip(0) + floor)
 
 
 def _member_predictions(table: Table, n_meta_features: int) -> Floats:
@@ -116,8 +140,11 @@ class ProbabilityPool:
     def raw(self, table: Table) -> Floats:
         """Classes by rows, before the softmax."""
         terms = self.log_terms(self.calibrate(self.member_scores(table)))
+        return self.combine(terms, _passed_columns(self.standardiser, table))
+
+    def combine(self, terms: Floats, columns: NumericMatrix | None) -> Floats:
+        """The raw scores, from `log_terms` and the standardised columns."""
         total = (self.factors @ terms.reshape(len(terms), -1)).reshape(self.n_classes, -1)
-        columns = _passed_columns(self.standardiser, table)
         return pooling.add_linear_term(total, self.coefficients, columns)
 
     def predict(self, table: Table) -> Floats:
@@ -145,21 +172,30 @@ class Blend(SingleModel):
 
     weights_: Floats
 
-    def __init__(self, kinds: tuple[str, ...] = ("predict",)) -> None:
+    def __init__(self, kinds: tuple[str, ...] = ("predict",), *, corrects: bool = True) -> None:
         self.kinds = kinds
+        self.corrects = corrects
 
     def fit(
-        self, X: TableLike, y: ArrayLike | Target, sample_weight: ArrayLike | None = None
+        self,
+        X: TableLike,
+        y: ArrayLike | Target,
+        sample_weight: ArrayLike | None = None,
+        *,
+        folds: FoldLayout | None = None,
     ) -> Self:
-        """Learn the blend from out-of-fold predictions."""
+        """Learn the blend from out-of-fold predictions. Without `folds`, all rows are alike."""
         data = self._start_fit(X, y, sample_weight)
+        counts = pooling.as_counts(data.weight, data.n_rows)
+        if not self.corrects:
+            folds = FoldLayout.in_order(data.n_rows)
         # Threads make these thin matrix products ten times slower, and change their last bits.
         with limit_blas(1):
-            self.predictor_ = self._learn(data, pooling.as_counts(data.weight, data.n_rows))
+            self.predictor_ = self._learn(data, counts, folds or FoldLayout.single(data.n_rows))
         return self
 
     @abstractmethod
-    def _learn(self, data: Dataset, counts: Floats) -> Predictor:
+    def _learn(self, data: Dataset, counts: Floats, folds: FoldLayout) -> Predictor:
         """Set `weights_`, and return the fitted function. `counts` replace the rows' weights."""
 
 
@@ -171,6 +207,8 @@ class BlendClassifier(Classifier, Blend):
     kinds : tuple of str
         What each member's columns of X hold: "predict_proba", "decision_function", "predict" (class
         codes) or "regression" (on class codes). Any further columns enter a penalised linear term.
+    corrects : bool, default=True
+        False only mixes the members, and takes their probabilities as they are.
 
     Attributes
     ----------
@@ -180,53 +218,79 @@ class BlendClassifier(Classifier, Blend):
 
     predictor_: ProbabilityPool
 
-    def _learn(self, data: Dataset, counts: Floats) -> ProbabilityPool:
+    def _learn(self, data: Dataset, counts: Floats, folds: FoldLayout) -> ProbabilityPool:
         table = data.table
         codes = data.target.values
+        rows = np.arange(table.n_rows)
         kinds = tuple(self.kinds)
         n_classes = data.task.n_classes
-        # The empty arrays are learned one step after another, each from the steps before it.
+        standardiser = Standardiser.of(table, sum(meta_feature_widths(kinds, n_classes)), counts)
+        columns = _passed_columns(standardiser, table)
+        # This is the members' plain mean. Its parts are learned one step after another.
         pool = ProbabilityPool(
             kinds=kinds,
             n_classes=n_classes,
             floor=probability_floor(counts, n_classes),
-            inverse_temperatures=np.empty(0),
-            mixture=np.empty(0),
-            factors=np.empty(0),
-            coefficients=np.empty(0),
-            standardiser=Standardiser.of(table, sum(meta_feature_widths(kinds, n_classes)), counts),
+            inverse_temperatures=np.ones(len(kinds)),
+            mixture=np.full(len(kinds), 1 / len(kinds)),
+            factors=np.r_[1.0, np.zeros(len(kinds))],
+            coefficients=np.zeros((n_classes, 1 if columns is None else 1 + columns.shape[1])),
+            standardiser=standardiser,
         )
-
         scores = pool.member_scores(table)
-        inverse_temperatures = [
-            _inverse_temperature(kind, member_scores, codes, counts)
-            for kind, member_scores in zip(kinds, scores, strict=True)
-        ]
-        pool = replace(pool, inverse_temperatures=np.array(inverse_temperatures))
 
-        probabilities = pool.calibrate(scores)
-        likelihoods = probabilities[:, codes, np.arange(table.n_rows)]
-        pool = replace(pool, mixture=pooling.mixture_weights(likelihoods, counts))
+        # Scores that are no probabilities need a temperature even in a plain mixture.
+        needs_temperature = np.array(kinds) != "predict_proba"
+        plain = _with_temperatures(pool, needs_temperature, scores, codes, counts)
+        likelihoods = plain.calibrate(scores)[:, codes, rows]
+        fold_counts = folds.reweight(counts, _log_losses(likelihoods, pool.floor))
+        if needs_temperature.any() and (fold_counts != counts).any():
+            plain = _with_temperatures(pool, needs_temperature, scores, codes, fold_counts)
+            likelihoods = plain.calibrate(scores)[:, codes, rows]
 
-        is_mixture = np.arange(1 + len(kinds)) == 0
-        precision = np.where(is_mixture, _MIXTURE_FACTOR_PRECISION, _MEMBER_FACTOR_PRECISION)
-        factors, coefficients = pooling.fit_softmax(
-            pool.log_terms(probabilities),
-            codes,
-            counts,
-            prior_mean=np.where(is_mixture, 1.0, 0.0),
-            prior_precision=precision,
-            has_linear_term=True,
-            columns=_passed_columns(pool.standardiser, table),
-        )
-        shares = factors[0] * pool.mixture + factors[1:]
-        self.weights_ = shares / shares.sum() if shares.any() else pool.mixture
-        return replace(pool, factors=factors, coefficients=coefficients)
+        if self.corrects:
+            pool = _with_temperatures(plain, ~needs_temperature, scores, codes, fold_counts)
+            probabilities = pool.calibrate(scores)
+            mixture = pooling.mixture_weights(probabilities[:, codes, rows], fold_counts)
+            pool = replace(pool, mixture=mixture)
+            terms = pool.log_terms(probabilities)
+            is_mixture = np.arange(len(terms)) == 0
+            precision = np.where(is_mixture, _MIXTURE_FACTOR_PRECISION, _MEMBER_FACTOR_PRECISION)
+            factors, coefficients = pooling.fit_softmax(
+                terms,
+                codes,
+                fold_counts,
+                prior_mean=pool.factors,
+                prior_precision=precision,
+                has_linear_term=True,
+                learns_biases=not folds.is_forward,
+                columns=columns,
+            )
+            pool = replace(pool, factors=factors, coefficients=coefficients)
+            corrected = pooling.softmax_by_class(pool.combine(terms, columns))[codes, rows]
+            before, after = _log_losses(np.stack([mixture @ likelihoods, corrected]), pool.floor)
+            if folds.transfers(before - after, counts):
+                shares = factors[0] * mixture + factors[1:]
+                self.weights_ = shares / shares.sum() if shares.any() else mixture
+                return pool
+        self.weights_ = best_mixture(likelihoods, counts, folds, pool.floor)
+        return replace(plain, mixture=self.weights_)
 
     def decision_function(self, X: TableLike) -> Floats:
         """The scores before the softmax, by class; for two classes, the log odds of the second."""
         table = self._table(X)
         return as_decision(self.predictor_.raw(table).T)
+
+
+def _with_temperatures(
+    pool: ProbabilityPool, is_fitted: Mask, scores: Floats, codes: NDArray[np.int32], counts: Floats
+) -> ProbabilityPool:
+    """A copy in which the marked members are calibrated."""
+    inverse_temperatures = pool.inverse_temperatures.copy()
+    for member in np.flatnonzero(is_fitted):
+        kind = pool.kinds[member]
+        inverse_temperatures[member] = _inverse_temperature(kind, scores[member], codes, counts)
+    return replace(pool, inverse_temperatures=inverse_temperatures)
 
 
 def _inverse_temperature(
@@ -253,6 +317,10 @@ class BlendRegressor(Regressor, Blend):
     kinds : tuple of str
         One for each member. The members' values are X's first columns, and any further columns
         enter a penalised linear term.
+    loss : {"squared_error", "absolute_error"}, default="squared_error"
+        What to minimise.
+    corrects : bool, default=True
+        False takes the weighted mean as it is.
 
     Attributes
     ----------
@@ -262,24 +330,47 @@ class BlendRegressor(Regressor, Blend):
 
     predictor_: ValuePool
 
-    def _learn(self, data: Dataset, counts: Floats) -> ValuePool:
+    def __init__(
+        self,
+        kinds: tuple[str, ...] = ("predict",),
+        *,
+        loss: str = "squared_error",
+        corrects: bool = True,
+    ) -> None:
+        super().__init__(kinds, corrects=corrects)
+        self.loss = loss
+
+    def _learn(self, data: Dataset, counts: Floats, folds: FoldLayout) -> ValuePool:
+        check_choice("loss", self.loss, tuple(VALUE_LOSSES))
+        loss = VALUE_LOSSES[self.loss]
         predicted = _member_predictions(data.table, len(self.kinds))
         standardiser = Standardiser.of(data.table, len(self.kinds), counts)
-        self.weights_ = pooling.least_squares_weights(predicted - data.target.values, counts)
-        correction = pooling.fit_linear_correction(
+        errors = predicted - data.target.values
+        self.weights_, fold_counts = loss.best_mean(errors, counts, folds)
+
+        inputs = pooling.CorrectionInputs(
             mean=predicted @ self.weights_,
-            y_true=data.target.values[:, 0],
-            counts=counts,
             columns=_passed_columns(standardiser, data.table),
+            moves_level=not folds.is_forward,
         )
+        correction = pooling.LinearCorrection.none(inputs)
+        if self.corrects:
+            residuals = data.target.values[:, 0] - inputs.mean
+            fitted = loss.correction(inputs, residuals, fold_counts)
+            both = np.stack([residuals, residuals - fitted.predict(inputs)])
+            before, after = loss.of_errors(in_unit_range(both))
+            if folds.transfers(before - after, counts):
+                correction = fitted
         return ValuePool(
-            weights=correction.slope * self.weights_,
+            weights=(1 + correction.extra_slope) * self.weights_,
             intercept=float(correction.intercept),
             coefficients=correction.coefficients,
             standardiser=standardiser,
         )
 
 
-def make_blend(task: Task, kinds: tuple[str, ...]) -> Blend:
-    """An unfitted blend for the task."""
-    return BlendClassifier(kinds) if task.is_classification else BlendRegressor(kinds)
+def make_blend(task: Task, kinds: tuple[str, ...], *, loss: str, corrects: bool) -> Blend:
+    """An unfitted blend for the task. `loss` is that of values, as classes have only log loss."""
+    if task.is_classification:
+        return BlendClassifier(kinds, corrects=corrects)
+    return BlendRegressor(kinds, loss=loss, corrects=corrects)

@@ -18,6 +18,7 @@ from committee.data.task import REGRESSION, Task
 from committee.data.types import RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.blend import Blend, BlendRegressor
+from committee.ensembles.stacking.fold_layout import FoldLayout
 from committee.ensembles.stacking.meta_features import as_outputs, join_features, meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold
 from committee.learners.external.estimators import fit_member, member_output, row_arguments
@@ -80,7 +81,8 @@ class FittedCombiner(Rule):
         weight = None if record.weight is None else record.weight[entries]
         estimator = clone(self.estimator)
         if isinstance(estimator, Blend):  # It must know every class, even one that these rows lack.
-            return replace(self, estimator=estimator.fit(features, target, weight))
+            folds = FoldLayout.of(record).take(entries)
+            return replace(self, estimator=estimator.fit(features, target, weight, folds=folds))
         groups = None if record.groups is None else record.groups[entries]
         fit_params = row_arguments(estimator, weight, groups)
         return replace(self, estimator=fit_member(estimator, features, target, **fit_params))

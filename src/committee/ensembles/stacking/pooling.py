@@ -5,7 +5,7 @@ So rows are weighted by `counts`, the frequency weights that `as_counts` makes.
 Arrays of classes are laid out classes by rows, which NumPy reduces several times faster.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,10 +31,15 @@ _LBFGS_OPTIONS = {"ftol": 1e-6, "maxiter": 200}
 
 
 def as_counts(weight: Floats | None, n_rows: int) -> Floats:
-    """Weights as numbers of rows. Small ones are scaled up, or a prior would outweigh the table."""
+    """Weights as numbers of rows, so that their unit does not set the strength of a prior.
+
+    Where some weigh exactly 1, a larger weight counts copies of a row. Otherwise the mean is 1.
+    """
     if weight is None:
         return np.ones(n_rows)
-    return weight * max(1.0, np.count_nonzero(weight) / weight.sum())
+    mean = weight[weight > 0].mean()
+    counts_copies = mean >= 1 and (weight == 1).any()
+    return weight if counts_copies else weight / mean
 
 
 def classes_by_rows(probabilities: Floats, n_classes: int) -> Floats:
@@ -44,8 +49,10 @@ def classes_by_rows(probabilities: Floats, n_classes: int) -> Floats:
     return probabilities.T
 
 
-def least_squares_weights(errors: Floats, counts: Floats) -> Floats:
+def least_squares_weights(errors: Floats, counts: Floats, noise: float | None = None) -> Floats:
     """Weights, summing to one, of the mean with the least squared error, from rows by members.
+
+    The prior grows with `noise`, which by default is the best member's mean squared error.
 
     >>> errors = np.tile([[1.0, -3.0], [-1.0, 3.0]], (5000, 1))
     >>> least_squares_weights(errors, np.ones(10000)).round(2).tolist()
@@ -55,8 +62,10 @@ def least_squares_weights(errors: Floats, counts: Floats) -> Floats:
     if not errors[counts > 0].any():
         return np.full(n_members, 1 / n_members)
     scaled = errors * np.sqrt(counts / counts.sum())[:, None]
-    scaled /= np.abs(scaled).max()
-    best = max(np.square(scaled).sum(axis=0).min(), _MIN_SQUARED_ERROR)
+    largest = np.abs(scaled).max()
+    scaled /= largest
+    best = np.square(scaled).sum(axis=0).min() if noise is None else noise / largest / largest
+    best = max(best, _MIN_SQUARED_ERROR)
     prior = np.sqrt(_EQUAL_WEIGHTS_PRIOR_ROWS / counts.sum()) * np.eye(n_members)
     # Asking for a sum of one by a further row changes the solution's length, not its direction.
     system = np.vstack([np.linalg.qr(scaled / np.sqrt(best), mode="r"), prior, np.ones(n_members)])
@@ -108,12 +117,14 @@ def fit_softmax(
     prior_mean: Floats,
     prior_precision: Floats,
     has_linear_term: bool = False,
+    learns_biases: bool = True,
     columns: NumericMatrix | None = None,
 ) -> tuple[Floats, Floats]:
     """Minimise the log loss of softmax(the sum of factors times scores + a linear term).
 
     `scores` is inputs by classes by rows. Each input has a factor, which is not negative and has a
-    normal prior. The result is the factors, and the coefficients for `add_linear_term`.
+    normal prior. The result is the factors, and the coefficients for `add_linear_term`, whose
+    biases stay zero unless it `learns_biases`.
     """
     n_inputs, n_classes, n_rows = scores.shape
     flat_scores = scores.reshape(n_inputs, -1)
@@ -146,7 +157,10 @@ def fit_softmax(
             gradient[n_inputs:] += np.column_stack([errors.sum(axis=1), *by_column]).ravel()
         return loss + 0.5 * prior_gradient @ (parameters - mean), gradient
 
-    bounds = [(0, None)] * n_inputs + [(None, None)] * n_coefficients
+    upper = np.full((n_classes, n_coefficients // n_classes), np.inf)
+    if not learns_biases:
+        upper[:, :1] = 0
+    bounds = [(0, np.inf)] * n_inputs + [(-limit, limit) for limit in upper.ravel()]
     best = minimize(
         loss_and_gradient, mean, jac=True, method="L-BFGS-B", bounds=bounds, options=_LBFGS_OPTIONS
     ).x
@@ -167,27 +181,49 @@ def fit_inverse_temperature(
     return factors[0]
 
 
+class CorrectionInputs(NamedTuple):
+    """What a linear correction of the members' weighted mean may read."""
+
+    mean: Floats
+    columns: NumericMatrix | None  # These are passed through.
+    moves_level: bool  # Without it there is no slope, and the correction averages zero.
+
+
 class LinearCorrection(NamedTuple):
-    slope: float
+    """What to add to the members' weighted mean."""
+
+    extra_slope: float
     intercept: float
     coefficients: Floats  # There is one for each passed-through column.
 
+    @classmethod
+    def none(cls, inputs: CorrectionInputs) -> Self:
+        return cls(0.0, 0.0, np.zeros(0 if inputs.columns is None else inputs.columns.shape[1]))
+
+    def predict(self, inputs: CorrectionInputs) -> Floats:
+        values = self.extra_slope * inputs.mean + self.intercept
+        return values if inputs.columns is None else values + inputs.columns @ self.coefficients
+
 
 def fit_linear_correction(
-    mean: Floats, y_true: Floats, counts: Floats, columns: NumericMatrix | None
+    inputs: CorrectionInputs, residuals: Floats, counts: Floats
 ) -> LinearCorrection:
-    """Regress the target on the members' weighted mean, with a slope near 1, and on the columns."""
-    centre = np.average(mean, weights=counts)
-    centred = mean - centre
-    residuals = y_true - mean
+    """Regress the residuals on the members' weighted mean, with a small slope, and the columns."""
+    centre = np.average(inputs.mean, weights=counts)
+    centred = inputs.mean - centre
     bias = np.average(residuals, weights=counts)
     noise_variance = np.average(np.square(residuals - bias), weights=counts)
     sum_of_squares = counts @ np.square(centred) + _SLOPE_PRECISION * noise_variance
     extra_slope = 0.0
-    if sum_of_squares > 0:
+    if inputs.moves_level and sum_of_squares > 0:
         extra_slope = (counts * centred) @ (residuals - bias) / sum_of_squares
-    if columns is None:
-        return LinearCorrection(1 + extra_slope, bias - extra_slope * centre, np.empty(0))
-    ridge = Ridge(alpha=_COLUMNS_PRECISION * columns.shape[1])
-    ridge.fit(columns, residuals - extra_slope * centred, sample_weight=counts)
-    return LinearCorrection(1 + extra_slope, ridge.intercept_ - extra_slope * centre, ridge.coef_)
+    intercept = bias
+    coefficients = np.empty(0)
+    if inputs.columns is not None:
+        ridge = Ridge(alpha=_COLUMNS_PRECISION * inputs.columns.shape[1])
+        ridge.fit(inputs.columns, residuals - extra_slope * centred, sample_weight=counts)
+        intercept = ridge.intercept_
+        coefficients = ridge.coef_
+    if not inputs.moves_level:
+        intercept -= bias
+    return LinearCorrection(extra_slope, intercept - extra_slope * centre, coefficients)

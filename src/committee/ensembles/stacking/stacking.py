@@ -23,14 +23,16 @@ from committee.data.table import Table
 from committee.data.types import Labels, RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.base import FitInputs, NamedEnsemble
-from committee.ensembles.stacking.blend import Blend, make_blend
+from committee.ensembles.stacking.blend import Blend, BlendRegressor, make_blend
 from committee.ensembles.stacking.combiner import FittedCombiner
 from committee.ensembles.stacking.composition import NamedEstimator
 from committee.ensembles.stacking.cross_fitting import MemberFits
 from committee.ensembles.stacking.fold_average import average_fold_models
+from committee.ensembles.stacking.fold_layout import is_outdated_by_refit
 from committee.ensembles.stacking.leaderboard import stack_leaderboard
 from committee.ensembles.stacking.meta_features import STACK_METHODS, distinct_from, meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold
+from committee.ensembles.stacking.value_losses import VALUE_LOSSES
 from committee.learners.external.estimators import class_codes, seeded_clone
 from committee.learners.external.members import EstimatorMembers
 from committee.parallel.budget import thread_budget
@@ -113,11 +115,20 @@ class StackedEnsemble(NamedEnsemble):
         with thread_budget(self._n_threads()):
             return self.rule_.cross_predict(data.table)
 
+    def _refits(self) -> bool:
+        """Whether the members that predict are fitted again on all rows."""
+        if self.refit != "auto":
+            return bool(self.refit)
+        is_holdout = isinstance(self.cv, Real) and not isinstance(self.cv, Integral)
+        return not (is_holdout or self._is_prefit())
+
+    def _value_loss(self) -> str:
+        """What the default final estimator minimises, if it blends values."""
+        return "squared_error"
+
     def _fit(self, inputs: FitInputs) -> None:
         data = inputs.data
-        is_holdout = isinstance(self.cv, Real) and not isinstance(self.cv, Integral)
-        refit = not is_holdout if self.refit == "auto" else bool(self.refit)
-        members = [_model_to_keep(fits, data) for fits in self._cross_fit(inputs, refit)]
+        members = [_model_to_keep(fits, data) for fits in self._cross_fit(inputs, self._refits())]
         self.members_ = EstimatorMembers.of(members, data.table, data.target)
         self.stack_method_ = [member.method for member in inputs.members]
         self._fit_rule(data.table)
@@ -238,7 +249,8 @@ class StackedEnsemble(NamedEnsemble):
             "regression" if is_regressor(member) else method
             for member, method in zip(self.members_, self.stack_method_, strict=True)
         )
-        return make_blend(self.task_, kinds)
+        corrects = not (self._refits() and is_outdated_by_refit(record, self.cv))
+        return make_blend(self.task_, kinds, loss=self._value_loss(), corrects=corrects)
 
     def _rule_with(self, final_estimator: BaseEstimator) -> FittedCombiner:
         widths = [columns.shape[1] for columns in self.out_of_fold_.answers]
@@ -359,6 +371,8 @@ class StackingRegressor(Regressor, StackedEnsemble):
         The members, which may be ensembles or stacks themselves. "drop" leaves one out.
     final_estimator : regressor, default=None
         The meta-learner. The default is a weighted mean with no negative weight, then a line.
+    loss : {{"squared_error", "absolute_error"}}, default="squared_error"
+        What the default final estimator minimises, so whether it aims at the mean or the median.
     {_SHARED_DOCS}
 
     Examples
@@ -378,6 +392,7 @@ class StackingRegressor(Regressor, StackedEnsemble):
         estimators: Sequence[NamedEstimator],
         final_estimator: BaseEstimator | None = None,
         *,
+        loss: str = "squared_error",
         cv: CVLike = None,
         refit: bool | str = "auto",
         passthrough: bool = False,
@@ -387,6 +402,7 @@ class StackingRegressor(Regressor, StackedEnsemble):
     ) -> None:
         self.estimators = estimators
         self.final_estimator = final_estimator
+        self.loss = loss
         self.cv = cv
         self.refit = refit
         self.passthrough = passthrough
@@ -398,6 +414,13 @@ class StackingRegressor(Regressor, StackedEnsemble):
     def predict(self, X: TableLike, **predict_params: object) -> Floats:
         """The final estimator's value for each row. It also receives `predict_params`."""
         return self._final_predictions(X, predict_params)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("loss", self.loss, tuple(VALUE_LOSSES))
+
+    def _value_loss(self) -> str:
+        return self.loss
 
 
 def assemble_stack(
@@ -413,8 +436,11 @@ def assemble_stack(
 
     `templates` and `refit` become its parameters, so that it can be cloned and fitted again.
     """
-    stack_class = StackingClassifier if data.task.is_classification else StackingRegressor
-    stack = stack_class(templates, refit=refit)
+    stack: StackedEnsemble
+    if isinstance(blend, BlendRegressor):
+        stack = StackingRegressor(templates, loss=blend.loss, refit=refit)
+    else:
+        stack = StackingClassifier(templates, refit=refit)
     stack._record(data.table.schema, data.target)
     stack.member_names_ = tuple(name for name, _ in templates)
     stack.out_of_fold_ = out_of_fold

@@ -10,16 +10,24 @@ from sklearn.utils.metaestimators import available_if
 
 from committee.core.base import Classifier, Regressor
 from committee.core.lazy_prediction import lazy_on_dask
+from committee.core.metrics import error_rate
 from committee.core.parameters import check_choice, check_flag
 from committee.core.rules.weighted_sum import WeightedSum, mean_rule
 from committee.core.splitters import CVLike
-from committee.data.targets import one_hot
+from committee.data.targets import Target, one_hot
 from committee.data.types import RandomStateLike, TableLike
 from committee.data.weights import check_weights
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.base import FitInputs, NamedEnsemble
+from committee.ensembles.stacking.blend import best_mixture, probability_floor
 from committee.ensembles.stacking.composition import NamedEstimator
+from committee.ensembles.stacking.fold_layout import (
+    FoldLayout,
+    is_outdated_by_refit,
+    is_surely_positive,
+)
+from committee.ensembles.stacking.value_losses import SquaredError
 from committee.learners.external.members import EstimatorMembers
 from committee.parallel.budget import thread_budget
 from committee.parallel.native_threads import limit_blas
@@ -76,9 +84,13 @@ class _Voting(NamedEnsemble):
         if weights is None:
             by_member = self._cross_fit(inputs, refit=True)
             record = self.out_of_fold_
+            counts = pooling.as_counts(record.weight, len(record.rows))
+            folds = FoldLayout.of(record)
+            if is_outdated_by_refit(record, self.cv):
+                folds = FoldLayout.in_order(len(counts))
             # BLAS gets one thread, so that the number of threads changes no bit.
             with limit_blas(1):
-                weights = self._learn_weights(pooling.as_counts(record.weight, len(record.rows)))
+                weights = self._learn_weights(counts, folds)
         else:
             by_member = self._fit_members(inputs, folds=[], refit=True)
         members = [fits.on_all_rows.model for fits in by_member if fits.on_all_rows is not None]
@@ -104,9 +116,9 @@ class _Voting(NamedEnsemble):
         assert weights is not None
         return weights / weights.sum()
 
-    def _learn_weights(self, counts: Floats) -> Floats:
+    def _learn_weights(self, counts: Floats, folds: FoldLayout) -> Floats:
         errors = np.hstack(self.out_of_fold_.answers) - self.out_of_fold_.target.values
-        return pooling.least_squares_weights(errors, counts)
+        return SquaredError().best_mean(errors, counts, folds).weights
 
     def _outputs(self, X: TableLike) -> list[Floats]:
         table = self._table(X)
@@ -224,22 +236,39 @@ class VotingClassifier(Classifier, _Voting):
             )
         return "predict_proba"
 
-    def _learn_weights(self, counts: Floats) -> Floats:
+    def _learn_weights(self, counts: Floats, folds: FoldLayout) -> Floats:
         by_member = self.out_of_fold_.answers
         target = self.out_of_fold_.target
         n_classes = target.n_outputs
         if self._is_hard():
-            # Each pair of a row and a class is one term of the squared error.
-            y_true = target.as_outputs()
-            errors = [(one_hot(codes[:, 0], n_classes) - y_true).ravel() for codes in by_member]
-            term_counts = np.repeat(counts / n_classes, n_classes)
-            return pooling.least_squares_weights(np.column_stack(errors), term_counts)
+            return _hard_vote_weights(np.hstack(by_member).T, target, counts, folds)
         entries = np.arange(len(counts))
-        likelihoods = [
-            pooling.classes_by_rows(probabilities, n_classes)[target.values, entries]
-            for probabilities in by_member
-        ]
-        return pooling.mixture_weights(np.array(likelihoods), counts)
+        likelihoods = np.array(
+            [
+                pooling.classes_by_rows(probabilities, n_classes)[target.values, entries]
+                for probabilities in by_member
+            ]
+        )
+        return best_mixture(likelihoods, counts, folds, probability_floor(counts, n_classes))
+
+
+def _hard_vote_weights(codes: Floats, target: Target, counts: Floats, folds: FoldLayout) -> Floats:
+    """The weights of the votes with the least squared error. `codes` is members by entries.
+
+    Those weights may let weak members outvote a strong one, which then gets all the weight.
+    """
+    n_classes = target.n_outputs
+    is_wrong = (codes != target.values).astype(np.float64)
+    counts = folds.reweight(counts, is_wrong)
+    # Each pair of a row and a class is one term of the squared error.
+    y_true = target.as_outputs()
+    errors = np.column_stack([(one_hot(each, n_classes) - y_true).ravel() for each in codes])
+    weights = pooling.least_squares_weights(errors, np.repeat(counts / n_classes, n_classes))
+    shares = y_true + (errors @ weights).reshape(y_true.shape)
+    best = (is_wrong @ counts).argmin()
+    if is_surely_positive(error_rate.of_rows(target, shares) - is_wrong[best], counts):
+        return (np.arange(len(codes)) == best).astype(np.float64)
+    return weights
 
 
 class VotingRegressor(Regressor, _Voting):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from committee.core.base import SingleModel
 from committee.core.parameters import draw_seeds
+from committee.core.robust import winsorise
 from committee.core.rules.links import softmax
 from committee.data.table import Table
 from committee.data.targets import Target
@@ -76,9 +77,13 @@ class DenseModel(SingleModel, Generic[Function]):
         centre = 0.0
         scale = None
         if data.task.is_regression:
-            centre = float(np.average(targets[:, 0], weights=weight))
+            values = targets[:, 0]
+            if self._fits_median():
+                # Wild targets would set the scale, and leave the others too close to tell apart.
+                values = winsorise(values, weight)
+            centre = float(np.average(values, weights=weight))
+            scale = float(np.sqrt(np.average(np.square(values - centre), weights=weight)))
             targets = targets - centre
-            scale = float(np.sqrt(np.average(np.square(targets[:, 0]), weights=weight)))
             targets /= scale or 1
         with limit_blas(1):
             if previous is None:
@@ -95,6 +100,10 @@ class DenseModel(SingleModel, Generic[Function]):
             function = self._learn(dense, None if previous is None else previous.function)
         self.predictor_ = DensePredictor(encoder, function, centre, scale)
         return self
+
+    def _fits_median(self) -> bool:
+        """Whether a regressor minimises absolute error."""
+        return False
 
     @abstractmethod
     def _learn(self, data: DenseData, previous: Function | None) -> Function:

@@ -104,6 +104,9 @@ class _Network(DenseModel[Layers]):
             self._run_cycle(data, np.array(layers.widths), parameters, cycle)
         return Layers(layers.widths, parameters, max(self.n_cycles, layers.n_cycles))
 
+    def _fits_median(self) -> bool:
+        return self.absolute_error
+
     def _initial_layers(self, data: DenseData) -> Layers:
         """Random hidden layers, and a last one that gives the best constant."""
         rng = np.random.default_rng(data.seed)

@@ -64,6 +64,9 @@ class _Oblique(DenseModel[ObliqueBooster]):
         self.warm_start = warm_start
         self.random_state = random_state
 
+    def _fits_median(self) -> bool:
+        return self.booster.get_params().get("loss") == "absolute_error"
+
     def _learn(self, data: DenseData, previous: ObliqueBooster | None) -> ObliqueBooster:
         booster = copy(previous.booster) if previous else clone(self.booster)
         booster.set_params(n_estimators=self.n_estimators, warm_start=True, random_state=data.seed)
