@@ -7,11 +7,11 @@ import pandas as pd
 
 from committee.cli.options import TrainingOptions, split_commas
 from committee.cli.terminal import TableRow, echo, show_records
+from committee.data.limits import MAX_CATEGORIES, check_limit
 from committee.io.file_schema import FileSchema
 from committee.io.header import name_key
 from committee.io.notes import quoted
 
-MAX_CATEGORIES = 1_000_000
 _MAX_LISTED_COLUMNS = 40
 _MAX_COLUMNS_IN_AN_ERROR = 8
 _LEFT_OUT = ("id", "free text", "constant", "empty")
@@ -63,11 +63,9 @@ def check_features(frame: pd.DataFrame, roles: Mapping[str, str]) -> None:
         )
     for name in features:
         dtype = frame[name].dtype
-        if isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) > MAX_CATEGORIES:
-            raise ValueError(
-                f"{quoted(name)} has {len(dtype.categories):,} categories; the limit is "
-                f"{MAX_CATEGORIES:,}. Leave it out with --ignore."
-            )
+        if isinstance(dtype, pd.CategoricalDtype):
+            advice = "Leave it out with --ignore."
+            check_limit(quoted(name), len(dtype.categories), MAX_CATEGORIES, "categories", advice)
 
 
 def describe_column(values: pd.Series, role: str, schema: FileSchema) -> TableRow:

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from committee.data.limits import MAX_CLASSES, check_limit
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.io.notes import Notes, quoted
 from committee.io.reader import Reader
 from committee.io.roles import reason_to_drop
 
-MAX_CLASSES = 1000
 _FEW_CLASSES = 50  # A target with no more classes is never taken for an id by their number.
 _MAX_NUMBERED_CLASSES = 12
 _MIN_ROWS_PER_NUMBERED_CLASS = 3
@@ -78,10 +78,8 @@ def read_target(
         raise ValueError(f"Regression needs numbers, but {name} holds text. See --missing.")
     if task == "regression" or (task is None and not holds_labels(target)):
         return Target.of_numbers(target.to_numpy(float)), ()
-    if (n_classes := target.nunique()) > MAX_CLASSES:
-        raise ValueError(
-            f"The target {name} has {n_classes:,} classes; the limit is {MAX_CLASSES:,}."
-        )
+    n_classes = target.nunique()
+    check_limit(f"The target {name}", n_classes, MAX_CLASSES, "classes")
     if task is None and n_classes > max(_FEW_CLASSES, len(target) / 2):
         raise ValueError(
             f"The target {name} looks like an id: it has {n_classes:,} values in {len(target):,} "

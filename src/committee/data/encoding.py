@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from committee.data.columns import MAX_FLOAT32_LEVELS, NUMPY_TIMES, columns_at, to_numbers
+from committee.data.category_codes import MAX_FLOAT32_LEVELS
+from committee.data.columns import NUMPY_TIMES, TimeKind, columns_at, read_numbers
 from committee.data.containers import is_frame
 from committee.data.schema import Schema
 from committee.data.types import ColumnLike, Container, DataFrame, NumericMatrix, SparseMatrix
@@ -38,9 +39,13 @@ _POLARS_NUMBERS = (
 _POLARS_DTYPES = {name: np.dtype(name.lower()) for name in _POLARS_NUMBERS}
 _POLARS_DTYPES["Boolean"] = np.dtype(bool)
 
+_CONTENTS: dict[TimeKind | None, str] = {None: "numbers", "date": "dates", "duration": "durations"}
+
 
 def encode(schema: Schema, X: Container) -> NumericMatrix:
     """X with NaN for missing values and codes for categories. It has the schema's columns."""
+    if schema.times:
+        return _encode_columns(schema, X.toarray() if isinstance(X, SparseMatrix) else X)
     if isinstance(X, np.ndarray):
         if not schema.codes and X.dtype.kind in "biuf":
             return _as_floats(X)
@@ -118,7 +123,7 @@ def _encode_columns(schema: Schema, X: np.ndarray | DataFrame) -> NDArray[np.flo
         for column_type in numeric_types
         if (dtype := _plain_dtype(column_type)) is not None
     }
-    all_plain = len(plain_dtypes) == len(numeric_types)
+    all_plain = len(plain_dtypes) == len(numeric_types) and not schema.times
     fits_float32 = (
         all_plain
         and np.float64 not in map(_float_type, plain_dtypes.values())
@@ -137,7 +142,11 @@ def _encode_columns(schema: Schema, X: np.ndarray | DataFrame) -> NDArray[np.flo
     numbers: NDArray[np.floating] = np.empty((n_rows, n_columns), float_type, order="F")
     remaining = set(range(n_columns))
     if isinstance(X, pd.DataFrame):
-        plain = [position for position in schema.numeric if types[position] in plain_dtypes]
+        plain = [
+            position
+            for position in schema.numeric
+            if types[position] in plain_dtypes and position not in schema.time_kinds
+        ]
         remaining.difference_update(_copy_in_blocks(X, plain, numbers))
     positions = sorted(remaining)
     for position, column in zip(positions, columns_at(X, positions), strict=True):
@@ -179,13 +188,27 @@ def _plain_dtype(column_type: Hashable) -> np.dtype | None:
 
 def _encode_column(schema: Schema, column: ColumnLike, position: int) -> np.ndarray:
     if position in schema.codes:
-        return schema.codes[position].of_column(column)
+        try:
+            return schema.codes[position].of_column(column)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{schema.describe_column(position)} is read as categories, and holds a value that "
+                f"cannot be matched ({error}). Give it the type that it had in training."
+            ) from error
+    expected = schema.time_kinds.get(position)
     try:
-        return to_numbers(column)
+        numbers, found = read_numbers(column)
     except (TypeError, ValueError) as error:
-        name = schema.names[position] if schema.names else position
         error_type = TypeError if isinstance(error, TypeError) else ValueError
+        advice = "Convert it first." if expected else "Correct those values, or make them missing."
         raise error_type(
-            f"Column {name!r} is read as numbers, and holds something else ({error}). "
-            "Correct those values, or make them missing."
+            f"{schema.describe_column(position)} is read as {_CONTENTS[expected]}, and holds "
+            f"something else ({error}). {advice}"
         ) from error
+    # A number has no unit, so nothing tells which time it stands for.
+    if found != expected and schema.times is not None and not np.isnan(numbers).all():
+        raise ValueError(
+            f"{schema.describe_column(position)} held {_CONTENTS[expected]} in training, and now "
+            f"holds {_CONTENTS[found]}. Convert it to {_CONTENTS[expected]}."
+        )
+    return numbers

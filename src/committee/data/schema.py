@@ -1,8 +1,8 @@
 """What fitting records of a table's columns, so that every later table is read the same way."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,9 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.data.columns import CategoryCodes, Level, columns_at, kind_of, levels_of
+from committee.data.category_codes import CategoryCodes
+from committee.data.columns import Level, TimeKind, columns_at, kind_of, levels_of, time_kind_of
 from committee.data.containers import as_container, check_shape, column_names, distinct_names
+from committee.data.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS, check_limit
 from committee.data.records import FieldsOnly
+from committee.data.text_values import are_amounts
 from committee.data.types import Container, TableLike
 from committee.engine.runtime.arrays import Indices
 
@@ -33,32 +36,45 @@ class Schema(FieldsOnly):
     # It is 0 if X is not a table but documents or images, which only external members can read.
     n_columns: int
     levels: tuple[tuple[Level, ...] | None, ...]  # A column of numbers has None.
+    # The position and kind of each column of times. None means that they were not recorded, and
+    # then any column of numbers takes times too, in seconds.
+    times: tuple[tuple[int, TimeKind], ...] | None = None
 
     @classmethod
     def of(cls, X: TableLike, categorical_features: object = "from_dtype") -> Self:
         """Record a table.
 
-        Text is always categorical. `categorical_features` says what else is: "from_dtype" for
-        categorical and enum columns, or positions, names or a mask, or None for nothing else.
+        Text is categorical, unless it is numbers with missing-value markers. `categorical_features`
+        says what else is: "from_dtype" for categorical and enum columns, or positions, names or a
+        mask, or None for nothing else.
         """
         X = as_container(X)
+        _check_size(X)
         layout = cls.layout_of(X)
         by_dtype = is_from_dtype(categorical_features)
         chosen = set() if by_dtype else layout._positions(categorical_features)
         if chosen and sparse.issparse(X):
             raise ValueError("Sparse input cannot hold categorical_features. Pass a dense table.")
         levels = list(layout.levels)
-        positions = sorted(chosen.union(_possibly_categorical(X)))
+        times = []
+        positions = sorted(chosen.union(_not_plain_numbers(X)))
         for position, column in zip(positions, columns_at(X, positions), strict=True):
             kind = "chosen" if position in chosen else kind_of(column)
             if kind == "number":
+                if time_kind := time_kind_of(column):
+                    times.append((position, time_kind))
                 continue
             column_levels = levels_of(column)
+            if kind == "text" and are_amounts(column_levels):
+                continue
             # Where the user lists the categorical columns, other categories of numbers are numbers.
             is_left_out = kind == "category" and not by_dtype
             if not is_left_out or any(isinstance(level, str) for level in column_levels):
+                layout._check_levels(position, column_levels)
                 levels[position] = column_levels
-        return cls(layout.names, layout.n_columns, tuple(levels))
+            elif time_kind := time_kind_of(column):
+                times.append((position, time_kind))
+        return cls(layout.names, layout.n_columns, tuple(levels), tuple(times))
 
     @classmethod
     def layout_of(cls, X: TableLike) -> Self:
@@ -93,13 +109,56 @@ class Schema(FieldsOnly):
         return [position for position in range(self.n_columns) if position not in self.codes]
 
     @cached_property
+    def time_kinds(self) -> dict[int, TimeKind]:
+        """What each column of times holds, by its position."""
+        return dict(self.times or ())
+
+    @cached_property
     def max_levels(self) -> int:
         return max(map(len, self.codes.values()), default=0)
 
     def select(self, columns: Sequence[int] | Indices) -> Self:
         """The schema of these columns, given by position."""
         names = self.names and distinct_names(self.names[column] for column in columns)
-        return type(self)(names, len(columns), tuple(self.levels[column] for column in columns))
+        levels = tuple(self.levels[column] for column in columns)
+        times = self.times and tuple(
+            (position, self.time_kinds[column])
+            for position, column in enumerate(columns)
+            if column in self.time_kinds
+        )
+        return type(self)(names, len(columns), levels, times)
+
+    def with_levels(self, found: Mapping[int, Iterable[Level]]) -> Self:
+        """A schema that has these levels of its categorical columns too, given by position.
+
+        New levels come last, so that every code keeps its meaning. With none, it is this schema.
+        """
+        levels = list(self.levels)
+        for position, candidates in found.items():
+            codes = self.codes[position]
+            new = [level for level in candidates if not codes.matches(level)]
+            if new:
+                extended = (*(levels[position] or ()), *new)
+                self._check_levels(position, extended)
+                levels[position] = extended
+        return self if tuple(levels) == self.levels else replace(self, levels=tuple(levels))
+
+    def with_levels_of(self, X: Container) -> Self:
+        """As `with_levels`, for the categories of a table that has this schema's columns."""
+        if not self.codes or sparse.issparse(X):
+            return self
+        found = map(levels_of, columns_at(X, list(self.codes)))
+        return self.with_levels(dict(zip(self.codes, found, strict=True)))
+
+    def describe_column(self, position: int) -> str:
+        """How a message names the column."""
+        return f"Column {self.names[position] if self.names else position!r}"
+
+    def _check_levels(self, position: int, levels: Sequence[Level]) -> None:
+        advice = "If it is an id or free text, leave it out."
+        check_limit(
+            self.describe_column(position), len(levels), MAX_CATEGORIES, "categories", advice
+        )
 
     def _positions(self, categorical_features: object) -> set[int]:
         """The positions of the columns that are given by position, by name or by a mask."""
@@ -128,10 +187,18 @@ def is_from_dtype(categorical_features: object) -> bool:
     return isinstance(categorical_features, str) and categorical_features == "from_dtype"
 
 
-def _possibly_categorical(X: Container) -> list[int]:
-    """The columns whose dtype allows categories. The values of the others need not be read."""
+def _check_size(X: Container) -> None:
+    n_rows, n_columns = check_shape(X)
+    check_limit("X", n_rows, MAX_ROWS, "rows")
+    if not sparse.issparse(X):
+        advice = "Select some of them or, if most values are 0, pass a sparse matrix."
+        check_limit("X", n_columns, MAX_COLUMNS, "columns", advice)
+
+
+def _not_plain_numbers(X: Container) -> list[int]:
+    """The columns whose dtype allows categories or times. The others' values need not be read."""
     if isinstance(X, np.ndarray | sparse.sparray | sparse.spmatrix):
-        return list(range(X.shape[1])) if X.dtype.kind in "OUST" else []
+        return list(range(X.shape[1])) if X.dtype.kind in "OUSTmM" else []
     if isinstance(X, pd.DataFrame):
-        return [index for index, dtype in enumerate(X.dtypes.tolist()) if dtype.kind in "OUS"]
+        return [index for index, dtype in enumerate(X.dtypes.tolist()) if dtype.kind in "OUSmM"]
     return [index for index, dtype in enumerate(X.dtypes) if not dtype.is_numeric()]

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, column_or_1d
 
 from committee.data.columns import to_numbers
+from committee.data.limits import MAX_CLASSES, check_limit
 from committee.data.task import REGRESSION, Task
 from committee.data.types import Labels
 from committee.engine.runtime.arrays import Floats, Indices, Mask
@@ -34,7 +35,15 @@ class Target:
 
     @classmethod
     def of_labels(cls, y: ArrayLike) -> Self:
-        """Read class labels. Only the distinct ones are sorted, because sorting text is slow."""
+        """Read class labels to learn from."""
+        target = cls._of_any_labels(y)
+        advice = "If y is an amount, use a regressor. Otherwise merge the rare classes."
+        check_limit("y", target.n_outputs, MAX_CLASSES, "classes", advice)
+        return target
+
+    @classmethod
+    def _of_any_labels(cls, y: ArrayLike) -> Self:
+        """Only the distinct labels are sorted, because sorting text is slow."""
         codes, distinct = pd.factorize(_label_column(y))
         if (codes < 0).any():
             raise ValueError(
@@ -64,7 +73,7 @@ class Target:
         """Read y for a fitted model. A label that the task lacks gets the code -1."""
         if task.is_regression:
             return cls.of_numbers(y, multi_output=True)
-        given = cls.of_labels(y)
+        given = cls._of_any_labels(y)
         codes = pd.Index(task.classes).get_indexer(given.task.classes).astype(np.int32)
         if (codes < 0).all():
             raise ValueError(

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from committee.data.text_values import MAX_EXACT_INTEGER, MIN_DISTINCT_AMOUNTS, MISSING_MARKERS
 from committee.engine.runtime.arrays import Floats, Mask
 from committee.io.categories import infer_categories, known_categories
 from committee.io.dates import parse_dates, parse_times, spreadsheet_dates
@@ -22,7 +23,6 @@ from committee.io.numbers import parse_numbers, plain_numbers
 from committee.io.option_names import option
 from committee.io.records import FileColumn, ReadOptions
 from committee.io.strings import (
-    MISSING_MARKERS,
     ArrowColumn,
     DistinctStrings,
     distinct_strings,
@@ -31,10 +31,8 @@ from committee.io.strings import (
 
 _PROBED_STRINGS = 200
 _MIN_CODE_WIDTH = 3
-_MAX_EXACT_INTEGER = 2**53  # From here on, float64 cannot hold every whole number.
 
 # A column with many distinct parsed values keeps its kind in spite of this much other text.
-_MIN_DISTINCT_PARSED = 11
 _MAX_DISTINCT_STRAYS = 3
 _MAX_STRAY_RATIO = 0.05
 
@@ -293,7 +291,7 @@ class ColumnReader:
         n_parsed = strings.counts[is_parsed].sum()
         n_stray = strings.counts[is_stray].sum()
         # Among a few distinct numbers, recurring text such as "5more" is one more category.
-        is_varied = is_parsed.sum() >= _MIN_DISTINCT_PARSED
+        is_varied = is_parsed.sum() >= MIN_DISTINCT_AMOUNTS
         are_rare = is_stray.sum() <= _MAX_DISTINCT_STRAYS or n_stray <= _MAX_STRAY_RATIO * n_parsed
         if self.known or (is_varied and are_rare) or (n_stray <= 1 and n_parsed > n_stray):
             self._note(f"holds {kind}s, so other text is read as missing", strings, is_unparsed)
@@ -327,7 +325,7 @@ def _are_zero_padded_codes(text: ArrowColumn) -> bool:
 def _integers_if_possible(values: Floats, raw: pa.ChunkedArray | None) -> NDArray[np.generic]:
     if not np.array_equal(values, np.trunc(values)):
         return values
-    if np.abs(values).max(initial=0) < _MAX_EXACT_INTEGER:
+    if np.abs(values).max(initial=0) < MAX_EXACT_INTEGER:
         return values.astype(np.int64)
     if raw is not None:
         # As floats, distinct long ids could become equal, so they are parsed again.

@@ -4,9 +4,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from committee.data.limits import MAX_COLUMNS, check_limit
 from committee.io.notes import Notes, quoted
 from committee.io.option_names import option
-from committee.io.records import MAX_COLUMNS, ReadHints, ReadOptions
+from committee.io.records import ReadHints, ReadOptions
 
 SEARCHED_ROWS = 100  # The header must be among this many first rows.
 TextRows = Sequence[Sequence[str]]
@@ -33,8 +34,7 @@ def positional_name(position: int) -> str:
 
 def column_names(header: Sequence[str]) -> list[str]:
     """Distinct, tidy names: a blank one is called by its position, a repeat gets a number."""
-    if len(header) > MAX_COLUMNS:
-        raise ValueError(f"it has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+    check_limit("it", len(header), MAX_COLUMNS, "columns")
     names: dict[str, None] = {}
     repeats = Counter[str]()
     for position, value in enumerate(header):

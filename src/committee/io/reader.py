@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from committee.data.limits import MAX_ROWS, check_limit
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.threads import map_in_order
 from committee.io.columns import ColumnReader, ParsedColumn
@@ -25,7 +26,7 @@ from committee.io.header import name_key, positional_name
 from committee.io.notes import Notes, quoted
 from committee.io.numbers import find_decimal_mark
 from committee.io.option_names import option
-from committee.io.records import MAX_ROWS, FileColumn, ReadHints, ReadOptions, RowBlock
+from committee.io.records import FileColumn, ReadHints, ReadOptions, RowBlock
 from committee.parallel.budget import count_threads
 
 if TYPE_CHECKING:  # Reading a file should not wait for scikit-learn to load.
@@ -157,8 +158,7 @@ class Reader:
             n_rows = 0
             for block in self._open(required):
                 n_rows += len(block.table)
-                if (min_rows := max(n_rows, block.rows_in_file)) > MAX_ROWS:
-                    raise ValueError(f"it has {min_rows:,} rows; the limit is {MAX_ROWS:,}.")
+                check_limit("it", max(n_rows, block.rows_in_file), MAX_ROWS, "rows")
                 self._keep_weights(block)
                 tables.append(_match_names(block.table, expected=required, required=required))
             if not n_rows:

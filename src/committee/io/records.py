@@ -9,9 +9,6 @@ from committee.engine.runtime.arrays import Floats
 from committee.io.notes import quoted
 from committee.io.option_names import option
 
-MAX_COLUMNS = 100_000
-MAX_ROWS = 2**31 - 1  # It limits only a file that is read whole.
-
 
 @dataclass(frozen=True)
 class ReadOptions:

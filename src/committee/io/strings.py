@@ -13,9 +13,6 @@ from committee.engine.runtime.arrays import Mask
 from committee.io.notes import quoted
 
 WHITESPACE = " \t\r\n\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
-MISSING_MARKERS = frozenset(
-    ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
-)
 
 ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 Scalar = TypeVar("Scalar", bound=np.generic)

@@ -170,7 +170,7 @@ _RECORDS = [
     _ours("out_of_fold", "ensembles.stacking.out_of_fold.OutOfFold"),
     _ours("probability_pool", "ensembles.stacking.blend.ProbabilityPool"),
     _ours("read_options", "io.records.ReadOptions"),
-    _ours("schema", "data.schema.Schema"),
+    _ours("schema", "data.schema.Schema", added(times=None)),
     _ours("score_calibration", "core.rules.calibration.ScoreCalibration"),
     _ours("standardiser", "learners.dense.standardiser.Standardiser"),
     _ours("target", "data.targets.Target"),
