@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -74,3 +75,25 @@ def test_calibration_undoes_overconfidence():
     )
     assert scaling.power == pytest.approx(0.5, abs=0.05)
     assert after.losses.mean() == pytest.approx(log_loss(data.target, probabilities), abs=0.005)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_scores_are_those_of_all_held_out_rows_together(n_classes):
+    weight = np.random.default_rng(1).exponential(size=300)
+    y = pd.qcut(Y, n_classes, labels=False) if n_classes else Y
+    data = dataset(target=Target.of_labels(y) if n_classes else None, weight=weight)
+    folds = make_folds(30, data, seed=0)
+    estimator = LogisticRegression() if n_classes else Ridge()
+    result = cross_validate({"line": estimator}, data, folds, inspect="line")["line"]
+    rows = np.concatenate([fold.test for fold in folds])
+    predicted = np.vstack(result.predicted)
+    if n_classes == 0:
+        references = {"r2": metrics.r2_score, "rmse": metrics.root_mean_squared_error}
+    elif n_classes == 2:
+        references = {"auc": metrics.roc_auc_score, "log_loss": metrics.log_loss}
+        predicted = predicted[:, 1]
+    else:
+        references = {"log_loss": metrics.log_loss}
+    for name, reference in references.items():
+        expected = reference(y[rows], predicted, sample_weight=weight[rows])
+        assert result.pooled_scores()[name] == pytest.approx(expected)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from committee.analysis.comparison import CrossValidation
-from committee.core.metrics import log_loss, usual_scores
+from committee.core.metrics import log_loss
 from committee.core.rules.links import softmax
 from committee.core.splitters import Fold, odd_half, tested_rows
 from committee.data.dataset import Dataset
@@ -67,10 +67,7 @@ def calibrate(
         is_odd[:, None], fit_on(~is_odd).apply(predicted), fit_on(is_odd).apply(predicted)
     )
     by_fold = np.split(calibrated, np.cumsum([len(fold.test) for fold in folds])[:-1])
-    tests = (data.take(fold.test) for fold in folds)
-    scores = [
-        usual_scores(test.target, probabilities, test.weight)
-        for test, probabilities in zip(tests, by_fold, strict=True)
-    ]
-    scaling = TemperatureScaling.fit(held_out.target, predicted, held_out.weight)
-    return scaling, CrossValidation(f"{result.name}, calibrated", scores)
+    after = CrossValidation(f"{result.name}, calibrated")
+    for fold, probabilities in zip(folds, by_fold, strict=True):
+        after.add_fold(data.take(fold.test), probabilities)
+    return TemperatureScaling.fit(held_out.target, predicted, held_out.weight), after

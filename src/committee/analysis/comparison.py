@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from committee.core.metrics import usual_scores
 from committee.core.splitters import Fold
 from committee.core.view import EnsembleView, HasMembers
 from committee.data.dataset import Dataset
+from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking.voting import VotingClassifier, VotingRegressor
 from committee.learners.cross_validation import FoldFit, fit_fold
@@ -26,6 +28,14 @@ FitMonitor = Callable[[str, BaseEstimator], AbstractContextManager[object]]
 _T_QUANTILE = 0.975  # The t-test is two-sided, at the 5% level.
 
 
+class TestedRows(NamedTuple):
+    """What is kept of one fold, in order to score all folds together."""
+
+    target: Target
+    weight: Floats
+    predicted: Floats | None
+
+
 @dataclass
 class CrossValidation:
     """One estimator's held-out results, with an entry for each fold."""
@@ -34,15 +44,35 @@ class CrossValidation:
     scores: list[dict[str, float]] = field(default_factory=list)
     predicted: list[Floats] = field(default_factory=list)  # They are kept only on request.
     seconds: float | None = None  # It is None for a member that was fitted inside its ensemble.
+    tested: list[TestedRows] = field(default_factory=list)
+
+    def add_fold(self, test: Dataset, predicted: Floats) -> None:
+        """Score one fold's predictions."""
+        self.scores.append(usual_scores(test.target, predicted, test.weight))
+        weight = np.ones(test.n_rows) if test.weight is None else test.weight
+        # With more classes every score is a mean over rows, and needs no predictions.
+        is_needed = test.task.n_classes <= 2
+        self.tested.append(TestedRows(test.target, weight, predicted if is_needed else None))
 
     @property
     def losses(self) -> Floats:
         """The first score of each fold, which is the loss that ranks models."""
         return np.array([next(iter(scores.values())) for scores in self.scores])
 
-    def means(self) -> dict[str, float]:
-        """Each score's mean over the folds."""
-        return pd.DataFrame(self.scores).mean().to_dict()
+    def pooled_scores(self) -> dict[str, float]:
+        """Each score over all held-out rows together. The first is the loss.
+
+        A mean over folds would not do: the R2 or AUC of a few rows says little of the whole.
+        """
+        targets, weights, predictions = zip(*self.tested, strict=True)
+        if predictions[0] is None:
+            totals = [weight.sum() for weight in weights]
+            return {
+                name: float(np.average([fold[name] for fold in self.scores], weights=totals))
+                for name in self.scores[0]
+            }
+        target = Target(np.concatenate([each.values for each in targets]), targets[0].task)
+        return usual_scores(target, np.vstack(predictions), np.concatenate(weights))
 
     def spread(self) -> float:
         """The standard deviation of the loss between folds."""
@@ -73,7 +103,7 @@ def cross_validate(
                 fit = fit_fold(estimator, train, test.table, predict)
             result = results[name]
             result.seconds = (result.seconds or 0) + reused_seconds + fit.seconds
-            result.scores.append(usual_scores(test.target, fit.predicted, test.weight))
+            result.add_fold(test, fit.predicted)
             if name in reusable:
                 fits[name] = fit
             if name == inspect:
@@ -116,7 +146,7 @@ def _score_members(
     for name, member in zip(view.member_names(), view.members, strict=True):
         predicted = member_output(member, test.table, test.task)
         result = results.setdefault(f"member {name}", CrossValidation(f"member {name}"))
-        result.scores.append(usual_scores(test.target, predicted, test.weight))
+        result.add_fold(test, predicted)
 
 
 def is_too_close(other: CrossValidation, best: CrossValidation, folds: Sequence[Fold]) -> bool:

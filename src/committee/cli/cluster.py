@@ -60,6 +60,7 @@ def cross_validate_anywhere(
             for one_fold in executor.map(jobs):
                 result = results[one_fold.name]
                 result.scores += one_fold.scores
+                result.tested += one_fold.tested
                 result.seconds = (result.seconds or 0) + (one_fold.seconds or 0)
                 advance()
     return results

@@ -16,7 +16,6 @@ from committee.cli.progress import fitting
 from committee.cli.score_table import score_record
 from committee.cli.terminal import TableRow, echo, notify, show_json, show_records
 from committee.cli.training_job import TrainingJob, prepare
-from committee.core.metrics import usual_scores
 from committee.core.splitters import Fold
 from committee.io.reader import Reader
 from committee.learners.cross_validation import fit_dataset
@@ -131,9 +130,8 @@ def _fit_committee(
     result = CrossValidation("auto", seconds=time.perf_counter() - started)
     folds = []
     for train, test, predicted in model.held_out_:
-        held_out = job.data.take(test)
         result.predicted.append(predicted)
-        result.scores.append(usual_scores(held_out.target, predicted, held_out.weight))
+        result.add_fold(job.data.take(test), predicted)
         folds.append(Fold(train, test))
     results = [result]
     with suppress(KeyboardInterrupt), fitting(len(baselines) * len(folds)) as monitor:

@@ -12,8 +12,8 @@ from committee.data.dataset import Dataset
 
 
 def score_record(result: CrossValidation) -> TableRow:
-    """One method's mean scores, with the spread of the loss beside the loss."""
-    (loss_name, loss), *others = result.means().items()
+    """One method's scores on all held-out rows, with the loss's spread between folds."""
+    (loss_name, loss), *others = result.pooled_scores().items()
     scores = {loss_name: loss, "spread": result.spread(), **dict(others)}
     return {"method": result.name, **scores, "seconds": result.seconds}
 
@@ -23,10 +23,11 @@ def rank_methods(
 ) -> list[TableRow]:
     """Cross-validate each estimator, and list them best first."""
     results = cross_validate_anywhere(estimators, data, folds).values()
-    best, *others = sorted(results, key=lambda result: result.losses.mean())
+    losses = {result.name: next(iter(result.pooled_scores().values())) for result in results}
+    best, *others = sorted(results, key=lambda result: losses[result.name])
     records = [score_record(best) | {"behind": None, "verdict": "best"}]
     for result in others:
-        behind = float((result.losses - best.losses).mean())
+        behind = losses[result.name] - losses[best.name]
         verdict = "too close to call" if is_too_close(result, best, folds) else "worse"
         records.append(score_record(result) | {"behind": behind, "verdict": verdict})
     return records
