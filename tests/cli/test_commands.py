@@ -365,3 +365,18 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numba", "numpy", "pandas", "pyarrow", "sklearn"}
+
+
+def test_na_is_a_class_among_codes_and_is_asked_about_among_words(run):
+    def write(labels):
+        table = pd.DataFrame({"x": np.arange(60) % 3, "y": labels * 20})
+        table.to_csv("labels.csv", index=False)
+
+    fit = f"fit labels.csv --target y {SMALL} --folds 2"
+    write(["EU", "NA", "AS"])
+    assert run(f"{fit} --json")["classes"] == ["AS", "EU", "NA"]
+    assert run(f"{fit} --missing NA --json")["classes"] == ["AS", "EU"]
+    write(["yes", "NA", "no"])
+    assert "--not-missing NA" in run(fit, code=1).err
+    assert run(f"{fit} --missing NA --json")["rows"] == 40
+    assert run(f"{fit} --not-missing NA --json")["rows"] == 60

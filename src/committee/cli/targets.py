@@ -1,5 +1,7 @@
 """The target and the weights of a file's rows, checked."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,10 @@ from committee.io.roles import reason_to_drop
 _FEW_CLASSES = 50  # A target with no more classes is never taken for an id by their number.
 _MAX_NUMBERED_CLASSES = 12
 _MIN_ROWS_PER_NUMBERED_CLASS = 3
+# These usual markers of a missing value are also plausible names of classes.
+_MARKERS_LIKE_LABELS = ("NA", "N/A", "n/a", "NULL", "null")
+_MAX_SHARE_TAKEN_AS_MISSING = 0.05
+_TWO_LETTER_CODE = re.compile("[A-Z]{2}")
 
 
 def holds_labels(y: pd.Series) -> bool:
@@ -36,6 +42,32 @@ def read_weights(frame: pd.DataFrame, name: str | None, reader: Reader) -> Float
     if values.dtype.kind not in "if" or not values.between(0, np.inf, inclusive="left").all():
         raise ValueError(f"--weight {quoted(name)} needs a number, 0 or more, in every row.")
     return values.to_numpy(float) * (1 if reader.weights is None else reader.weights)
+
+
+def with_marker_labels(target: pd.Series, reader: Reader) -> pd.Series:
+    """A training file's target, in which NA is a class if the others are codes such as EU.
+
+    Among other text, a frequent word of that kind is refused, since it may be a class or not.
+    """
+    if not isinstance(target.dtype, pd.CategoricalDtype) or not target.hasnans:
+        return target
+    markers = [word for word in _MARKERS_LIKE_LABELS if word not in reader.options.missing]
+    rows = np.arange(len(target))
+    counts = reader.target_as_written(rows[target.isna()], markers).value_counts()
+    if "NA" in counts.index and all(map(_TWO_LETTER_CODE.fullmatch, target.cat.categories)):
+        reader.notes.add(
+            f"NA is read as a class of {quoted(target.name)}; if it is none, add --missing NA"
+        )
+        target = pd.Series(reader.target_as_written(rows, ["NA"]), name=target.name)
+        counts = counts.drop("NA")
+    for word, count in counts.items():
+        if word in markers and count > _MAX_SHARE_TAKEN_AS_MISSING * len(target):
+            raise ValueError(
+                f"The target {quoted(target.name)} is {word} in {count:,} of {len(target):,} rows. "
+                f"If that is a class, add --not-missing {word}. "
+                f"To leave those rows out, add --missing {word}."
+            )
+    return target
 
 
 def usable_rows(target: pd.Series, weight: Floats | None, notes: Notes) -> Indices:

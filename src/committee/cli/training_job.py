@@ -20,7 +20,7 @@ from committee.cli.methods import METHOD_NAMES, MethodFactory
 from committee.cli.options import TrainingOptions, split_commas
 from committee.cli.paths import file_digest
 from committee.cli.progress import waiting
-from committee.cli.targets import read_target, read_weights, usable_rows
+from committee.cli.targets import read_target, read_weights, usable_rows, with_marker_labels
 from committee.cli.terminal import TableRow, echo, show_notes
 from committee.core.splitters import Fold, make_folds
 from committee.data.dataset import Dataset
@@ -82,7 +82,7 @@ class TrainingJob:
         echo()
 
     def describe_folds(self, n_folds: int) -> str:
-        count = f"Mean of {n_folds} folds" if n_folds > 1 else "One fold"
+        count = f"{n_folds} folds" if n_folds > 1 else "One fold"
         order = f"in the order of {quoted(self.options.time)}" if self.options.time else "shuffled"
         grouping = f", grouped by {quoted(self.options.group)}" if self.options.group else ""
         return f"{count}, {order}{grouping}"
@@ -97,6 +97,7 @@ def prepare(reader: Reader, options: TrainingOptions) -> TrainingJob:
         unparsed = {name for name, role in given.items() if role in ("ignored", "id", "group")}
         required = list(dict.fromkeys([*given, *time_columns]))
         frame = reader.read(required, as_text=unparsed.difference(time_columns))
+    frame[options.target] = with_marker_labels(frame[options.target], reader)
     weight = read_weights(frame, options.weight, reader)
     rows = usable_rows(frame[options.target], weight, reader.notes)
     times = None

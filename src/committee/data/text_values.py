@@ -18,12 +18,12 @@ MAX_EXACT_INTEGER = 2**53  # From here on, float64 cannot hold every whole numbe
 MIN_DISTINCT_AMOUNTS = 11  # Fewer distinct numbers may well be the names of categories.
 
 _MAX_CHARACTERS = 64  # No longer text is a number or a time, and the patterns stay quick.
-_BOOLEANS = {"false": 0, "true": 1}
+BOOLEANS = {"false": 0, "true": 1}
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _ZERO_PADDED = re.compile(r"0\d\d+")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+][\d:]+)?)?")
-_DURATION = re.compile(r"((?P<days>-?\d+) days?,? \+?)?(?P<clock>\d+:\d\d:\d\d(\.\d+)?)")
+_DURATION = re.compile(r"(?=.)((?P<days>-?\d+) days?,? ?\+?)?(?P<clock>\d+:\d\d:\d\d(\.\d+)?)?")
 
 
 def meaning_of(text: str) -> Meaning | None:
@@ -44,8 +44,9 @@ def meaning_of(text: str) -> Meaning | None:
             date = pd.Timestamp(text)
             return date if date.tz is None else date.tz_convert(None)
         if duration := _DURATION.fullmatch(text):
-            return pd.Timedelta(days=int(duration["days"] or 0)) + pd.Timedelta(duration["clock"])
-    return _BOOLEANS.get(text.lower())
+            days = pd.Timedelta(days=int(duration["days"] or 0))
+            return days + pd.Timedelta(duration["clock"] or 0)
+    return BOOLEANS.get(text.lower())
 
 
 def _shortest(number: float) -> float:
@@ -60,7 +61,7 @@ def text_to_number(text: str) -> float:
     text = text.strip()
     if text in MISSING_MARKERS:
         return np.nan
-    return float(_BOOLEANS.get(text.lower(), text))
+    return float(BOOLEANS.get(text.lower(), text))
 
 
 def are_amounts(distinct: Sequence[object]) -> bool:

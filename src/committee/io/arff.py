@@ -15,7 +15,7 @@ from committee.io.notes import quoted
 from committee.io.records import RowBlock
 
 _VALUES_PER_BLOCK = 1_000_000
-_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|%.*|[{}'"]|[^\s,{}%'"][^\s,{}%]*""")
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{}'"]|[^\s,{}%'"][^\s,{}%]*""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _JAVA_TO_STRPTIME = {
     "yyyy": "%Y",

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from committee.data.text_values import meaning_of
 from committee.engine.runtime.arrays import Mask
 from committee.io.strings import DistinctStrings, to_mask
 
@@ -48,12 +49,14 @@ def match_levels(strings: pa.Array, levels: Sequence[object]) -> NDArray[np.inte
     """Each string's position among the levels, or -1. A loose match counts if it is unique."""
     spellings = pa.array(map(str, levels), pa.string())
     codes = pc.index_in(strings, spellings).fill_null(-1).to_numpy().copy()
-    unmatched = np.flatnonzero((codes < 0) & to_mask(strings.is_valid()))
-    if len(unmatched):
-        by_key: dict[str, int] = {}
-        for code, key in enumerate(map(_loose_key, spellings.to_pylist())):
+    for key_of in (_loose_key, meaning_of):
+        unmatched = np.flatnonzero((codes < 0) & to_mask(strings.is_valid()))
+        if not len(unmatched):
+            break
+        by_key: dict[object, int] = {None: -1}
+        for code, key in enumerate(map(key_of, spellings.to_pylist())):
             by_key[key] = -1 if key in by_key else code
-        keys = map(_loose_key, strings.take(unmatched).to_pylist())
+        keys = map(key_of, strings.take(unmatched).to_pylist())
         codes[unmatched] = [by_key.get(key, -1) for key in keys]
     return codes
 

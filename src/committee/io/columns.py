@@ -14,7 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from committee.data.text_values import MAX_EXACT_INTEGER, MIN_DISTINCT_AMOUNTS, MISSING_MARKERS
+from committee.data.columns import to_numbers
+from committee.data.text_values import (
+    BOOLEANS,
+    MAX_EXACT_INTEGER,
+    MIN_DISTINCT_AMOUNTS,
+    MISSING_MARKERS,
+)
 from committee.engine.runtime.arrays import Floats, Mask
 from committee.io.categories import infer_categories, known_categories
 from committee.io.dates import parse_dates, parse_times, spreadsheet_dates
@@ -40,6 +46,7 @@ _MAX_STRAY_RATIO = 0.05
 _PLACEHOLDER = r"(?i)^([-\x{2013}\x{2014}.*]+|none|nil|null|nat|n[./]?a\.?|missing|#[a-z/0]+[!?])$"
 _POINT_MAY_MARK_THOUSANDS = r"^-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 _STARTS_WITH_DAY_OR_MONTH = r"^\d\d?[-/.]\d"
+_DURATION = r"^-?\d+ days?,? \+?\d+:"
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum)$")
 # Every string of a kind matches that kind's pattern, which is quick to test.
 _QUICK_TESTS = {
@@ -74,7 +81,7 @@ class ColumnReader:
         markers = self._missing_markers(is_categorical)
         if not is_categorical:
             raw = self._cast_to_strings(raw)
-            if self._may_be("number") and (plain := self._as_plain_numbers(raw, markers)):
+            if self._may_be_amounts() and (plain := self._as_plain_numbers(raw, markers)):
                 return plain
         if self.known and self.known.kind == "id":
             ids = infer_categories(distinct_strings(raw, [""]), keep_order=True)
@@ -83,7 +90,8 @@ class ColumnReader:
         if is_categorical and not self.known:
             return self._as_categories(strings, keep_order=True)
         return (
-            self._as_numbers(strings)
+            self._as_durations(strings)
+            or self._as_numbers(strings)
             or self._as_dates(strings)
             or self._as_times(strings)
             or self._as_categories(strings)
@@ -100,6 +108,13 @@ class ColumnReader:
     def _may_be(self, kind: str) -> bool:
         return self.known is None or self.known.kind == kind
 
+    def _may_be_amounts(self) -> bool:
+        """Plain numbers cannot stand for durations, since their unit is unknown."""
+        return self._may_be("number") and not (self.known and self.known.durations == "required")
+
+    def _may_be_durations(self) -> bool:
+        return self._may_be("number") and not (self.known and self.known.durations == "refused")
+
     def _is_ruled_out(self, kind: str, strings: DistinctStrings) -> bool:
         """A quick test, which spares each column of text a dozen slow patterns."""
         if self.known:
@@ -113,10 +128,19 @@ class ColumnReader:
             self.notes.add(f"{quoted(self.name)} {remark}", strings.counts[chosen].sum(), example)
 
     def _as_declared_type(self, raw: pa.ChunkedArray) -> ParsedColumn | None:
-        """Numbers and dates that the format itself declares, as Parquet does."""
+        """Numbers, dates and durations that the format itself declares, as Parquet does."""
         is_number = pa.types.is_integer(raw.type) or pa.types.is_floating(raw.type)
-        if is_number and self._may_be("number"):
+        if is_number and self._may_be_amounts():
             return self._finish_numbers(raw.cast(pa.float64(), safe=False).to_numpy(), raw=raw)
+        if pa.types.is_decimal(raw.type) and self._may_be_amounts():
+            # Unlike Arrow's direct cast, the way through text gives the nearest float.
+            return self._finish_numbers(raw.cast(pa.string()).cast(pa.float64()).to_numpy())
+        if pa.types.is_duration(raw.type) and self._may_be_durations():
+            if self.known and self.known.durations == "counted":
+                return self._as_declared_type(raw.cast(pa.int64()))
+            return self._finish_durations(raw.to_numpy())
+        if pa.types.is_duration(raw.type) and self._may_be("time"):
+            return ParsedColumn(FileColumn(self.name, "time"), raw.to_numpy())
         is_date = pa.types.is_timestamp(raw.type) or pa.types.is_date(raw.type)
         if is_date and self._may_be("date"):
             dates = raw.cast(pa.timestamp("us"), safe=False).to_numpy()
@@ -128,9 +152,16 @@ class ColumnReader:
             # As a float, a workbook's 40000000001 would be written with an exponent.
             with suppress(pa.ArrowInvalid):
                 raw = raw.cast(pa.int64())
+        if pa.types.is_duration(raw.type):
+            # Arrow would write a count, and leave out its unit.
+            return pa.chunked_array([pa.array(raw.to_pandas().map(str, "ignore"), pa.string())])
         try:
             return raw.cast(pa.string())
         except pa.ArrowException:
+            if self.known and (self.known.levels or self.known.kind not in ("text", "id")):
+                raise ValueError(
+                    f"{quoted(self.name)} holds {raw.type}. Write it as text or numbers."
+                ) from None
             self.notes.add(f"{quoted(self.name)} holds {raw.type}, which is read as missing")
             return pa.chunked_array([pa.nulls(len(raw), pa.string())])
 
@@ -146,6 +177,24 @@ class ColumnReader:
         self._note_ambiguous_points(raw, numbers)
         return self._finish_numbers(numbers, raw=raw, decimal=self.decimal)
 
+    def _as_durations(self, strings: DistinctStrings) -> ParsedColumn | None:
+        if not self._may_be_durations():
+            return None
+        probe = strings.values[:_PROBED_STRINGS]
+        if (
+            self._may_be_amounts()
+            and not pc.any(pc.match_substring_regex(probe, _DURATION)).as_py()
+        ):
+            return None
+        durations = parse_times(strings.values)
+        if not self._accept_kind("duration", strings, ~np.isnat(durations)):
+            return None
+        return self._finish_durations(strings.per_row(durations, "NaT"))
+
+    def _finish_durations(self, durations: NDArray[np.timedelta64]) -> ParsedColumn:
+        column = self.known or FileColumn(self.name, "number", durations="required")
+        return ParsedColumn(column, to_numbers(durations))
+
     def _as_numbers(self, strings: DistinctStrings) -> ParsedColumn | None:
         if self._is_ruled_out("number", strings):
             return None
@@ -158,6 +207,10 @@ class ColumnReader:
             if all(np.isnan(parse_numbers(probe, mark)).all() for mark in ".,"):
                 return None
         mark, values = self._parse_with_best_mark(strings)
+        if self.known:
+            lower_case = pc.utf8_lower(strings.values)
+            for word, number in BOOLEANS.items():
+                values = np.where(to_mask(pc.equal(lower_case, word)), number, values)
         if not self._accept_kind("number", strings, ~np.isnan(values)):
             return None
         if self.decimal is None and mark == ".":
@@ -189,6 +242,8 @@ class ColumnReader:
             if np.array_equal(np.isnat(dates), np.isnan(values)):
                 return ParsedColumn(FileColumn(self.name, "date"), dates)
         column = FileColumn(self.name, "number", decimal=decimal, percent=percent)
+        if not np.isnan(values).all():
+            column = replace(column, durations="refused")
         return ParsedColumn(column, _integers_if_possible(values, raw))
 
     def _parse_with_best_mark(self, strings: DistinctStrings) -> tuple[str, Floats]:
@@ -231,8 +286,9 @@ class ColumnReader:
             if all(np.isnat(parse_dates(probe, day_first)).all() for day_first in (True, False)):
                 return None
         day_first, dates = self._parse_in_best_order(strings)
-        if self.known and np.isnat(dates).all():
-            dates = spreadsheet_dates(parse_numbers(strings.values, self.decimal or "."))
+        if self.known and np.isnat(dates).any():
+            serials = parse_numbers(strings.values, self.decimal or ".")
+            dates = np.where(np.isnat(dates), spreadsheet_dates(serials), dates)
         if not self._accept_kind("date", strings, ~np.isnat(dates)):
             return None
         column = FileColumn(self.name, "date", day_first=day_first)
@@ -290,6 +346,8 @@ class ColumnReader:
         is_stray = is_unparsed & ~to_mask(pc.match_substring_regex(strings.values, _PLACEHOLDER))
         n_parsed = strings.counts[is_parsed].sum()
         n_stray = strings.counts[is_stray].sum()
+        if self.known and n_stray and not n_parsed:
+            self._refuse_another_kind(kind, strings, is_stray)
         # Among a few distinct numbers, recurring text such as "5more" is one more category.
         is_varied = is_parsed.sum() >= MIN_DISTINCT_AMOUNTS
         are_rare = is_stray.sum() <= _MAX_DISTINCT_STRAYS or n_stray <= _MAX_STRAY_RATIO * n_parsed
@@ -300,6 +358,21 @@ class ColumnReader:
             remark = f"is read as categories, as not all its cells are {kind}s"
             self._note(remark, strings, is_stray)
         return False
+
+    def _refuse_another_kind(self, kind: str, strings: DistinctStrings, is_stray: Mask) -> None:
+        """Raise if the column as a whole has turned into numbers, dates or times."""
+        strays = strings.values.filter(is_stray)
+        is_other = {
+            "numbers": ~np.isnan(parse_numbers(strays, self.decimal or ".")),
+            "dates": ~(np.isnat(parse_dates(strays, True)) & np.isnat(parse_dates(strays, False))),
+            "times": ~np.isnat(parse_times(strays)),
+        }
+        for other, is_parsed in is_other.items():
+            if is_parsed.all():
+                raise ValueError(
+                    f"{quoted(self.name)} held {kind}s in training, and now holds {other}, such as "
+                    f"{strings.example(is_stray, self.rows_above)}. Write them as {kind}s."
+                )
 
     def _as_categories(self, strings: DistinctStrings, keep_order: bool = False) -> ParsedColumn:
         if self.known is None or self.known.levels is None:

@@ -11,6 +11,7 @@ from committee.io.strings import to_mask
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _TIME = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<am_pm>[ap]m)?"
+_DAYS = r"(?P<days>-?\d{1,7}) days?,? ?\+?"
 _ZONE = r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -55,9 +56,10 @@ def parse_dates(strings: pa.Array, day_first: bool) -> NDArray[np.datetime64]:
 
 
 def parse_times(strings: pa.Array) -> NDArray[np.timedelta64]:
-    """Each string's time since midnight, or NaT."""
-    matches = pc.extract_regex(pc.utf8_lower(strings), f"^{_TIME}$")
-    return np.where(to_mask(matches.is_valid()), _time_of_day(matches), np.timedelta64("NaT", "us"))
+    """Each string's time since midnight, or its duration as in "2 days 01:30:00", or NaT."""
+    matches = pc.extract_regex(pc.utf8_lower(strings), f"^(?:{_DAYS})?(?:{_TIME})?$")
+    times = _duration(_SECONDS_PER_DAY * _field(matches, "days")) + _time_of_day(matches)
+    return np.where(to_mask(matches.is_valid()), times, np.timedelta64("NaT", "us"))
 
 
 def spreadsheet_dates(serials: Floats) -> NDArray[np.datetime64]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Protocol, TextIO
@@ -9,7 +10,9 @@ from typing import Protocol, TextIO
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from committee.data.limits import MAX_COLUMNS
 from committee.io.header import SEARCHED_ROWS, count_names, find_header
+from committee.io.lines import MAX_LINE_CHARACTERS, read_line, read_lines
 from committee.io.notes import Notes
 from committee.io.option_names import option
 from committee.io.records import ReadHints, ReadOptions, RowBlock
@@ -19,7 +22,10 @@ _SEPARATORS = ",;\t|"
 _HEAD_CHARACTERS = 1 << 16
 _BLOCK_CHARACTERS = 1 << 23
 _SNIFFED_CHARACTERS = 20_000
-_MAX_FIELD_CHARACTERS = 1 << 26
+# CleverCSV takes quadratic time on a long value, so it sees only the start of each.
+_LONG_VALUE = re.compile(rf"""([^{_SEPARATORS}\n"']{{60}})[^{_SEPARATORS}\n"']+""")
+# Short rows are padded, but not until a block holds more values than this.
+_MAX_PADDED_VALUES = 1 << 25
 # This line is fed to the parser after the last. It ends up in a value if a quote is still open.
 _SENTINEL = "\uffff"
 
@@ -38,9 +44,9 @@ class _CsvReader(Protocol):
 def read_delimited(
     text: TextIO, options: ReadOptions, hints: ReadHints, notes: Notes
 ) -> Iterator[RowBlock]:
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD_CHARACTERS))
-    n_lines_above = len(list(islice(text, options.skip_rows)))
-    head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff") + text.readline()
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    n_lines_above = sum(1 for _ in islice(read_lines(text), options.skip_rows))
+    head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff") + read_line(text)
     if head.count("\0") > len(head) / 4:
         # UTF-16 with no byte order mark decodes as UTF-8, with a NUL beside every letter.
         raise UnicodeError
@@ -52,14 +58,14 @@ def read_delimited(
     for _ in range(n_above):
         next(header_reader)
     n_lines_above += header_reader.line_num
-    block = rest.read() + text.read(_BLOCK_CHARACTERS) + text.readline()
+    block = rest.read() + text.read(_BLOCK_CHARACTERS) + read_line(text)
     while True:
         table = _parse_regular(block, sep, names)
         n_lines = block.count("\n")
         if table is None:
             table, n_lines = _parse_irregular(block, text, sep, names, n_lines_above)
         n_lines_above += n_lines
-        block = text.read(_BLOCK_CHARACTERS) + text.readline()
+        block = text.read(_BLOCK_CHARACTERS) + read_line(text)
         yield RowBlock(data_rows(table, notes, ends_file=not block))
         if not block:
             return
@@ -77,14 +83,14 @@ def _find_separator(head: str, hints: ReadHints) -> str:
     """The separator that splits off an expected name; failing that, CleverCSV's choice."""
     if hints.names:
         for sep in (hints.sep or "") + _SEPARATORS:
-            split_rows = [row for row in _first_rows(head, sep) if len(row) > 1]
+            split_rows = [row[:MAX_COLUMNS] for row in _first_rows(head, sep) if len(row) > 1]
             if any(count_names(split_rows, hints.names)):
                 return sep
     if hints.sep and hints.sep in head:
         return hints.sep
     from clevercsv import Detector
 
-    sample = head[:_SNIFFED_CHARACTERS].replace("\0", "")
+    sample = _LONG_VALUE.sub(r"\1", head[:_SNIFFED_CHARACTERS].replace("\0", ""))
     dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
     return (dialect and dialect.delimiter) or ","
 
@@ -117,9 +123,9 @@ def _parse_irregular(
     If the block ends inside a row, the rest of that row is read from `text`.
     """
     lines = io.StringIO(block).readlines()
-    reader = _split(chain(lines, text, [_SENTINEL]), sep)
+    reader = _split(chain(lines, read_lines(text), [_SENTINEL]), sep)
     width = len(names)
-    rows = []
+    rows: list[list[str]] = []
     while reader.line_num < len(lines):
         line = n_lines_above + reader.line_num + 1
         try:
@@ -128,11 +134,16 @@ def _parse_irregular(
             row = [_SENTINEL]
         if row and row[-1].endswith(_SENTINEL):
             raise ValueError(f'a quote (") in the row on line {line:,} is never closed.')
-        if any(value.strip() for value in row[width:]):
+        if "".join(row[width:]).strip():
             raise ValueError(
-                f"line {line:,} has {len(row)} cells, but the header has {width}. Put quotes "
+                f"line {line:,} has {len(row):,} cells, but the header has {width}. Put quotes "
                 f"around cells that hold {sep!r}, or check {option('sep')} and "
                 f"{option('skip_rows')}."
+            )
+        if len(rows) * width > _MAX_PADDED_VALUES:
+            raise ValueError(
+                f"its header has {width:,} cells, and most rows up to line {line:,} have far "
+                f"fewer. Check {option('sep')} and {option('skip_rows')}."
             )
         rows.append(row[:width] + [""] * (width - len(row)))
     columns = zip(*rows, strict=True) if rows else [()] * width

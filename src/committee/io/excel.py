@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
 import pyarrow as pa
 
 from committee.io.header import SEARCHED_ROWS, count_names, find_header
@@ -13,6 +13,7 @@ from committee.io.notes import Notes
 from committee.io.option_names import option
 from committee.io.records import ReadHints, ReadOptions, RowBlock
 from committee.io.rows import data_rows
+from committee.io.sheet_extent import check_extent
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -23,7 +24,7 @@ def read_excel(path: Path, options: ReadOptions, hints: ReadHints, notes: Notes)
 
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheet = _choose_sheet(book, options, hints, notes)
+            sheet = _choose_sheet(book, path, options, hints, notes)
             rows = sheet.to_python(skip_empty_area=False)[options.skip_rows :]
     except CalamineError as error:
         raise ValueError(f"it is damaged, or not a workbook ({error}).") from None
@@ -33,13 +34,17 @@ def read_excel(path: Path, options: ReadOptions, hints: ReadHints, notes: Notes)
 
 
 def _choose_sheet(
-    book: "CalamineWorkbook", options: ReadOptions, hints: ReadHints, notes: Notes
+    book: "CalamineWorkbook", path: Path, options: ReadOptions, hints: ReadHints, notes: Notes
 ) -> "CalamineSheet":
     """The sheet asked for, or else the first of those that hold the most expected names."""
     titles = book.sheet_names
     if options.sheet is not None and options.sheet not in titles:
         raise ValueError(f"it has no sheet {options.sheet!r}, only {', '.join(map(repr, titles))}.")
-    read = partial(book.get_sheet_by_name, load_merged_cells=False)
+
+    def read(title: str) -> "CalamineSheet":
+        check_extent(path, title)
+        return book.get_sheet_by_name(title, load_merged_cells=False)
+
     if options.sheet is not None or len(titles) == 1:
         return read(options.sheet or titles[0])
 
@@ -59,7 +64,7 @@ def _as_text(rows: Sequence[Sequence[object]]) -> list[list[str]]:
 
 def _text(value: object) -> str:
     if isinstance(value, timedelta):
-        value = value.total_seconds()
+        return str(pd.Timedelta(value))
     if isinstance(value, bool):
         return str(value).upper()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from committee.data.schema import Schema
 from committee.data.task import Task
 from committee.data.types import Labels
 from committee.io.records import FileColumn, ReadOptions
@@ -54,11 +55,8 @@ class FileSchema:
             )
         columns: tuple[FileColumn, ...] = ()
         if schema := getattr(model, "schema_", None):
-            columns = tuple(
-                FileColumn(name, "text", levels=levels)
-                for name, levels in zip(names, schema.levels, strict=True)
-                if levels
-            )
+            known = (_known_column(schema, position, name) for position, name in enumerate(names))
+            columns = tuple(filter(None, known))
         return cls(ReadOptions(), names, columns, features=tuple(map(Feature, names)))
 
     def labels_of(self, task: Task) -> Labels:
@@ -80,6 +78,17 @@ class HasFileSchema(Protocol):
     """A model that may remember how its training file was read."""
 
     file_schema: FileSchema | None
+
+
+def _known_column(schema: Schema, position: int, name: str) -> FileColumn | None:
+    """How to read a column for a model that was fitted in Python. None leaves it to the file."""
+    if levels := schema.levels[position]:
+        return FileColumn(name, "text", levels=levels)
+    if time_kind := schema.time_kinds.get(position):
+        return FileColumn(name, "date" if time_kind == "date" else "time")
+    if schema.times is None or position in schema.codes:
+        return None
+    return FileColumn(name, "number")
 
 
 def _feature_values(values: pd.Series, kind: str | None, part: str | None) -> pd.Series:

@@ -18,6 +18,7 @@ from committee.io.arff import read_arff
 from committee.io.delimited import read_delimited
 from committee.io.excel import read_excel
 from committee.io.header import column_names
+from committee.io.lines import read_lines
 from committee.io.notes import Notes
 from committee.io.option_names import option
 from committee.io.records import ReadHints, ReadOptions, RowBlock
@@ -99,7 +100,7 @@ def _read_text(
         try:
             if is_arff:
                 _refuse_options(options, "ARFF", "sep", "skip_rows")
-                yield from read_arff(text)
+                yield from read_arff(read_lines(text))
             else:
                 yield from read_delimited(text, options, hints, notes)
         finally:

@@ -56,6 +56,7 @@ def find_header(
     rows: TextRows, options: ReadOptions, hints: ReadHints, notes: Notes
 ) -> tuple[list[str], int]:
     """The columns' names, and the number of rows above the data."""
+    check_limit("it", max(map(len, rows), default=0), MAX_COLUMNS, "columns")
     n_filled = [sum(bool(value.strip()) for value in row) for row in rows]
     if not any(n_filled):
         where = f" after {option('skip_rows')}" if options.skip_rows else ""

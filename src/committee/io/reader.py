@@ -175,9 +175,13 @@ class Reader:
         empty = [name for name in unnamed if name not in required and not frame[name].count()]
         return frame.drop(columns=empty)
 
-    def target_as_written(self, rows: ArrayLike) -> pd.Categorical:
-        """After `read`, the target in these rows as text, whatever kind it was read as."""
-        as_text = ColumnReader("", FileColumn("", "text"), self.options, None, Notes())
+    def target_as_written(self, rows: ArrayLike, labels: Sequence[str] = ()) -> pd.Categorical:
+        """After `read`, the target in these rows as text, whatever kind it was read as.
+
+        `labels` are usual markers that are not to be read as missing.
+        """
+        options = replace(self.options, not_missing=(*self.options.not_missing, *labels))
+        as_text = ColumnReader("", FileColumn("", "text"), options, None, Notes())
         return as_text.read(self._raw_target.take(np.asarray(rows))).values
 
     def stream(

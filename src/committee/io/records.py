@@ -69,3 +69,6 @@ class FileColumn:
     percent: bool = False
     day_first: bool | None = None
     levels: tuple[object, ...] | None = None  # The categories that a model knows.
+    # Whether a column of numbers is written as durations, which are read in seconds. The first
+    # release "counted" them in the unit that the file declares, and its models still do.
+    durations: Literal["allowed", "required", "refused", "counted"] = "allowed"

@@ -156,7 +156,7 @@ _RECORDS = [
     _ours("dense_predictor", "learners.dense.base.DensePredictor"),
     _ours("draws", "ensembles.bagging.draws.Draws"),
     _ours("external_members", "learners.external.members.EstimatorMembers"),
-    _ours("file_column", "io.records.FileColumn"),
+    _ours("file_column", "io.records.FileColumn", added(durations="counted")),
     _ours("file_feature", "io.file_schema.Feature"),
     _ours("file_schema", "io.file_schema.FileSchema"),
     _ours("fitted_combiner", "ensembles.stacking.combiner.FittedCombiner"),
