@@ -128,7 +128,7 @@ class Schema(FieldsOnly):
         )
         return type(self)(names, len(columns), levels, times)
 
-    def with_levels(self, found: Mapping[int, Iterable[Level]]) -> Self:
+    def _with_levels(self, found: Mapping[int, Iterable[Level]]) -> Self:
         """A schema that has these levels of its categorical columns too, given by position.
 
         New levels come last, so that every code keeps its meaning. With none, it is this schema.
@@ -144,11 +144,19 @@ class Schema(FieldsOnly):
         return self if tuple(levels) == self.levels else replace(self, levels=tuple(levels))
 
     def with_levels_of(self, X: Container) -> Self:
-        """As `with_levels`, for the categories of a table that has this schema's columns."""
+        """This schema, and after its levels any new ones of a table that has its columns."""
         if not self.codes or sparse.issparse(X):
             return self
         found = map(levels_of, columns_at(X, list(self.codes)))
-        return self.with_levels(dict(zip(self.codes, found, strict=True)))
+        return self._with_levels(dict(zip(self.codes, found, strict=True)))
+
+    def with_levels_in(self, other: "Schema") -> Self:
+        """As `with_levels_of`, for the schema of such a table. Its columns may be in any order."""
+        found = list(other.levels)
+        if self.names and other.names:
+            by_name = dict(zip(other.names, other.levels, strict=True))
+            found = [by_name[name] for name in self.names]
+        return self._with_levels({position: found[position] or () for position in self.codes})
 
     def describe_column(self, position: int) -> str:
         """How a message names the column."""

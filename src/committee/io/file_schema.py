@@ -59,6 +59,14 @@ class FileSchema:
             columns = tuple(filter(None, known))
         return cls(ReadOptions(), names, columns, features=tuple(map(Feature, names)))
 
+    def with_levels_in(self, schema: Schema) -> "FileSchema":
+        """With the levels that the model has now, since a warm start may have added some."""
+        levels = dict(zip(schema.names or (), schema.levels, strict=False))
+        columns = (
+            replace(each, levels=levels.get(each.name) or each.levels) for each in self.columns
+        )
+        return replace(self, columns=tuple(columns))
+
     def labels_of(self, task: Task) -> Labels:
         """The task's classes as the training file wrote them."""
         return np.array(self.labels, object) if self.labels else task.classes
