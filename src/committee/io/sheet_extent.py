@@ -9,8 +9,9 @@ import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-_MAX_CELLS = 2**23  # Calamine takes 32 bytes for each.
-_MAX_SCANNED_BYTES = 2**24  # A sheet of this size cannot fill a tenth of those cells.
+_MAX_CELLS = 2**22  # Calamine takes 32 bytes for each.
+_MAX_CELLS_PER_VALUE = 100  # A sheet that is fuller than this may have any extent.
+_MAX_SCANNED_BYTES = 2**24  # The scan would slow the reading of larger sheets.
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c\s[^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)><(?!/)')
 _WORKBOOK = "xl/workbook.xml"
 _RELATIONSHIPS = "xl/_rels/workbook.xml.rels"
@@ -24,7 +25,8 @@ def check_extent(path: Path, title: str) -> None:
         return
     last_row = max(int(row) for _, row in references)
     last_column = max({letters.decode() for letters, _ in references}, key=_column_number)
-    if last_row * _column_number(last_column) > _MAX_CELLS:
+    n_cells = last_row * _column_number(last_column)
+    if n_cells > max(_MAX_CELLS, _MAX_CELLS_PER_VALUE * len(references)):
         raise ValueError(
             f"sheet {title!r} is nearly empty, but has values as far as column {last_column} and "
             f"row {last_row:,}. Delete the stray ones, which may be only spaces."
