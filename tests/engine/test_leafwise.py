@@ -1,7 +1,8 @@
 """The boosting grower, against a best-first tree on raw rows."""
 
 import threading
-from itertools import pairwise
+from concurrent.futures import CancelledError
+from itertools import cycle, pairwise
 
 import numpy as np
 import pytest
@@ -20,7 +21,8 @@ from support.references import (
 )
 
 from committee import GradientBoostingClassifier, GradientBoostingRegressor
-from committee.engine.grow.leafwise import allocation, booster
+from committee.engine.grow.leafwise import allocation, threads
+from committee.engine.runtime.threads import cancelled_by
 
 SMOOTH = ["squared_error", "poisson", "gamma", "log_loss", "exponential", "multiclass"]
 REFITTED = ["absolute_error", "quantile", "huber"]
@@ -288,6 +290,7 @@ def assert_same_fit(first, second):
     [(30_000, ["digits", "digits", "flag"]), (700, ["digits", "normal", "zero_heavy"] * 25)],
     ids=["tall", "wide"],
 )
+@pytest.mark.usefixtures("many_cores")
 def test_threads_change_no_bit(loss, n_rows, kinds):
     model, data = full_featured_fit(loss, n_rows, kinds)
     model.fit(*data)
@@ -298,6 +301,7 @@ def test_threads_change_no_bit(loss, n_rows, kinds):
 @pytest.mark.parametrize("loss", ["squared_error", "multiclass", "quantile"])
 @pytest.mark.parametrize("n_histograms", ["enough", "few"])
 @pytest.mark.parametrize("by_rows", [True, False])
+@pytest.mark.usefixtures("many_cores")
 def test_no_division_of_work_or_lack_of_memory_changes_a_bit(
     loss, by_rows, n_histograms, monkeypatch
 ):
@@ -308,23 +312,91 @@ def test_no_division_of_work_or_lack_of_memory_changes_a_bit(
         monkeypatch.setattr(allocation, "_TREE_BUFFER_BYTES", 1)
     for team_size in 1, 2, 3:
         division = allocation.LeafwiseDivision(1, team_size, by_rows)
-        monkeypatch.setattr(booster, "divide_work", lambda *_, division=division: division)
-        assert_same_fit(clone(model).fit(*data), model)
+        monkeypatch.setattr(threads, "divide_work", lambda *_, division=division: division)
+        assert_same_fit(clone(model).set_params(n_jobs=3).fit(*data), model)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "multiclass", "quantile"])
+@pytest.mark.usefixtures("many_cores")
+def test_a_team_that_is_resized_in_mid_tree_changes_no_bit(loss, monkeypatch):
+    model, data = full_featured_fit(loss, 2500, ["digits", "normal", "zero_heavy"] * 4)
+    model.fit(*data)
+    sizes = cycle([3, 1, 2, 2, 4, 1, 1])
+    by_rows = cycle([True, False, False, True, True])
+    handovers = []
+    hand_over = threads.hand_over
+
+    def counted_hand_over(old, new, inputs):
+        handovers.append((len(old), len(new)))
+        hand_over(old, new, inputs)
+
+    def divide_work(bins, n_outputs, n_threads):
+        return allocation.LeafwiseDivision(1, n_threads, next(by_rows))
+
+    monkeypatch.setattr(threads, "_SUSPEND_TICKS", -1)
+    monkeypatch.setattr(threads, "allowed_team_size", lambda _: next(sizes))
+    monkeypatch.setattr(threads, "divide_work", divide_work)
+    monkeypatch.setattr(threads, "hand_over", counted_hand_over)
+    assert_same_fit(clone(model).set_params(n_jobs=4).fit(*data), model)
+    assert any(old > new for old, new in handovers)
+    assert any(old < new for old, new in handovers)
+
+
+@pytest.mark.usefixtures("many_cores")
+def test_threads_with_a_class_each_can_be_suspended_and_resized(monkeypatch):
+    model, data = full_featured_fit("multiclass", 6000)
+    model.set_params(n_estimators=6).fit(*data)
+    sizes = cycle([3, 2, 1, 2, 3])
+    monkeypatch.setattr(threads, "_SUSPEND_TICKS", -1)
+    monkeypatch.setattr(threads, "allowed_team_size", lambda _: next(sizes))
+    assert_same_fit(clone(model).set_params(n_jobs=3).fit(*data), model)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "multiclass"])
+@pytest.mark.parametrize("n_jobs", [1, 3])
+@pytest.mark.usefixtures("many_cores")
+def test_a_fit_is_cancelled_inside_a_round(loss, n_jobs, monkeypatch):
+    model, data = full_featured_fit(loss, 20_000)
+    run_kernel = threads.boosting_kernel
+    cancelled = threading.Event()
+    is_finished = []
+    n_threads = threading.active_count()
+
+    def cancel_and_run(*arguments):
+        cancelled.set()
+        is_finished.append(run_kernel(*arguments))
+        return is_finished[-1]
+
+    monkeypatch.setattr(threads, "_SUSPEND_TICKS", -1)
+    monkeypatch.setattr(threads, "UncheckedCall", lambda _: cancel_and_run)
+    with cancelled_by(cancelled), pytest.raises(CancelledError):
+        model.set_params(n_jobs=n_jobs).fit(*data)
+    assert is_finished == [False]
+    assert threading.active_count() == n_threads
+
+
+def test_evicting_many_histograms_at_once_changes_no_bit(monkeypatch):
+    model, data = full_featured_fit("squared_error", 2500)
+    model.set_params(max_leaf_nodes=None).fit(*data)
+    monkeypatch.setattr(allocation, "_HISTOGRAM_POOL_BYTES", 1)
+    monkeypatch.setattr(allocation, "_MIN_SLOTS", 17)
+    assert_same_fit(clone(model).fit(*data), model)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "multiclass"])
 @pytest.mark.parametrize("failing", ["leader", "worker"])
+@pytest.mark.usefixtures("many_cores")
 def test_an_error_in_one_thread_ends_the_fit(loss, failing, monkeypatch):
     model, data = full_featured_fit(loss, 20_000)
-    run_round = booster.boosting_kernel
+    run_round = threads.boosting_kernel
     n_threads = threading.active_count()
 
     def fail_or_run_round(*arguments):
         if (threading.current_thread() is threading.main_thread()) == (failing == "leader"):
             raise MemoryError("on purpose")
-        run_round(*arguments)
+        return run_round(*arguments)
 
-    monkeypatch.setattr(booster, "boosting_kernel", fail_or_run_round)
+    monkeypatch.setattr(threads, "boosting_kernel", fail_or_run_round)
     with pytest.raises(MemoryError, match="on purpose"):
         model.set_params(n_jobs=3).fit(*data)
     assert threading.active_count() == n_threads

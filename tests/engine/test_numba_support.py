@@ -51,7 +51,7 @@ def use_what_stock_numba_does_differently():
     rows = AdaptiveWeights(2600, rng.random(2600), labels)
     errors = []
     with Team() as team:
-        team.spawn_workers(3)
+        team.resize(3)
         for _ in range(20):
             errors.append(rows.error(predicted))
             rows.update(0.1)

@@ -30,6 +30,7 @@ def expected():
     return fit_and_predict(n_jobs=1)
 
 
+@pytest.mark.usefixtures("many_cores")
 def test_concurrent_callers_with_any_threads_get_the_same_bits(expected):
     with ThreadPoolExecutor(3) as pool:
         assert_array_equal(list(pool.map(fit_and_predict, [2, 3, 5])), [expected] * 3)
@@ -51,7 +52,7 @@ def fit_a_stump():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_inside_a_team_does_not_wait_for_its_workers():
     with Team() as team:
-        team.spawn_workers(2)
+        team.resize(2)
         fit_a_stump()
         with multiprocessing.get_context("fork").Pool(1) as pool:
             assert_array_equal(pool.apply_async(fit_a_stump).get(timeout=60), [15, 60])

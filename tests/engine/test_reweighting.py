@@ -62,7 +62,7 @@ def test_a_team_changes_no_bit_and_leaves_no_thread():
     for size in (1, 2, 7):
         rows = AdaptiveWeights(2600, None, labels)
         with Team() as team:
-            team.spawn_workers(size)
+            team.resize(size)
             assert active_count() == before + size - 1
             error = rows.error(predicted)
             rows.update(0.7)

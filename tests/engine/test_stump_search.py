@@ -99,6 +99,7 @@ def test_wide_tables_of_mostly_zeros(to_input, n_classes):
 
 
 @pytest.mark.parametrize("estimator_class", [AdaBoostClassifier, LogitBoostClassifier])
+@pytest.mark.usefixtures("many_cores")
 def test_threads_change_no_bit(estimator_class):
     rng = np.random.default_rng(0)
     X = make_table(rng, 50_000, ["normal", "digits", "zero_heavy"] * 28, gaps=0.05)

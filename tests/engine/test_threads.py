@@ -21,6 +21,7 @@ def test_a_pool_inside_cancelled_work_stops_too():
 
 
 @pytest.mark.parametrize("n_threads", [1, 2, 5])
+@pytest.mark.usefixtures("many_cores")
 def test_results_come_in_order_and_little_is_done_ahead(n_threads):
     begun = []
 

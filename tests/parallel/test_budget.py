@@ -8,7 +8,7 @@ from committee.parallel.budget import count_threads, thread_budget
 
 @pytest.fixture
 def eight_cores(monkeypatch):
-    monkeypatch.setattr(budget, "_cpu_count", lambda: 8)
+    monkeypatch.setattr(budget, "count_cores", lambda: 8)
     monkeypatch.setattr(budget, "_stated_share", lambda: None)
     with threadpool_limits(8, user_api="openmp"):
         yield
@@ -22,6 +22,13 @@ def counts():
 class TestWithEightCores:
     def test_negative_values_count_back_from_all_cores(self):
         assert counts() == [8, 8, 7, 1, 4]
+
+    def test_nothing_gives_more_threads_than_cores(self):
+        assert count_threads(64) == 8
+        with thread_budget(64):
+            assert [count_threads(n_jobs) for n_jobs in (None, -2, 64)] == [8, 7, 8]
+        with joblib.parallel_config(n_jobs=64):
+            assert count_threads(None) == 8
 
     def test_a_budget_is_the_default_and_the_maximum(self):
         with thread_budget(3):

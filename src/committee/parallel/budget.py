@@ -7,10 +7,10 @@ from functools import cache
 from numbers import Integral
 from threading import current_thread, main_thread
 
-import joblib
 from joblib.parallel import get_active_backend
 
 from committee.engine.runtime.threads import current_budget
+from committee.parallel.cores import count_cores
 from committee.parallel.native_threads import openmp_limit
 
 
@@ -18,19 +18,25 @@ def count_threads(n_jobs: int | None) -> int:
     """The number of threads for an estimator's `n_jobs`, within the current budget.
 
     -1 means all available threads and -2 all but one. None means the `n_jobs` of
-    `joblib.parallel_config` if that is set, and otherwise -1.
+    `joblib.parallel_config` if that is set, and otherwise -1. There are never more threads than
+    cores.
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+    if n_jobs == 1:
+        return 1
     budget = current_budget.get()
+    if budget == 1:
+        return 1
+    n_cores = count_cores()
     if n_jobs is not None and n_jobs > 0:
-        return int(min(n_jobs, budget or n_jobs))
+        return int(min(n_jobs, budget or n_jobs, n_cores))
     if budget is not None:
-        return _count_from(budget, n_jobs or -1)
+        return _count_from(min(budget, n_cores), n_jobs or -1)
     # With a preference or a requirement in force, joblib would report n_jobs=1 for unset.
     backend, configured_n_jobs = get_active_backend(prefer=None, require=None)
-    n_available = _available_threads(in_joblib_worker=bool(backend.nesting_level))
-    return _count_from(n_available, n_jobs or configured_n_jobs or -1)
+    n_available = _available_threads(n_cores, in_joblib_worker=bool(backend.nesting_level))
+    return min(n_cores, _count_from(n_available, n_jobs or configured_n_jobs or -1))
 
 
 @contextmanager
@@ -47,19 +53,13 @@ def _count_from(n_available: int, n_jobs: int) -> int:
     return int(n_jobs if n_jobs > 0 else max(1, n_available + 1 + n_jobs))
 
 
-def _available_threads(in_joblib_worker: bool) -> int:
+def _available_threads(n_cores: int, in_joblib_worker: bool) -> int:
     """The cores of this process, less what joblib or `threadpoolctl` has reserved for others."""
     if in_joblib_worker and (_stated_share() is None or current_thread() is not main_thread()):
         # Only loky tells a worker its share. Other backends usually have a worker on every core.
         return 1
-    limits = (_cpu_count(), _stated_share(), openmp_limit())
+    limits = (n_cores, _stated_share(), openmp_limit())
     return min(limit for limit in limits if limit is not None)
-
-
-@cache
-def _cpu_count() -> int:
-    """Cores left by affinity and container quotas. Reading them takes longer than a prediction."""
-    return int(joblib.cpu_count())
 
 
 @cache

@@ -1,36 +1,23 @@
 """A barrier at which threads wait for each other inside kernels, without returning to Python.
 
 A barrier is a small int64 array that a *leader* (thread 0) shares with its *workers*. Besides the
-count of arrivals, it holds the signals by which the leader starts a task and aborts the workers.
+count of arrivals, it holds the signals by which the leader starts, suspends and aborts a task, and
+a record of the time that the threads have spent waiting.
 """
 
-import ctypes
-import sys
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
 import numpy as np
-from llvmlite import binding
-from numba import types
-from numba.core import cgutils
 from numpy.typing import NDArray
 
 from committee.engine.runtime.arrays import Integers
-from committee.engine.runtime.intrinsics import (
-    Builder,
-    Context,
-    Definition,
-    Signature,
-    Value,
-    Values,
-    atomic_add,
-    atomic_load,
-    call_llvm,
-    intrinsic,
-)
+from committee.engine.runtime.intrinsics import atomic_add, atomic_load
 from committee.engine.runtime.jit import aligned, device_function
+from committee.engine.runtime.system import (
+    read_clock,
+    sleep_briefly,
+    spin_hint,
+    to_ticks,
+    yield_core,
+)
 
 Barrier = NDArray[np.int64]
 
@@ -39,29 +26,20 @@ _N_ARRIVALS = 0
 _N_TASKS = 8
 ABORTED = 16
 TEAM_SIZE = 24
-_LENGTH = 32
+WAITED_TICKS = 32  # The total of all threads' waits, leaving out those that ended while spinning.
+_LENGTH = 40
 # A task's addresses share the cache line of `_N_TASKS`, and so reach a worker together with it.
 TASK_ENTRY = _N_TASKS + 1
 TASK_ARGUMENTS = _N_TASKS + 2
+SUSPEND_AT = ABORTED + 1  # If it is not 0, the task is suspended after so many uses of the barrier.
+N_CORES_LOST = WAITED_TICKS + 1  # How often a waiting thread gave up its core and got it back late.
 
-_N_SPINS = 4000  # After so many, a waiting thread starts to yield its core.
-_N_IDLE_YIELDS = 3000  # After so many more, a worker without a task returns to Python.
-_IDLE_SECONDS = 2e-4
-
-if sys.platform == "win32":
-    _system_yield = ctypes.windll.kernel32.SwitchToThread
-else:
-    _system_yield = ctypes.CDLL(None).sched_yield
-# Kernels call it by name, since code that holds an address cannot be cached.
-binding.add_symbol("committee_yield", ctypes.cast(_system_yield, ctypes.c_void_p).value)
-
-
-@intrinsic
-def _yield_core(_: object) -> Definition:
-    def codegen(context: Context, builder: Builder, _: Signature, args: Values) -> Value:
-        return call_llvm(builder, "committee_yield", cgutils.int32_t)
-
-    return types.int32(), codegen
+_N_UNTIMED_SPINS = 64  # Most waits end within so many, and need no clock.
+_SPIN_TICKS = to_ticks(5e-5)  # After so long, a waiting thread offers its core to others.
+_LATE_TICKS = to_ticks(5e-4)  # A yield that takes longer gave the core to another busy thread.
+_IDLE_TICKS = to_ticks(2e-3)  # After so long, a worker without a task returns to Python.
+# When each thread has waited about so long, Python should find out why.
+MAX_UNEXPLAINED_TICKS = to_ticks(2e-3)
 
 
 class AbortedError(RuntimeError):
@@ -77,21 +55,39 @@ def make_barrier() -> Barrier:
 
 @device_function
 def wait(barrier: Barrier, n_threads: int) -> None:
-    """Wait until `n_threads` threads have arrived.
-
-    A thread spins first and then yields, so that more threads than cores still make progress.
-    """
+    """Wait until `n_threads` threads have arrived."""
     if n_threads == 1:
         return
     # The count is never reset: each use of the barrier ends at the next multiple of `n_threads`.
     goal = (atomic_add(barrier, _N_ARRIVALS, 1) // n_threads + 1) * n_threads
-    n_spins = 0
+    for _ in range(_N_UNTIMED_SPINS):
+        if atomic_load(barrier, _N_ARRIVALS) >= goal:
+            return
+        spin_hint()
+    started = now = read_clock()
     while atomic_load(barrier, _N_ARRIVALS) < goal:
-        n_spins += 1
-        if n_spins > _N_SPINS:
-            if atomic_load(barrier, ABORTED) and atomic_load(barrier, _N_ARRIVALS) < goal:
-                raise AbortedError
-            _yield_core()
+        if atomic_load(barrier, ABORTED) and atomic_load(barrier, _N_ARRIVALS) < goal:
+            raise AbortedError
+        now = _back_off(barrier, started, now)
+    if now - started > _SPIN_TICKS:
+        atomic_add(barrier, WAITED_TICKS, now - started)
+
+
+@device_function
+def _back_off(barrier: Barrier, started: int, now: int) -> int:
+    """Let a moment pass in a wait that began at `started`, and return the time after it."""
+    if now - started <= _SPIN_TICKS:
+        spin_hint()
+        return read_clock()
+    # A yield is the quicker on a free core. On a shared one it forfeits a whole time slice.
+    if atomic_load(barrier, N_CORES_LOST):
+        sleep_briefly()
+    else:
+        yield_core()
+    later = read_clock()
+    if later - now > _LATE_TICKS:
+        atomic_add(barrier, N_CORES_LOST, 1)
+    return later
 
 
 @device_function
@@ -106,47 +102,30 @@ def wait_for_task(barrier: Barrier, n_tasks_seen: Integers) -> bool:
 
     `n_tasks_seen[0]` is this worker's own count of the tasks so far.
     """
-    for n_spins in range(_N_SPINS + _N_IDLE_YIELDS):
-        if atomic_load(barrier, _N_TASKS) > n_tasks_seen[0]:
-            n_tasks_seen[0] += 1
-            return True
-        if n_spins > _N_SPINS:
-            if atomic_load(barrier, ABORTED):
-                break
-            _yield_core()
-    return False
+    started = now = read_clock()
+    while atomic_load(barrier, _N_TASKS) <= n_tasks_seen[0]:
+        if now - started > _IDLE_TICKS or atomic_load(barrier, ABORTED):
+            return False
+        now = _back_off(barrier, started, now)
+    n_tasks_seen[0] += 1
+    return True
 
 
-@contextmanager
-def worker_threads(
-    barrier: Barrier, n_threads: int, serve: Callable[[int], object]
-) -> Iterator[None]:
-    """Keep threads 1 to `n_threads - 1` calling `serve(thread)`, while the caller is thread 0.
+@device_function
+def should_suspend(barrier: Barrier, thread: int, n_threads: int, deadline: int) -> bool:
+    """Whether a long task should return to Python, because of the time or of long waits.
 
-    If a worker fails, all threads are aborted, and the caller gets that worker's exception.
+    Threads that call this at the same point between two waits all get the same result. The leader
+    sets `SUSPEND_AT` to 0 before the next task.
     """
-
-    def keep_serving(thread: int) -> None:
-        try:
-            while not barrier[ABORTED]:
-                serve(thread)
-                if not barrier[ABORTED]:
-                    time.sleep(_IDLE_SECONDS)  # The leader is busy in Python.
-        finally:
-            barrier[ABORTED] = 1
-
     if n_threads == 1:
-        yield
-        return
-    with ThreadPoolExecutor(n_threads - 1) as pool:
-        try:
-            futures = [pool.submit(keep_serving, thread) for thread in range(1, n_threads)]
-            yield
-        except AbortedError:
-            for future in futures:
-                error = future.exception()
-                if error is not None and not isinstance(error, AbortedError):
-                    raise error from None
-            raise
-        finally:
-            barrier[ABORTED] = 1
+        return read_clock() > deadline
+    suspend_at = atomic_load(barrier, SUSPEND_AT)
+    if suspend_at:
+        return atomic_load(barrier, _N_ARRIVALS) // n_threads >= suspend_at
+    if thread == 0:
+        has_waited = atomic_load(barrier, WAITED_TICKS) > MAX_UNEXPLAINED_TICKS * (n_threads - 1)
+        if has_waited or read_clock() > deadline:
+            # Others may be past this point already, so the request holds from the next wait on.
+            atomic_add(barrier, SUSPEND_AT, atomic_load(barrier, _N_ARRIVALS) // n_threads + 1)
+    return False

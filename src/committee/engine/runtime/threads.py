@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 # Costs are counted in steps of a nanosecond or two.
 _MIN_STEPS_PER_THREAD = 200_000  # Starting a thread takes a tenth of a millisecond.
-_MAX_STEPS_PER_TASK = 400_000_000  # Long tasks cost less per row, but Ctrl-C waits for them.
+_MAX_STEPS_PER_TASK = 200_000_000  # Long tasks cost less per row, but Ctrl-C waits for them.
 _MAX_PENDING_PER_THREAD = 4  # Results that may wait for the caller to take them.
 
 # The threads that the running task may use, if it is held to any. See `parallel.budget`.
@@ -51,7 +51,9 @@ def map_in_order(
     The other threads live for one call, so a fork loses none and callers share none.
     """
     if n_threads == 1:
-        yield from map(work, items)
+        for item in items:
+            stop_if_cancelled()
+            yield work(item)
         return
     waiting: deque[tuple[Item, Future[Result]]] = deque((item, Future()) for item in items)
     futures = deque(future for _, future in waiting)
@@ -95,6 +97,7 @@ def _run_next(
     context.run(current_budget.set, 1)
     context.run(_cancel_events.set, cancel_events)
     try:
+        context.run(stop_if_cancelled)
         future.set_result(context.run(work, item))
     except BaseException as error:
         future.set_exception(error)

@@ -13,5 +13,8 @@ Python calls `booster.LeafwiseBooster.grow_round`, and every thread then runs
 6. Give each leaf its Newton step times the learning rate, and add that to its rows' raw scores.
    For a loss that refits its leaves, Python does this step after the kernel has returned.
 
+A round can be suspended between two splits, for Ctrl-C or so that `threads` can change the size of
+the team, which then gets the half-grown tree from `handover`.
+
 `state` defines the records that these steps share. To add a loss, read `losses`.
 """

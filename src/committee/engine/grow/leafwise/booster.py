@@ -1,30 +1,18 @@
 """The leaf-wise grower as Python sees it: rounds go in, and trees and losses come out."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.binning.bins import Bins
-from committee.engine.grow.leafwise.allocation import (
-    divide_work,
-    make_tree_buffer,
-    make_workers,
-)
+from committee.engine.grow.leafwise.allocation import make_tree_buffer
 from committee.engine.grow.leafwise.objective import RawPredictions
-from committee.engine.grow.leafwise.rounds import boosting_kernel
-from committee.engine.grow.leafwise.state import (
-    FIRST_TREE,
-    ROUND_KEY,
-    LeafwiseInputs,
-    LeafwiseParameters,
-)
-from committee.engine.histogram.layout import make_layout
-from committee.engine.histogram.rowwise import make_rowwise_bins
+from committee.engine.grow.leafwise.state import FIRST_TREE, ROUND_KEY, LeafwiseParameters
+from committee.engine.grow.leafwise.threads import LeafwiseThreads
 from committee.engine.runtime.arrays import Floats, Indices, Integers
-from committee.engine.runtime.barrier import make_barrier, worker_threads
-from committee.engine.runtime.jit import UncheckedCall
 from committee.engine.tree.trees import Tree, Trees
 
 _MAX_DEPTH_BITS = 62  # A greater depth does not limit the number of leaves.
@@ -70,26 +58,20 @@ class LeafwiseBooster:
         self._bins = bins
         self._parameters = parameters
 
-        division = divide_work(bins, self._n_outputs, n_threads)
-        layout = make_layout(bins, 1 if division.by_rows else division.team_size)
-        rowwise = make_rowwise_bins(bins, layout, n_threads)
-        inputs = LeafwiseInputs(bins, layout, rowwise, parameters)
         self._buffer = make_tree_buffer(bins, parameters, self._n_outputs)
-        self._barrier = make_barrier()
-        self._thread_arguments = [
-            (inputs, training.objective, self._buffer, self._barrier, worker)
-            for worker in make_workers(inputs, division, monotonic_signs, self._barrier)
-        ]
-        self._boosting_kernel = UncheckedCall(boosting_kernel)
+        self._threads = LeafwiseThreads(
+            bins, training.objective, parameters, monotonic_signs, self._buffer, n_threads
+        )
         self._n_buffered = 0
         self._collected: list[Trees] = []
 
-    def running(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def running(self) -> Iterator[None]:
         """Keep the worker threads alive. `grow_round` must be called inside this context."""
-        arguments = self._thread_arguments
-        return worker_threads(
-            self._barrier, len(arguments), lambda thread: boosting_kernel(*arguments[thread])
-        )
+        try:
+            yield
+        finally:
+            self._threads.stop()
 
     def grow_round(self, key: int) -> float:
         """Grow a round's trees, with `key` as the seed. Returns the mean loss before the round."""
@@ -101,7 +83,7 @@ class LeafwiseBooster:
         first_tree = self._n_buffered
         buffer.next_round[FIRST_TREE] = first_tree
         buffer.next_round[ROUND_KEY] = key
-        self._boosting_kernel(*self._thread_arguments[0])
+        self._threads.run_round()
         self._n_buffered += self._n_outputs
         if self._parameters.refits_leaves:
             self.row_leaves = self._decode_row_leaves()

@@ -35,18 +35,38 @@ from committee.engine.grow.leafwise.state import (
     LeafwiseWorkspace,
 )
 from committee.engine.histogram.build import SUM_BITS, scale_for, sum_pairs
-from committee.engine.runtime.arrays import Floats, Integers, Record
-from committee.engine.runtime.barrier import Barrier, notify_workers, wait, wait_for_task
+from committee.engine.runtime.arrays import Floats, Integers, Record, Records
+from committee.engine.runtime.barrier import (
+    Barrier,
+    notify_workers,
+    should_suspend,
+    wait,
+    wait_for_task,
+)
 from committee.engine.runtime.intrinsics import bit_length
-from committee.engine.runtime.jit import device_function, inline, kernel
+from committee.engine.runtime.jit import CACHE_LINE_BYTES, aligned, device_function, inline, kernel
 from committee.engine.runtime.partition import partition
 from committee.engine.runtime.random import mix_key, uniform
 from committee.engine.runtime.row_blocks import sum_blocks
 from committee.engine.runtime.simd import from_bits, load_pairs, maximum, store_pairs
 from committee.engine.runtime.simd_math import to_integers
+from committee.engine.runtime.system import read_clock
 from committee.engine.runtime.vector_type import LANES
 
 _HESSIAN_COUNT_BITS = 62  # A sum of hessians and its count together fit in so many bits.
+
+# How far a thread has come in a round. No two threads write to the same cache line.
+_PROGRESS = np.dtype(
+    {"names": ["output", "has_root"], "formats": ["i8", "i8"], "itemsize": CACHE_LINE_BYTES}
+)
+_BEFORE_ROUND = -1  # This is the `output` of a thread that has not begun the round.
+
+
+def make_progress(n_threads: int) -> Records:
+    """A record for each thread, from which `boosting_kernel` resumes a suspended round."""
+    progress = aligned(n_threads, _PROGRESS)
+    progress["output"] = _BEFORE_ROUND
+    return progress
 
 
 @kernel
@@ -55,41 +75,81 @@ def boosting_kernel(
     objective: Objective,
     buffer: LeafwiseTreeBuffer,
     all_threads: Barrier,
+    progress: Records,
+    max_ticks: int,
     worker: LeafwiseWorker,
-) -> None:
-    """Grow a tree for each output.
+) -> bool:
+    """Grow a tree for each output, and tell the leader whether the round is finished.
 
-    The leader returns to Python after one round. The other threads stay here for as long as it
-    keeps starting rounds.
+    The round is suspended between two splits after `max_ticks`, or after long waits at barriers,
+    and the next call resumes it. Only the leader returns to Python then, and after each round. The
+    other threads stay here for as long as it keeps calling.
     """
     team, workspace, _ = worker
     thread = workspace.thread[0]
-    scale = workspace.scale[0]
+    own = progress[thread.number]
+    n_outputs = len(objective.raw)
     is_leader = thread.number == 0
     if is_leader:
         notify_workers(all_threads)
     while is_leader or wait_for_task(all_threads, workspace.n_rounds_seen):
-        if len(objective.log_sum_exp):
-            compute_log_sum_exp(objective, thread.softmax_start, thread.softmax_stop)
-            wait(all_threads, thread.n_threads)
-        for output in range(thread.team, len(objective.raw), thread.n_teams):
-            thread.tree = buffer.next_round[FIRST_TREE] + output
-            compute_gradients(
-                objective, output, thread.start, thread.stop, team.pairs, team.block_sums
-            )
-            wait(team.barrier, thread.team_size)
-            _choose_scale(inputs.parameters, objective.n_rows, team.block_sums, scale)
-            _quantise(team.pairs, thread.start, thread.stop, scale)
-            _grow_tree(inputs, worker, buffer, output, objective.raw[output])
+        deadline = read_clock() + max_ticks
+        if own.output == _BEFORE_ROUND:
+            own.output = thread.team
+            if len(objective.log_sum_exp):
+                compute_log_sum_exp(objective, thread.softmax_start, thread.softmax_stop)
+                wait(all_threads, thread.n_threads)
+        while own.output < n_outputs:
+            if not own.has_root:
+                _begin_tree(inputs, objective, worker, buffer, own.output)
+            if not _grow_tree(inputs, worker, buffer, own, objective.raw[own.output], deadline):
+                break
             if thread.rank == 0:
                 buffer.losses[thread.tree] = sum_blocks(team.block_sums, SUM_LOSS)
                 buffer.sizes[thread.tree, 0] = thread.n_splits
                 buffer.sizes[thread.tree, 1] = thread.n_set_words
-            wait(team.barrier, thread.team_size)
-        if thread.n_teams > 1:
-            wait(all_threads, thread.n_threads)
+            own.has_root = False
+            own.output += thread.n_teams
+            if own.output < n_outputs:
+                wait(team.barrier, thread.team_size)
+        wait(all_threads, thread.n_threads)
         if is_leader:
-            return
+            return _end_round(progress, thread.n_threads, n_outputs)
+    return False
+
+
+@device_function
+def _end_round(progress: Records, n_threads: int, n_outputs: int) -> bool:
+    """If every thread has finished its trees, prepare for the next round and return True."""
+    for number in range(n_threads):
+        if progress[number].output < n_outputs:
+            return False
+    for each in progress:
+        each.output = _BEFORE_ROUND
+        each.has_root = False
+    return True
+
+
+@inline
+def _begin_tree(
+    inputs: LeafwiseInputs,
+    objective: Objective,
+    worker: LeafwiseWorker,
+    buffer: LeafwiseTreeBuffer,
+    output: int,
+) -> None:
+    """Compute the rows' pairs for one output, and leave the root in `workspace.nodes`."""
+    team, workspace, _ = worker
+    thread = workspace.thread[0]
+    scale = workspace.scale[0]
+    thread.tree = buffer.next_round[FIRST_TREE] + output
+    compute_gradients(objective, output, thread.start, thread.stop, team.pairs, team.block_sums)
+    wait(team.barrier, thread.team_size)
+    _choose_scale(inputs.parameters, objective.n_rows, team.block_sums, scale)
+    _quantise(team.pairs, thread.start, thread.stop, scale)
+    key = buffer.next_round[ROUND_KEY]
+    _sample_rows(inputs.bins.n_rows, key, inputs.parameters.subsample, workspace)
+    _make_root(mix_key(~key, output), team, workspace)
 
 
 @device_function
@@ -129,18 +189,26 @@ def _grow_tree(
     inputs: LeafwiseInputs,
     worker: LeafwiseWorker,
     buffer: LeafwiseTreeBuffer,
-    output: int,
+    progress: Record,
     raw: Floats,
-) -> None:
-    """Grow one tree, always splitting the leaf with the greatest gain, and add it to `raw`."""
+    deadline: int,
+) -> bool:
+    """Grow one tree, always splitting the leaf with the greatest gain, and add it to `raw`.
+
+    Returns False if the tree was suspended. Its unfinished leaves are then all on the heap.
+    """
     parameters = inputs.parameters
     workspace = worker.workspace
     thread = workspace.thread[0]
-    key = buffer.next_round[ROUND_KEY]
-    _sample_rows(inputs.bins.n_rows, key, parameters.subsample, workspace)
-    _make_root(mix_key(~key, output), worker.team, workspace)
-    new_leaves = workspace.nodes[ROOT : ROOT + 1]
     while True:
+        if not progress.has_root:
+            progress.has_root = True
+            new_leaves = workspace.nodes[ROOT : ROOT + 1]
+        elif thread.heap_size > 0 and thread.n_splits + 1 < parameters.max_leaves:
+            _split_best_leaf(inputs, worker, buffer)
+            new_leaves = workspace.nodes[LEFT:]
+        else:
+            break
         find_best_splits(inputs, worker, new_leaves, SEARCH)
         for leaf in new_leaves:
             if leaf.priority > 0:
@@ -149,12 +217,11 @@ def _grow_tree(
                 thread.heap_size += 1
             else:
                 finalise_leaf(leaf, parameters, workspace, buffer, raw)
-        if thread.heap_size == 0 or thread.n_splits + 1 == parameters.max_leaves:
-            break
-        _split_best_leaf(inputs, worker, buffer)
-        new_leaves = workspace.nodes[LEFT:]
+        if should_suspend(worker.team.barrier, thread.rank, thread.team_size, deadline):
+            return False
     for leaf in workspace.heap[: thread.heap_size]:
         finalise_leaf(leaf, parameters, workspace, buffer, raw)
+    return True
 
 
 @device_function
