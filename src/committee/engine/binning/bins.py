@@ -4,13 +4,15 @@ A dense column is `n_rows` consecutive codes in one of three arrays, according t
 sparse table is stored as in CSC format: its codes are in `codes32` and their rows in `sparse_rows`.
 """
 
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.engine.binning.edges import DenseOrSparse, find_edges
+from committee.engine.binning.edges import DenseOrSparse, Edges, find_edges
 from committee.engine.binning.mapper import BinMapper, transform
 from committee.engine.runtime.arrays import Codes, Floats, Records, ceil_div
 from committee.engine.runtime.intrinsics import load_item, select
@@ -34,6 +36,7 @@ COLUMN = np.dtype(
 
 _BLOCK_ROWS = 512  # So many rows stay in cache while all their columns are processed.
 _MAX_EDGES_IN_CACHE = 1 << 18
+_EDGES_PER_GROUP = 1 << 15
 _MANY_CATEGORIES = 256  # From so many on, a column's rare categories count as missing.
 _UNROLL = 4
 
@@ -68,32 +71,32 @@ def bin_table(
     """
     if not isinstance(numbers, np.ndarray):
         numbers = numbers.tocsc()
-    numeric_edges = iter(
-        find_edges(
-            numbers,
-            columns=np.flatnonzero(n_levels == 0),
-            weight=weight,
-            max_bins=max_bins,
-            between=between,
-            min_bin_rows=min_category_rows // 2,
-            n_threads=n_threads,
-        )
+    is_numeric = n_levels == 0
+    edges = find_edges(
+        numbers,
+        columns=np.flatnonzero(is_numeric),
+        weight=weight,
+        max_bins=max_bins,
+        between=between,
+        min_bin_rows=min_category_rows // 2,
+        n_threads=n_threads,
     )
-    edges = [
-        _kept_categories(numbers, column, count, min_category_rows)
-        if count
-        else next(numeric_edges)
-        for column, count in enumerate(n_levels.tolist())
-    ]
-    n_edges = np.array([len(column_edges) for column_edges in edges], np.int64)
-    mapper = BinMapper.from_edges(np.concatenate(edges), n_edges)
-    columns = np.zeros(len(edges), COLUMN)
-    columns["n_codes"] = n_edges + 1
-    columns["first_edge"] = mapper.columns["first_edge"]
-    columns["categorical"] = n_levels > 0
+    if len(categorical := np.flatnonzero(n_levels)):
+        counts = np.zeros(len(n_levels), np.int64)
+        counts[is_numeric] = edges.counts
+        kept = [
+            _kept_categories(numbers, column, int(n_levels[column]), min_category_rows)
+            for column in categorical.tolist()
+        ]
+        categories = Edges(np.concatenate(kept), np.array([len(each) for each in kept]))
+        edges = Edges(edges.values, counts).with_columns(categorical, categories)
+    columns = np.zeros(len(n_levels), COLUMN)
+    columns["n_codes"] = edges.counts + 1
+    columns["first_edge"] = np.cumsum(edges.counts) - edges.counts
+    columns["categorical"] = ~is_numeric
     if isinstance(numbers, np.ndarray):
-        return _bin_dense(numbers, columns, mapper, n_threads)
-    return _bin_sparse(numbers, columns, mapper)
+        return _bin_dense(numbers, columns, edges.values, n_threads)
+    return _bin_sparse(numbers, columns, edges.values)
 
 
 def _kept_categories(
@@ -108,7 +111,7 @@ def _kept_categories(
 
 
 def _bin_dense(
-    numbers: NDArray[np.floating], columns: Records, mapper: BinMapper, n_threads: int
+    numbers: NDArray[np.floating], columns: Records, edges: Floats, n_threads: int
 ) -> Bins:
     n_rows, n_columns = numbers.shape
     columns["width"] = 1 << np.searchsorted([1 << 8, 1 << 16], columns["n_codes"])
@@ -121,7 +124,7 @@ def _bin_dense(
 
     bins = Bins(
         columns=columns,
-        edges=mapper.edges,
+        edges=edges,
         codes8=allocate(np.uint8),
         codes16=allocate(np.uint16),
         codes32=allocate(np.uint32),
@@ -130,29 +133,44 @@ def _bin_dense(
     )
     matrix = Matrix.of(numbers)
 
-    def encode(rows: tuple[int, int], features: tuple[int, int] = (0, n_columns)) -> None:
+    def encode(mapper: BinMapper, first_feature: int, rows: tuple[int, int]) -> None:
         values = np.empty(_BLOCK_ROWS)
         codes = np.empty(_BLOCK_ROWS, np.uint32)
-        _encode_dense(matrix, mapper, bins, rows, features, values, codes)
+        _encode_dense(matrix, mapper, bins, rows, first_feature, values, codes)
 
-    def encode_column(feature: int) -> None:
-        encode((0, n_rows), (feature, feature + 1))
+    def encode_group(group: slice) -> None:
+        encode(_make_mapper(columns[group], edges), group.start, (0, n_rows))
 
-    if len(mapper.edges) <= _MAX_EDGES_IN_CACHE:
-        for_each_range(encode, n_rows, cost_per_row=2 * n_columns, n_threads=n_threads)
+    if len(edges) <= _MAX_EDGES_IN_CACHE:
+        encode_rows = partial(encode, _make_mapper(columns, edges), 0)
+        for_each_range(encode_rows, n_rows, cost_per_row=2 * n_columns, n_threads=n_threads)
     else:  # The edges of all columns do not fit in the cache together.
-        list(map_in_order(encode_column, range(n_columns), n_threads))
+        list(map_in_order(encode_group, _column_groups(columns), n_threads))
     return bins
 
 
-def _bin_sparse(numbers: sparse.csc_array, columns: Records, mapper: BinMapper) -> Bins:
+def _column_groups(columns: Records) -> list[slice]:
+    """Runs of columns that share a mapper. One for all would be four times the edges' size."""
+    _, starts = np.unique(columns["first_edge"] // _EDGES_PER_GROUP, return_index=True)
+    return [slice(start, stop) for start, stop in pairwise([*starts.tolist(), len(columns)])]
+
+
+def _make_mapper(columns: Records, edges: Floats) -> BinMapper:
+    """The mapper for a run of the table's columns, which it numbers from 0."""
+    n_edges = columns["n_codes"] - 1
+    return BinMapper.from_edges(edges[columns["first_edge"][0] :][: n_edges.sum()], n_edges)
+
+
+def _bin_sparse(numbers: sparse.csc_array, columns: Records, edges: Floats) -> Bins:
     columns["start"] = numbers.indptr[:-1]
     columns["stop"] = numbers.indptr[1:]
     codes = np.empty(numbers.nnz + 1, np.uint32)
-    _encode_sparse(np.append(numbers.data, [0.0]), mapper, columns, codes)
+    values = np.append(numbers.data, [0.0])
+    for group in _column_groups(columns):
+        _encode_sparse(values, _make_mapper(columns[group], edges), columns[group], codes)
     return Bins(
         columns=columns,
-        edges=mapper.edges,
+        edges=edges,
         codes8=np.empty(0, np.uint8),
         codes16=np.empty(0, np.uint16),
         codes32=codes,
@@ -173,16 +191,17 @@ def _encode_dense(
     mapper: BinMapper,
     bins: Bins,
     rows: tuple[int, int],
-    features: tuple[int, int],
+    first_feature: int,
     values: Floats,
     codes: Codes,
 ) -> None:
-    """Write the codes of a range of rows and features. `values` and `codes` are scratch space."""
+    """Write the codes of some rows in the mapper's columns. `values` and `codes` are scratch."""
     for start in range(rows[0], rows[1], _BLOCK_ROWS):
         size = min(_BLOCK_ROWS, rows[1] - start)
-        for feature in range(features[0], features[1]):
+        for position in range(len(mapper.columns)):
+            feature = first_feature + position
             read_column(matrix, feature, start, values[:size])
-            transform(mapper, feature, values[:size], codes)
+            transform(mapper, position, values[:size], codes)
             column = bins.columns[feature]
             if column.categorical:  # A category that has no bin of its own gets code 0.
                 categories = bins.edges[column.first_edge :]

@@ -1,8 +1,8 @@
 """Choose the edges of each numeric column's bins."""
 
+from collections.abc import Iterable
 from functools import partial
-from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,37 @@ class _SortedColumns(NamedTuple):
     starts: Indices  # Where each column begins, and then where the last ends.
 
 
+class Edges(NamedTuple):
+    """The edges of several columns."""
+
+    values: Floats  # Those of one column follow those of the last.
+    counts: Integers  # How many each column has.
+
+    @classmethod
+    def join(cls, groups: Iterable["Edges"]) -> Self:
+        """Concatenate the groups as they arrive, since edges can outweigh the table itself."""
+        values = np.empty(0)
+        counts = [np.empty(0, np.int64)]
+        for group in groups:
+            start = len(values)
+            values.resize(start + len(group.values), refcheck=False)
+            values[start:] = group.values
+            counts.append(group.counts)
+        return cls(values, np.concatenate(counts))
+
+    def with_columns(self, positions: Indices, others: "Edges") -> Self:
+        """A copy in which the columns at these ascending positions have other edges."""
+        is_replaced = np.zeros(len(self.counts), bool)
+        is_replaced[positions] = True
+        counts = self.counts.copy()
+        counts[positions] = others.counts
+        is_new = np.repeat(is_replaced, counts)
+        values = np.empty(len(is_new))
+        values[is_new] = others.values
+        values[~is_new] = self.values[np.repeat(~is_replaced, self.counts)]
+        return type(self)(values, counts)
+
+
 def find_edges(
     numbers: DenseOrSparse,
     columns: Indices,
@@ -42,7 +73,7 @@ def find_edges(
     between: bool,
     min_bin_rows: int,
     n_threads: int,
-) -> list[Floats]:
+) -> Edges:
     """The upper edges of the bins of each of the given columns.
 
     Without `max_bins`, every distinct value has a bin. With it, there are at most that many bins,
@@ -52,36 +83,33 @@ def find_edges(
     n_rows = numbers.shape[0]
     is_sparse = sparse.issparse(numbers)
     sort = _sort_sparse if is_sparse else _sort_dense
-    bin_limit = max_bins or n_rows + 1
+    bin_limit = int(max_bins or n_rows + 1)
     if not max_bins:
         weight = None
         min_bin_rows = 0
 
-    def edges_of_batch(rows: Indices, batch: Indices) -> list[Floats]:
+    def edges_of_batch(rows: Indices, batch: Indices) -> Edges:
         data = sort(numbers, rows, batch, weight)
         n_edges = np.empty(len(batch), np.int64)
         value_weights = np.empty(np.diff(data.starts).max())
         _write_edges(data, bin_limit, min_bin_rows, between, value_weights, n_edges)
-        spans = zip(data.starts[:-1].tolist(), n_edges.tolist(), strict=True)
-        return [data.values[start : start + size].copy() for start, size in spans]
+        _pack_edges(data, n_edges)
+        return Edges(data.values[: n_edges.sum()].copy(), n_edges)
 
-    def edges_of(rows: Indices, chosen: Indices) -> list[Floats]:
+    def edges_of(rows: Indices, chosen: Indices) -> Edges:
         n_values = numbers.size if is_sparse else len(rows) * len(chosen)
         n_workers = min(n_threads, 1 + n_values // _VALUES_PER_THREAD)
         n_batches = min(len(chosen), max(n_workers, n_values // _VALUES_PER_BATCH))
         batches = np.array_split(chosen, n_batches) if n_batches else []
-        results = map_in_order(partial(edges_of_batch, rows), batches, n_workers)
-        return list(chain.from_iterable(results))
+        return Edges.join(map_in_order(partial(edges_of_batch, rows), batches, n_workers))
 
     if max_bins is None or n_rows <= _MAX_UNSAMPLED_ROWS or is_sparse:
         return edges_of(np.arange(n_rows), columns)
     sample = np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False))
     edges = edges_of(sample, columns)
     # A column with bins to spare may have rare values that the sample missed.
-    redone = np.flatnonzero([len(each) < _MIN_FRACTION_OF_BINS * max_bins for each in edges])
-    for index, exact in zip(redone, edges_of(np.arange(n_rows), columns[redone]), strict=True):
-        edges[index] = exact
-    return edges
+    redone = np.flatnonzero(edges.counts < _MIN_FRACTION_OF_BINS * max_bins)
+    return edges.with_columns(redone, edges_of(np.arange(n_rows), columns[redone]))
 
 
 def _sort_dense(
@@ -171,6 +199,18 @@ def _write_edges(
                 filled = 0.0 if is_isolated else filled - target
         values[count] = np.inf if between or not n_distinct else values[n_distinct - 1]
         n_edges[column] = count + 1
+
+
+@kernel
+def _pack_edges(data: _SortedColumns, n_edges: Integers) -> None:
+    """Move each column's edges to just behind those of the column before."""
+    n_packed = 0
+    for column in range(len(n_edges)):
+        edges = data.values[data.starts[column] :]
+        packed = data.values[n_packed:]
+        for index in range(n_edges[column]):
+            packed[index] = edges[index]
+        n_packed += n_edges[column]
 
 
 @device_function
