@@ -10,4 +10,6 @@ it. A split then divides a node's rows with a few bitwise instructions, and no b
 `predictor` has the entry points. It asks `cost_model` which method is quicker, divides the rows
 among threads, and makes a sparse table dense, block by block. Python allocates a *workspace* for
 the kernels. Every row adds up its trees in order, so the number of threads changes no bit.
+
+`sparse_leaves` builds on `predictor`, for trees of so many classes that their values are sparse.
 """

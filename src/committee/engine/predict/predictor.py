@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
+from committee.engine.binning.columns import narrow
 from committee.engine.binning.edges import DenseOrSparse
 from committee.engine.predict import bitvector, traversal
 from committee.engine.predict.bitvector_model import BLOCK_ROWS
@@ -39,13 +41,26 @@ def add_values(
     """Add each tree's weighted leaf values to `total`, from that tree's first column on."""
     weights = read_only(weights, np.float64)
     first_columns = read_only(first_columns, np.int32)
+    n_tree_outputs = trees.values.shape[1]
+    check_outputs(len(trees), n_tree_outputs, numbers.shape[0], total, weights, first_columns)
+    _predict(trees, numbers, weights, first_columns, total, _NO_NODES, n_threads)
+
+
+def check_outputs(
+    n_trees: int,
+    n_tree_outputs: int,
+    n_rows: int,
+    total: Floats,
+    weights: Floats,
+    first_columns: NDArray[np.int32],
+) -> None:
+    """Refuse whatever would take a kernel outside `total`, since kernels check no index."""
     if not (
-        weights.shape == first_columns.shape == (len(trees),)
-        and len(total) == numbers.shape[0]
-        and _are_in_range(first_columns, total.shape[1] - trees.values.shape[1])
+        weights.shape == first_columns.shape == (n_trees,)
+        and len(total) == n_rows
+        and _are_in_range(first_columns, total.shape[1] - n_tree_outputs)
     ):
         raise ValueError("The model is damaged: its trees do not match its outputs.")
-    _predict(trees, numbers, weights, first_columns, total, _NO_NODES, n_threads)
 
 
 @kernel
@@ -108,6 +123,11 @@ def _predict(
     n_rows, n_columns = numbers.shape
     if n_columns != trees.n_columns:
         raise ValueError(f"The trees read {trees.n_columns} columns, not {n_columns}.")
+    if _MIN_DENSE_BLOCK_ROWS * n_columns > _MAX_DENSE_BLOCK_VALUES and sparse.issparse(numbers):
+        # Even the shortest dense block would be large, so it gets only the columns that are read.
+        trees, columns = narrow(trees)
+        numbers = columns.select(numbers)
+        n_columns = columns.n_columns
     # Bit-vector evaluation pays only on whole blocks, and a wide sparse table has shorter ones.
     has_whole_blocks = (
         isinstance(numbers, np.ndarray) or BLOCK_ROWS * n_columns <= _MAX_DENSE_BLOCK_VALUES

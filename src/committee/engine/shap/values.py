@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.engine.binning.columns import narrow
 from committee.engine.binning.edges import DenseOrSparse
-from committee.engine.runtime.arrays import Floats, Integers, ceil_div
+from committee.engine.runtime.arrays import Floats, Indices, Integers, ceil_div
 from committee.engine.runtime.jit import aligned
 from committee.engine.runtime.matrix import read_only
 from committee.engine.runtime.threads import map_in_order, row_ranges, stop_if_cancelled
@@ -78,8 +79,17 @@ def add_shap_values(
     """
     explained = _explained_trees(trees, weights, first_columns, players, n_skipped)
     _check_indices(explained, trees.n_columns, total, numbers)
-    numbers = _sliceable_by_row(numbers)
     n_rows, n_players, n_outputs = total.shape
+    used_players: Indices | slice = slice(None)
+    if not isinstance(numbers, np.ndarray):
+        # Blocks of rows are dense, so they get only the columns that are read.
+        trees, columns = narrow(trees)
+        numbers = columns.select(numbers)
+        background = None if background is None else columns.select(background)
+        used_players, players = np.unique(columns.select_items(players), return_inverse=True)
+        n_players = len(used_players)
+        explained = _explained_trees(trees, weights, first_columns, players, n_skipped)
+    numbers = _sliceable_by_row(numbers)
     max_depth, max_players, _ = tree_statistics(trees)
     if max_depth == 0:
         return
@@ -121,7 +131,8 @@ def add_shap_values(
                         explained, edge_list, block, count, interventional, n_filled, shap_values
                     )
                 shap_values /= background.shape[0]
-            total[start : start + count] += shap_values[:, :, :count].transpose(2, 0, 1)
+            by_row = shap_values[:, :, :count].transpose(2, 0, 1)
+            total[start : start + count, used_players] += by_row
 
     cost_per_block = block_rows * len(trees.splits) * n_passes
     ranges = row_ranges(ceil_div(n_rows, block_rows), cost_per_block, n_threads)

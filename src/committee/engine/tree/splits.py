@@ -115,6 +115,11 @@ def renumber_features(splits: Records, new_features: Indices, n_features: int | 
     limit = 1 << (32 - FLAG_BITS) if n_features is None else n_features
     if ((features < 0) | (features >= limit)).any():
         raise ValueError("A feature that the trees use has no valid new number.")
-    renumbered = copy_records(splits)
-    renumbered["test"] = features << FLAG_BITS | splits["test"] & _FLAG_MASK
-    return renumbered
+    return replace_features(splits, features)
+
+
+def replace_features(splits: Records, features: Indices) -> Records:
+    """A copy of the splits, in which split `i` tests `features[i]`."""
+    replaced = copy_records(splits)
+    replaced["test"] = features << FLAG_BITS | splits["test"] & _FLAG_MASK
+    return replaced

@@ -4,6 +4,7 @@ The decoded properties, such as `feature`, are computed on each access and are r
 array in a variable to index it in a loop.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from committee.engine.runtime.arrays import (
     Codes,
@@ -41,6 +43,7 @@ from committee.engine.tree.splits import (
 CONCATENATED_FIELDS = ("splits", "gain_shares", "values", "sets", "gains", "weights")
 FIRST_SPLIT, FIRST_VALUE, FIRST_SET = range(3)  # These are the columns of `Trees.starts`.
 _MIN_DIVISOR = 1e-300
+_MAX_DENSE_IMPORTANCES = 1 << 20
 
 
 class Tree(NamedTuple):
@@ -355,12 +358,17 @@ class Trees:
             level = (level + distances)[distances > 0]
         return read_only(depths)
 
-    def importances(self) -> Floats:
-        """Shape (n_trees, n_columns): each feature's fraction of its tree's gain."""
-        flat_index = self.tree_of_split * self.n_columns + self.feature
-        sums = np.bincount(flat_index, self.gain_shares, len(self) * self.n_columns)
-        shares = sums.reshape(len(self), self.n_columns)
-        return shares / np.maximum(shares.sum(axis=1, keepdims=True), _MIN_DIVISOR)
+    def importances(self) -> Floats | sparse.csr_array:
+        """Shape (n_trees, n_columns): each feature's fraction of its tree's gain.
+
+        It is sparse if it is large, since a tree uses few columns of a wide table.
+        """
+        shape = (len(self), self.n_columns)
+        gain_shares = self.gain_shares.astype(np.float64)
+        shares = sparse.csr_array((gain_shares, (self.tree_of_split, self.feature)), shape)
+        totals = np.maximum(shares.sum(axis=1), _MIN_DIVISOR)
+        shares.data /= np.repeat(totals, np.diff(shares.indptr))
+        return shares if math.prod(shape) > _MAX_DENSE_IMPORTANCES else shares.toarray()
 
 
 @kernel

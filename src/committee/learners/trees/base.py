@@ -14,6 +14,7 @@ from committee.data.targets import Target
 from committee.data.types import (
     TableLike,
 )
+from committee.engine.binning.columns import ColumnSubset
 from committee.engine.runtime.arrays import Floats
 from committee.learners.trees.learner import Grower, TreeLearner
 from committee.learners.trees.members import TreeMembers
@@ -50,7 +51,8 @@ class EngineTree(Ensemble):
         """A learner of trees with this one's parameters."""
         return TreeLearner(self, table, weight, n_threads, getattr(self, "class_weight", None))
 
-    def _make_grower(self, table: Table, n_threads: int) -> Grower:
+    def _make_grower(self, table: Table, subset: ColumnSubset, n_threads: int) -> Grower:
+        """A grower that sees only a subset of the table's columns, and numbers them from 0."""
         raise NotImplementedError
 
     def _fitted_members(self) -> TreeMembers:
@@ -60,13 +62,13 @@ class EngineTree(Ensemble):
     def _set_tree(self, members: TreeMembers) -> Self:
         """Complete a fit with `members`, which holds the one tree."""
         self.members_ = members
-        self.rule_ = WeightedSum(np.ones(1), np.zeros(members.trees.values.shape[1]))
+        self.rule_ = WeightedSum(np.ones(1), np.zeros(members.n_outputs))
         return self
 
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the decrease in impurity."""
-        return self._fitted_members().importances()[0]
+        return np.ones(1) @ self._fitted_members().importances()
 
     def apply(self, X: TableLike) -> NDArray[np.int32]:
         """The number of each row's leaf."""
@@ -90,4 +92,4 @@ class EngineTree(Ensemble):
             Deeper branches are shown as "...".
         """
         check_number("max_depth", max_depth, 1, integer=True, optional=True)
-        return tree_text(self._fitted_members().trees[0], self.schema_, self.task_, max_depth)
+        return tree_text(self._fitted_members().tree_at(0), self.schema_, self.task_, max_depth)

@@ -17,6 +17,7 @@ from committee.data.types import (
     RandomStateLike,
     TableLike,
 )
+from committee.engine.binning.columns import ColumnSubset
 from committee.engine.runtime.arrays import Floats
 from committee.engine.tree.pruning import price_path
 from committee.learners.trees.base import EngineTree
@@ -66,8 +67,8 @@ class BaseDecisionTree(EngineTree):
     monotonic_cst: MonotonicConstraints
     max_bins: int | None
 
-    def _make_grower(self, table: Table, n_threads: int) -> TreeGrower:
-        return TreeGrower(self, table, n_threads)
+    def _make_grower(self, table: Table, subset: ColumnSubset, n_threads: int) -> TreeGrower:
+        return TreeGrower(self, table, subset, n_threads)
 
     def cost_complexity_pruning_path(
         self, X: TableLike, y: ArrayLike | Target, sample_weight: ArrayLike | None = None

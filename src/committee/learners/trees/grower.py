@@ -10,6 +10,7 @@ from committee.core.parameters import check_choice, check_number
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.binning.bins import bin_table
+from committee.engine.binning.columns import ColumnSubset
 from committee.engine.grow.depthwise.grower import DepthwiseGrower
 from committee.engine.grow.depthwise.records import DepthwiseParameters
 from committee.engine.runtime.arrays import Floats, Indices
@@ -49,9 +50,11 @@ def gain_unit(criterion: str, target: Target) -> float:
 
 
 class TreeGrower:
-    """Checks the parameters of `tree`, bins the table, and grows such trees on it."""
+    """Checks the parameters of `tree`, bins some columns, and grows such trees on them."""
 
-    def __init__(self, tree: "BaseDecisionTree", table: Table, n_threads: int) -> None:
+    def __init__(
+        self, tree: "BaseDecisionTree", table: Table, subset: ColumnSubset, n_threads: int
+    ) -> None:
         check_choice("criterion", tree.criterion, tree._criteria)
         check_choice("splitter", tree.splitter, ("best", "random"))
         check_number("min_weight_fraction_leaf", tree.min_weight_fraction_leaf, 0, 0.5)
@@ -63,24 +66,31 @@ class TreeGrower:
         )
         max_bins = resolve_limit("max_bins", tree.max_bins, 2)
         max_leaves = resolve_limit("max_leaf_nodes", tree.max_leaf_nodes, 2)
+        # Numbers become Python's own, since Numba compiles the grower again for any other type.
+        min_leaf_fraction = float(tree.min_weight_fraction_leaf)
+        self._min_impurity_decrease = float(tree.min_impurity_decrease)
+        self._ccp_alpha = float(tree.ccp_alpha)
         self._parameters = DepthwiseParameters(
             logarithmic=tree.criterion in LOGARITHMIC,
             has_random_thresholds=tree.splitter == "random",
             max_bins=0 if max_bins == NO_LIMIT else max_bins,
-            max_features=resolve_max_features(tree.max_features, table.schema.n_columns),
+            max_features=resolve_max_features(tree.max_features, subset.n_columns),
             max_depth=resolve_limit("max_depth", tree.max_depth, 1),
             max_splits=0 if max_leaves == NO_LIMIT else max_leaves - 1,
             min_samples_split=max(min_samples_split, min(2 * min_samples_leaf, NO_LIMIT)),
             min_samples_leaf=min_samples_leaf,
-            min_weight_fraction_leaf=tree.min_weight_fraction_leaf * (1 - _LEAF_WEIGHT_TOLERANCE),
+            min_weight_fraction_leaf=min_leaf_fraction * (1 - _LEAF_WEIGHT_TOLERANCE),
             min_gain=0.0,
+            # Pruning may merge the missing values with the others again, out of their bounds.
+            frees_missing=not self._ccp_alpha,
         )
         self._tree = tree
         self._monotone = monotonic_signs(tree.monotonic_cst, table.schema)
         self._checked_target: Target | None = None
-        self._all_columns = np.arange(table.schema.n_columns)[None]
-        bins = bin_table(table.numbers, table.schema.n_levels, n_threads, between=False)
-        self._grower = DepthwiseGrower(bins, self._monotone)
+        self._all_columns = np.arange(subset.n_columns)[None]
+        n_levels = subset.select_items(table.schema.n_levels)
+        bins = bin_table(subset.select(table.numbers), n_levels, n_threads, between=False)
+        self._grower = DepthwiseGrower(bins, subset.select_items(self._monotone))
 
     def grow_one(
         self, target: Target, weight: Floats, columns: Indices | None, seed: int, n_threads: int
@@ -99,15 +109,15 @@ class TreeGrower:
         columns = self._all_columns if columns is None else columns.astype(np.int64)
         parameters = self._parameters._replace(
             max_features=resolve_max_features(tree.max_features, columns.shape[1]),
-            min_gain=tree.min_impurity_decrease * unit * (1 - _GAIN_TOLERANCE),
+            min_gain=self._min_impurity_decrease * unit * (1 - _GAIN_TOLERANCE),
         )
         grown = self._grower.grow(
             target.values, target.n_outputs, weights, columns, parameters, seeds
         )
-        if not tree.ccp_alpha:
+        if not self._ccp_alpha:
             return grown
         pruned = [
-            prune(grown[index], tree.ccp_alpha * unit * weight)
+            prune(grown[index], self._ccp_alpha * unit * weight)
             for index, weight in enumerate(grown.weights)
         ]
         return Trees.of(pruned, grown.n_columns)

@@ -5,11 +5,13 @@ It turns the table's values into their exact ranks once, for all trees. Unlike i
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import clone
 
 from committee.core.contracts import Draw, Fitted
@@ -18,11 +20,19 @@ from committee.data.targets import Target
 from committee.data.task import REGRESSION
 from committee.data.types import ClassWeight
 from committee.data.weights import weigh_classes
+from committee.engine.binning.columns import ColumnSubset
 from committee.engine.predict.predictor import tree_output
 from committee.engine.runtime.arrays import Floats, Indices, ceil_div
 from committee.engine.tree.accumulator import TreeAccumulator
 from committee.engine.tree.trees import Tree, Trees
 from committee.learners.trees.members import TreeMembers, as_votes
+from committee.learners.trees.sparse_values import (
+    has_many_classes,
+    is_worth_keeping,
+    likeliest_classes,
+    to_entries,
+    to_sparse,
+)
 from committee.parallel.budget import count_threads
 from committee.parallel.executor import Workload, open_executor
 
@@ -34,6 +44,8 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 2**15
 _CLUSTER_BATCH_ROWS = 2**19
 _MIN_ROWS_PER_THREAD = 8000
+_MAX_OUTPUTS_PER_ROW = 32  # A tree with more outputs counts as several, for its leaves' memory.
+_MAX_SMALL_TREE_VALUES = 4096  # A tree with no more is not worth making sparse by itself.
 
 
 class GrownTree(NamedTuple):
@@ -56,6 +68,33 @@ class Grower(Protocol):
         """A tree for each row of `weights`, and of `columns` if given, on this thread."""
 
 
+class _SubsetGrower:
+    """Makes a grower that sees only some columns take and give the table's column numbers."""
+
+    def __init__(self, grower: Grower, subset: ColumnSubset) -> None:
+        self._grower = grower
+        self._subset = subset
+
+    def grow_one(
+        self, target: Target, weight: Floats, columns: Indices | None, seed: int, n_threads: int
+    ) -> GrownTree:
+        positions = None if columns is None else self._subset.positions_of(columns)
+        tree, predictions = self._grower.grow_one(target, weight, positions, seed, n_threads)
+        return GrownTree(self._subset.restore_tree(tree), predictions)
+
+    def grow_many(
+        self, target: Target, weights: Floats, columns: Indices | None, seeds: NDArray[np.int64]
+    ) -> Trees:
+        if columns is None:
+            return self._subset.restore_trees(self._grower.grow_many(target, weights, None, seeds))
+        # Each tree is left with another number of columns, so they cannot share a call.
+        trees = [
+            self.grow_one(target, weight, own_columns, int(seed), n_threads=1).tree
+            for weight, own_columns, seed in zip(weights, columns, seeds, strict=True)
+        ]
+        return Trees.of(trees, self._subset.n_table_columns)
+
+
 class _AccumulatedTree(NamedTuple):
     """Where `fit_many` put a tree. A forest's trees share buffers, so that none is held twice."""
 
@@ -69,6 +108,16 @@ class TreeMember(NamedTuple):
     tree: Tree | _AccumulatedTree
     seed: int
     columns: Indices | None
+    # The leaves' probabilities, if the tree holds only their likeliest classes.
+    probabilities: sparse.csr_array | None = None
+
+    def with_sparse_values(self) -> "TreeMember":
+        """The member with `probabilities`. One from `fit_many` has them if it ever needs them."""
+        if self.probabilities is not None or not isinstance(self.tree, Tree):
+            return self
+        values = self.tree.values
+        tree = self.tree._replace(values=likeliest_classes(values))
+        return self._replace(tree=tree, probabilities=to_sparse(values))
 
 
 class _GrownBatch(NamedTuple):
@@ -78,6 +127,7 @@ class _GrownBatch(NamedTuple):
     seeds: list[int]
     columns: list[Indices | None]
     outputs: list[Floats]
+    probabilities: list[sparse.csr_array | None]
 
 
 def _make_batches(n_trees: int, max_size: int, n_threads: int) -> list[range]:
@@ -114,7 +164,10 @@ class TreeLearner:
 
     @cached_property
     def _grower(self) -> Grower:
-        return self._template._make_grower(self._table.take(self._binned_rows), self._n_threads)
+        table = self._table.take(self._binned_rows)
+        subset = ColumnSubset.non_empty(table.numbers)
+        grower = self._template._make_grower(table, subset, self._n_threads)
+        return grower if subset.kept is None else _SubsetGrower(grower, subset)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """A learner is sent to a worker without bins, and makes them once for all its threads."""
@@ -124,13 +177,13 @@ class TreeLearner:
 
     def fit_member(self, target: Target, draw: Draw) -> TreeMember:
         """As `fit_one`, for a caller that does not need the predictions."""
-        return TreeMember(self._grow_one(target, draw).tree, draw.seed, draw.columns)
+        return self._member_of(self._grow_one(target, draw).tree, draw)
 
     def fit_one(self, target: Target, draw: Draw) -> Fitted[TreeMember]:
         tree, predictions = self._grow_one(target, draw)
         if predictions is None or self._binned_rows is not None:
             predictions = self._predict_training_rows(tree)
-        return Fitted(TreeMember(tree, draw.seed, draw.columns), predictions)
+        return Fitted(self._member_of(tree, draw), predictions)
 
     def fit_many(
         self, target: Target, draws: Sequence[Draw], out_of_bag: bool = False, votes: bool = False
@@ -146,23 +199,33 @@ class TreeLearner:
         )
         accumulator = TreeAccumulator(len(draws))
         position = 0
-        for batch in self._map_batches(grow, len(draws)):
+        for batch in self._map_batches(grow, len(draws), target.n_outputs):
             accumulator.add(batch.trees)
-            for seed, columns, output in zip(
-                batch.seeds, batch.columns, batch.outputs, strict=True
+            for seed, columns, probabilities, output in zip(
+                batch.seeds, batch.columns, batch.probabilities, batch.outputs, strict=True
             ):
                 tree = _AccumulatedTree(accumulator, position)
-                yield Fitted(TreeMember(tree, seed, columns), output)
+                yield Fitted(TreeMember(tree, seed, columns, probabilities), output)
                 position += 1
 
     def collect(self, members: Sequence[TreeMember]) -> TreeMembers:
         """The members must all come from `fit_one`, or all from one call of `fit_many`."""
-        trees, seeds, columns = zip(*members, strict=True)
+        is_sparse = any(member.probabilities is not None for member in members)
+        if is_sparse:
+            members = [member.with_sparse_values() for member in members]
+        trees, seeds, columns, probabilities = zip(*members, strict=True)
         schema = self._table.schema
         if isinstance(trees[0], _AccumulatedTree):
             joined = trees[0].accumulator.trees([tree.position for tree in trees])
         else:
             joined = Trees.of(trees, schema.n_columns)
+        entries = None
+        if is_sparse:
+            matrix = sparse.vstack(probabilities, "csr")
+            if is_worth_keeping(matrix):
+                entries = to_entries(matrix)
+            else:
+                joined = replace(joined, values=matrix.toarray())
         return TreeMembers(
             trees=joined,
             template=self._template,
@@ -170,7 +233,14 @@ class TreeLearner:
             task=self._task,
             seeds=np.array(seeds),
             columns=None if columns[0] is None else np.array(columns, np.intp),
+            sparse_values=entries,
         )
+
+    def _member_of(self, tree: Tree, draw: Draw) -> TreeMember:
+        member = TreeMember(tree, draw.seed, draw.columns)
+        if tree.values.size > _MAX_SMALL_TREE_VALUES and has_many_classes(self._task):
+            return member.with_sparse_values()
+        return member
 
     def _grow_one(self, target: Target, draw: Draw) -> GrownTree:
         self._task = target.task
@@ -180,7 +250,7 @@ class TreeLearner:
         )
 
     def _map_batches(
-        self, grow: Callable[[range], _GrownBatch], n_trees: int
+        self, grow: Callable[[range], _GrownBatch], n_trees: int, n_outputs: int
     ) -> Iterator[_GrownBatch]:
         n_rows = self._table.n_rows
         useful_threads = n_rows * n_trees // _MIN_ROWS_PER_THREAD
@@ -189,7 +259,8 @@ class TreeLearner:
             if not executor.is_remote:
                 _ = self._grower  # Bin the table now, or each thread would.
             batch_rows = _CLUSTER_BATCH_ROWS if executor.is_remote else _BATCH_ROWS
-            batches = _make_batches(n_trees, batch_rows // n_rows, executor.n_threads)
+            rows_per_tree = n_rows * ceil_div(n_outputs, _MAX_OUTPUTS_PER_ROW)
+            batches = _make_batches(n_trees, batch_rows // rows_per_tree, executor.n_threads)
             yield from executor.map(batches)
 
     def _grow_batch(
@@ -218,7 +289,11 @@ class TreeLearner:
                 left_out = self._table.take(np.flatnonzero(draw.counts == 0))
                 output = tree_output(trees[index], left_out.numbers)
                 outputs[index] = as_votes(output) if votes else output
-        return _GrownBatch(trees, seeds, columns, outputs)
+        probabilities: list[sparse.csr_array | None] = [None] * len(batch)
+        if has_many_classes(target.task):
+            probabilities = [to_sparse(trees[index].values) for index in range(len(batch))]
+            trees = replace(trees, values=likeliest_classes(trees.values))
+        return _GrownBatch(trees, seeds, columns, outputs, probabilities)
 
     def _weight_of_binned_rows(self, target: Target, draw: Draw) -> np.ndarray:
         """The product of the draw's counts, its weights and the class weights."""
@@ -233,6 +308,5 @@ class TreeLearner:
     def _predict_training_rows(self, tree: Tree) -> Floats:
         """Each row's class code or value."""
         if self._task.is_classification:
-            codes = tree.values.argmax(axis=1, keepdims=True)
-            tree = tree._replace(values=codes.astype(np.float64))
+            tree = tree._replace(values=likeliest_classes(tree.values))
         return tree_output(tree, self._table.numbers, self._n_threads)[:, 0]

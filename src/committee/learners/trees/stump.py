@@ -10,6 +10,7 @@ from committee.data.targets import Target
 from committee.data.types import (
     CategoricalFeatures,
 )
+from committee.engine.binning.columns import ColumnSubset
 from committee.engine.grow.stump.grower import StumpGrower
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.tree.trees import Trees
@@ -20,9 +21,10 @@ from committee.learners.trees.learner import GrownTree
 class _StumpAdapter:
     """The engine's stump grower as a `Grower`. Stumps are not random, so seeds are ignored."""
 
-    def __init__(self, table: Table, n_threads: int) -> None:
-        self._n_columns = table.schema.n_columns
-        self._grower = StumpGrower(table.numbers, table.schema.n_levels, n_threads)
+    def __init__(self, table: Table, subset: ColumnSubset, n_threads: int) -> None:
+        self._n_columns = subset.n_columns
+        n_levels = subset.select_items(table.schema.n_levels)
+        self._grower = StumpGrower(subset.select(table.numbers), n_levels, n_threads)
 
     def grow_one(
         self, target: Target, weight: Floats, columns: Indices | None, seed: int, n_threads: int
@@ -46,8 +48,8 @@ class _DecisionStump(EngineTree):
     def __init__(self, *, categorical_features: CategoricalFeatures = "from_dtype") -> None:
         self.categorical_features = categorical_features
 
-    def _make_grower(self, table: Table, n_threads: int) -> _StumpAdapter:
-        return _StumpAdapter(table, n_threads)
+    def _make_grower(self, table: Table, subset: ColumnSubset, n_threads: int) -> _StumpAdapter:
+        return _StumpAdapter(table, subset, n_threads)
 
 
 class DecisionStumpClassifier(Classifier, _DecisionStump):

@@ -9,5 +9,6 @@ Features arrive as *codes*: the rank of each exact value from 1, or 0 if the val
    Extremely randomised trees try only one threshold of a feature, from `random_thresholds`.
 3. `criterion` scores each candidate split from the sums on its left, and the node keeps the best.
 4. `builder` partitions the samples and puts the split on the frontier. That is a stack, for
-   depth-first growth, or a heap by gain if the number of leaves is limited.
+   depth-first growth, or a heap by gain if the number of leaves is limited. `monotonic` bounds
+   the children's values.
 """

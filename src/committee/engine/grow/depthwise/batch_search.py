@@ -43,6 +43,9 @@ from committee.engine.runtime.vector_type import LANES, Vector
 MAX_BATCH_BINS = 128
 CANDIDATES_PER_PASS = 4  # `_sum_pairwise` is unrolled for so many, and may read past the last.
 
+# A constraint may refuse a random threshold, which would leave missing values in one leaf with the
+# others. So a third pass tries the split that only parts them.
+_PARTING_PASS = 2
 _MIN_BIN_BITS = 5
 _CANDIDATE_BITS = 16  # A candidate's index fits in so many bits.
 _CANDIDATE_MASK = (1 << _CANDIDATE_BITS) - 1
@@ -90,7 +93,15 @@ def search_batch(
         candidates = workspace.candidate_codes
 
     missing_lanes = to_bitmask(has_missing)
-    for missing_right in range(2 if missing_lanes else 1):
+    n_passes = 2 if missing_lanes else 1  # The missing values go left, and then right.
+    if is_random and missing_lanes and to_bitmask(_constrained(workspace, has_missing)):
+        n_passes = _PARTING_PASS + 1
+    for search_pass in range(n_passes):
+        missing_right = min(search_pass, 1)
+        if search_pass == _PARTING_PASS:
+            has_missing = _constrained(workspace, has_missing)
+            store(candidates, 0, max_code)
+            store(workspace.batch_thresholds, 0, broadcast(np.inf))
         if is_random:
             _sum_one_candidate(workspace, load(candidates, 0), missing_right)
         elif not is_binned:
@@ -100,8 +111,21 @@ def search_batch(
         # With the missing values on the right, all the present ones may go left.
         stop_code = where(has_missing, NO_CODE, 0) if missing_right else where(varies, max_code, 0)
         _record_best_candidate(
-            workspace, candidates, n_candidates, stop_code, missing_lanes, missing_right, is_random
+            workspace,
+            candidates,
+            n_candidates,
+            stop_code=stop_code,
+            max_code=max_code,
+            missing_lanes=missing_lanes,
+            missing_right=missing_right,
+            is_random=is_random,
         )
+
+
+@inline
+def _constrained(workspace: DepthwiseWorkspace, lanes: Vector) -> Vector:
+    """Those of the lanes whose features have a monotonic constraint."""
+    return lanes & (load(workspace.batch_constraints, 0) != 0.0)
 
 
 @inline
@@ -280,6 +304,7 @@ def _record_best_candidate(
     candidates: Codes,
     n_candidates: int,
     stop_code: Vector,
+    max_code: Vector,
     missing_lanes: int,
     missing_right: int,
     is_random: bool,
@@ -290,12 +315,14 @@ def _record_best_candidate(
     """
     node = workspace.node[0]
     sums = workspace.sums
-    constraints = load(workspace.batch_constraints, 0)
+    signs = load(workspace.batch_constraints, 0)
     stride = node.n_statistics * LANES
     best_scores = broadcast(-np.inf)
     for candidate in range(n_candidates):
         codes = load(candidates, candidate * LANES)
         start = candidate * stride
+        # Missing values have no place in the order, so parting them from the rest is free.
+        constraints = where(codes < max_code, signs, 0.0)
         scores = score_splits(node, workspace.statistics, sums, start, LANES, constraints)
         scores = where((codes < stop_code) & (codes > 0), scores, -np.inf)
         store(workspace.candidate_scores, candidate * LANES, scores)

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from committee.engine.binning.bins import Bins, gather_codes
 from committee.engine.binning.edges import midpoint
-from committee.engine.grow.depthwise.criterion import MIN_SIDE_SHARE
+from committee.engine.grow.depthwise.monotonic import find_middle_value, set_bounds
 from committee.engine.grow.depthwise.random_thresholds import AT_EDGE
 from committee.engine.grow.depthwise.records import (
     DepthwiseInputs,
@@ -70,6 +70,7 @@ def grow_trees(
             frontier=output.frontier,
             splits=output.splits[starts[0] :],
             gains=output.gains,
+            ancestry=output.ancestry,
             values=output.values[starts[1] :],
             sets=output.sets[starts[2] :],
             pure_leaves=output.pure_leaves,
@@ -111,7 +112,6 @@ def _begin_tree(
     parent.constant_features = 0
     parent.lower_bound = -np.inf
     parent.upper_bound = np.inf
-    parent.middle_value = np.nan
     parent.key = inputs.seeds[state.tree]
 
 
@@ -161,7 +161,11 @@ def _grow_tree(
             start, stop = (parent.middle, parent.stop) if side else (parent.start, parent.middle)
             samples = training.samples[start:stop]
             node_id = left_id + side
-            _begin_node(node, parent, side, training.monotonic_cst)
+            _begin_node(node, parent, side)
+            if unlikely(node.is_constrained != 0) and node_id:
+                set_bounds(
+                    workspace, tree, node_id, training.monotonic_cst, parameters.frees_missing
+                )
             is_impure = compute_statistics(training, samples, node, statistics, workspace.addends)
             if (
                 is_impure
@@ -207,26 +211,22 @@ def _add_next_split(tree: DepthwiseTree, max_splits: int) -> int:
     split.threshold = parent.threshold
     split.test = parent.test
     split.left_share = parent.left_share
+    if len(tree.ancestry):
+        tree.ancestry[index].node_id = parent.node_id
+        tree.ancestry[index].middle_value = parent.middle_value
     link_child(tree.splits, parent.node_id, index)
     state.n_splits += 1
     return 2 * index + 1
 
 
 @inline
-def _begin_node(node: Record, parent: Record, side: int, monotonic_cst: NDArray[np.int8]) -> None:
+def _begin_node(node: Record, parent: Record, side: int) -> None:
     """Set what a node inherits from its parent. `side` is 0 for the left child, 1 for the right."""
     node.key = mix_key(parent.key, side)
     node.lower_bound = parent.lower_bound
     node.upper_bound = parent.upper_bound
     node.constant_features = parent.constant_features
     node.penalised_score = -np.inf
-    # The middle value of the root's dummy parent is NaN.
-    if len(monotonic_cst) and parent.middle_value == parent.middle_value:
-        direction = monotonic_cst[parent.test >> FLAG_BITS] * (2 * side - 1)
-        if direction > 0:
-            node.lower_bound = parent.middle_value
-        elif direction < 0:
-            node.upper_bound = parent.middle_value
 
 
 @inline
@@ -239,6 +239,8 @@ def _apply_split(
     codes = workspace.codes[: len(samples)]
     goes_right = workspace.sample_bins  # The search is over, so this array is free.
     gather_codes(bins, node.feature, samples, codes)
+    if unlikely(node.is_constrained != 0):
+        record.middle_value = find_middle_value(workspace, codes)
     record.test = node.feature << FLAG_BITS | node.missing_right
     if node.n_set_categories:
         categories = workspace.category_set[: node.n_set_categories]
@@ -265,11 +267,6 @@ def _apply_split(
     record.upper_bound = node.upper_bound
     record.constant_features = node.constant_features
     record.left_share = node.left_weight / node.weight
-    if unlikely(node.is_constrained != 0):
-        right_sum = workspace.statistics[node.n_outputs - 1].total - node.left_output_sum
-        right_mean = right_sum / max(node.weight - node.left_weight, node.weight * MIN_SIDE_SHARE)
-        left_mean = node.left_output_sum / node.left_weight
-        record.middle_value = node.target_shift + (left_mean + right_mean) / 2
 
 
 @inline

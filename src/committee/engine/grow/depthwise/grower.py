@@ -13,6 +13,7 @@ from committee.engine.grow.depthwise.category_search import MAX_RANKED_STRIDE
 from committee.engine.grow.depthwise.histogram_search import MAX_COPIED_BINS, SPARE_BINS
 from committee.engine.grow.depthwise.random_thresholds import make_skip_index
 from committee.engine.grow.depthwise.records import (
+    ANCESTOR,
     BUILDER_STATE,
     FRONTIER_NODE,
     MAX_BATCH_SAMPLES,
@@ -221,6 +222,7 @@ class DepthwiseGrower:
             category_ranks=np.empty(n_categories, np.uint32),
             category_set=np.empty(n_categories, np.uint32),
             is_in_set=np.zeros(self._max_categories, np.uint8),
+            is_missing=np.zeros(len(self._monotonic_cst), np.uint8),
             samples=np.empty(n_rows + 1, np.uint32),
             features=np.empty(n_features, np.int64),
         )
@@ -238,10 +240,15 @@ class DepthwiseGrower:
             # A node on the frontier has two samples or more, and the last items are scratch.
             frontier=np.empty(n_rows // 2 + 4, FRONTIER_NODE),
             gains=np.empty(n_rows),
+            ancestry=np.empty(n_rows if len(self._monotonic_cst) else 0, ANCESTOR),
             pure_leaves=np.empty(n_outputs, np.int64),
         )
 
 
 def _enlarged(array: NDArray[_Item], needed: int) -> NDArray[_Item]:
     """The array if it has `needed` rows, or else a copy with twice that many."""
-    return array if len(array) >= needed else np.resize(array, (2 * needed, *array.shape[1:]))
+    if len(array) >= needed:
+        return array
+    larger = np.empty((2 * needed, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

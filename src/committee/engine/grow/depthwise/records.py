@@ -27,9 +27,7 @@ class DepthwiseParameters(NamedTuple):
     """The criterion, the splitter and the limits of growth."""
 
     logarithmic: bool  # Entropy or Poisson deviance if true, else Gini or squared error.
-    has_random_thresholds: (
-        bool  # Whether thresholds are drawn at random, as with splitter="random".
-    )
+    has_random_thresholds: bool  # It is true for splitter="random".
     max_bins: int  # The most thresholds to try for one feature in one node, or 0 for all.
     max_features: int  # The features to try in each node: scikit-learn's `max_features`.
     max_depth: int
@@ -38,6 +36,8 @@ class DepthwiseParameters(NamedTuple):
     min_samples_leaf: int  # scikit-learn's `min_samples_leaf`.
     min_weight_fraction_leaf: float  # The least weight of a leaf, as a fraction of the tree's.
     min_gain: float  # The least gain of a split, divided by the tree's weight.
+    # Whether a constrained feature's missing values, once split off, lose the bounds that it set.
+    frees_missing: bool
 
 
 class DepthwiseInputs(NamedTuple):
@@ -140,6 +140,9 @@ FRONTIER_NODE = np.dtype(
         ("middle_value", "f8"),  # Midway between the children's values, if there are constraints.
     ]
 )
+# What monotonic constraints need to know of a split, to climb from a node to the root. Its fields
+# are as in FRONTIER_NODE.
+ANCESTOR = np.dtype([("node_id", "i8"), ("middle_value", "f8")])
 BUILDER_STATE = np.dtype(
     [
         ("tree", "i8"),  # The index of the tree that is being grown.
@@ -198,6 +201,9 @@ class DepthwiseWorkspace(NamedTuple):
     category_set: Codes  # The best split's categories that go opposite to the missing values.
     is_in_set: NDArray[np.uint8]  # For each code, whether it is in that set. Kept clear.
 
+    # If there are constraints, whether each column is missing throughout the node. Kept clear.
+    is_missing: NDArray[np.uint8]
+
     # These hold the fields of `DepthwiseTrainingSet` that change as the tree grows.
     samples: Codes
     features: Integers
@@ -210,6 +216,7 @@ class DepthwiseTree(NamedTuple):
     frontier: Records  # Of FRONTIER_NODE. Its last two items are the parent and the heap's scratch.
     splits: Records  # Shape (max_splits,), of SPLIT.
     gains: Floats  # Shape (max_splits,).
+    ancestry: Records  # Shape (max_splits,), of ANCESTOR. It is empty if there are no constraints.
     values: Floats  # Shape (max_values, n_outputs): the leaves' values.
     sets: Codes  # The words of its category sets.
     pure_leaves: Integers  # For each class, the row of `values` that its pure leaves share, or -1.
@@ -229,4 +236,5 @@ class DepthwiseOutput(NamedTuple):
     state: Records
     frontier: Records
     gains: Floats
+    ancestry: Records
     pure_leaves: Integers

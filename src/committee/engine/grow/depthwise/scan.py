@@ -73,7 +73,9 @@ def scan_histograms(
         best_bins = broadcast(0)
         for start in range(0, stop_bin, LANES):
             candidates = lane_indices() + start
-            scores = score_splits(node, statistics, sums, start, stride, broadcast(constraint))
+            # Missing values have no place in the order, so parting them from the rest is free.
+            constraints = where(candidates < last_bin, broadcast(constraint), 0.0)
+            scores = score_splits(node, statistics, sums, start, stride, constraints)
             scores = where((candidates >= first_bin) & (candidates < stop_bin), scores, -np.inf)
             best_bins = where(scores > best_scores, candidates, best_bins)
             best_scores = maximum(scores, best_scores)
