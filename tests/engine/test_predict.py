@@ -212,7 +212,7 @@ def test_the_bitvector_model_is_built_only_once_it_would_have_paid():
     assert choose_method(trees, 10_000, allow_bitvector=False)[0] is None
 
 
-@pytest.mark.parametrize(("n_columns", "uses_bitvector"), [(6, True), (100_000, False)])
+@pytest.mark.parametrize(("n_columns", "uses_bitvector"), [(6, True), (50_000, False)])
 def test_a_wide_sparse_table_uses_traversal(n_columns, uses_bitvector):
     split = np.array([(0.5, ~0, ~1, 0, 0.5)], SPLIT)
     stump = Tree.from_buffers(
