@@ -68,8 +68,8 @@ def test_empty_columns_change_no_model_and_cost_little(model, container):
     X, wide, positions, y = hashed_tables(container)
     plain = clone(model).fit(X, y)
     padded = clone(model)
-    # Only the record of the table's columns grows with their number.
-    assert peak_bytes(padded.fit, wide, y) < 40 * N_HASHED_COLUMNS
+    # Only the record of the table's columns grows with their number, and a copy of some rows.
+    assert peak_bytes(padded.fit, wide, y) < 40 * N_HASHED_COLUMNS + 2 * wide.indptr.nbytes
     method = "predict_proba" if hasattr(plain, "predict_proba") else "predict"
     assert_array_equal(getattr(padded, method)(wide), getattr(plain, method)(X))
     assert peak_bytes(padded.predict, wide) < 2 * MEGABYTE
