@@ -82,7 +82,7 @@ def test_scores_see_neither_their_rows_nor_their_groups(run):
 
     assert r2("once.csv") < 0.1
     assert r2("often.csv --group who") < 0.1
-    assert r2("often.csv") > 0.7
+    assert r2("often.csv") < 0.1  # Copies of a row stay in one fold, even with no groups.
 
 
 def test_the_same_predictions_from_any_form_of_the_file_in_blocks_of_any_size(run, monkeypatch):

@@ -61,8 +61,9 @@ def check_features(frame: pd.DataFrame, roles: Mapping[str, str]) -> None:
         raise ValueError(
             f"No column is left to learn from: {listed}. --keep COLUMN uses one all the same."
         )
+    dtypes = frame.dtypes.to_dict()
     for name in features:
-        dtype = frame[name].dtype
+        dtype = dtypes[name]
         if isinstance(dtype, pd.CategoricalDtype):
             advice = "Leave it out with --ignore."
             check_limit(quoted(name), len(dtype.categories), MAX_CATEGORIES, "categories", advice)
@@ -77,7 +78,7 @@ def describe_column(values: pd.Series, role: str, schema: FileSchema) -> TableRo
     elif holds == "dates" and role == "feature":
         parts = [str(each.part) for each in schema.features if each.column == values.name]
         holds += f" ({', '.join(parts)})"
-    n_missing = int(values.isna().sum())
+    n_missing = int(pd.isna(values.array).sum())
     return {"column": values.name, "role": role, "holds": holds, "missing": n_missing}
 
 

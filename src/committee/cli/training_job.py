@@ -122,7 +122,7 @@ def prepare(reader: Reader, options: TrainingOptions) -> TrainingJob:
             f"{quoted(name)} alone all but gives the target away ({share:.0%} explained). "
             "If it is not known before the target is, leave it out with --ignore"
         )
-    columns = [describe_column(frame[name], role, schema) for name, role in roles.items()]
+    columns = [describe_column(values, roles[name], schema) for name, values in frame.items()]
     notes = reader.notes.lines()
     show_notes(notes)
     return TrainingJob(data, schema, columns=columns, notes=notes, options=options)

@@ -74,11 +74,16 @@ class FileSchema:
     def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The features of a frame that was read by this schema."""
         kinds = {column.name: column.kind for column in self.columns}
-        features = {
+        is_text = {name: dtype.kind == "O" for name, dtype in frame.dtypes.items()}
+        derived = {
             each.name: _feature_values(frame[each.column], kinds.get(each.column), each.part)
             for each in self.features
+            if each.part or (is_text[each.column] and each.column not in kinds)
         }
-        return pd.DataFrame(features, copy=False)
+        # The other columns are taken together, since one by one a wide table would take minutes.
+        names = list(dict.fromkeys(each.name for each in self.features))
+        kept = frame[[name for name in names if name not in derived]]
+        return pd.concat([kept, pd.DataFrame(derived)], axis=1)[names] if derived else kept
 
 
 @runtime_checkable
@@ -119,11 +124,9 @@ def make_file_schema(
 ) -> FileSchema:
     """The schema of a training file, from how each column was read and from `find_roles`."""
     used = tuple(
-        _with_levels(columns[name], frame[name])
-        for name, role in roles.items()
-        if role == "feature"
+        _with_levels(columns[name], frame) for name, role in roles.items() if role == "feature"
     )
-    features = tuple(each for column in used for each in _features(column, frame[column.name]))
+    features = tuple(each for column in used for each in _features(column, frame))
     target = next(columns[name] for name, role in roles.items() if role == "target")
     ids = tuple(
         name
@@ -135,16 +138,17 @@ def make_file_schema(
     )
 
 
-def _with_levels(column: FileColumn, values: pd.Series) -> FileColumn:
+def _with_levels(column: FileColumn, frame: pd.DataFrame) -> FileColumn:
     if column.kind != "text":
         return column
-    return replace(column, levels=tuple(values.cat.categories.tolist()))
+    return replace(column, levels=tuple(frame[column.name].cat.categories.tolist()))
 
 
-def _features(column: FileColumn, values: pd.Series) -> list[Feature]:
+def _features(column: FileColumn, frame: pd.DataFrame) -> list[Feature]:
     """A date or time gives its first part, and each of its cyclic parts that varies."""
     if column.kind not in DATE_PARTS:
         return [Feature(column.name)]
     (first, _), *cyclic = DATE_PARTS[column.kind].items()
-    varying = [part for part, extract in cyclic if not is_constant(extract(values.dropna()))]
+    values = frame[column.name].dropna()
+    varying = [part for part, extract in cyclic if not is_constant(extract(values))]
     return [Feature(column.name, part) for part in (first, *varying)]

@@ -49,7 +49,11 @@ def find_roles(
 
 def is_constant(values: pd.Series) -> bool:
     """One value beside missing values is not constant, since being missing may be informative."""
-    return bool(values.isna().all() or (values == values.iloc[0]).all())
+    # NumPy's operators have a small part of the fixed cost of pandas', which wide tables multiply.
+    array = (
+        values.cat.codes if isinstance(values.dtype, pd.CategoricalDtype) else values
+    ).to_numpy()
+    return bool(pd.isna(array).all() or (array == array[0]).all())
 
 
 def reason_to_drop(values: pd.Series) -> str | None:
@@ -84,5 +88,5 @@ def _is_numeric_id(values: pd.Series) -> bool:
         present = values.dropna()
         is_distinct = present.nunique() > _ID_DISTINCT_SHARE * len(values)
         return bool(is_distinct and (present == present.round()).all())
-    may_count_rows = len(values) >= _MIN_ROWS_TO_JUDGE_A_COUNTER and values.iloc[0] in (0, 1)
-    return bool(may_count_rows and (np.diff(values) == 1).all())
+    may_count_rows = len(values) >= _MIN_ROWS_TO_JUDGE_A_COUNTER and values.array[0] in (0, 1)
+    return bool(may_count_rows and (np.diff(values.to_numpy()) == 1).all())

@@ -17,6 +17,7 @@ from committee.learners.external.estimators import member_output
 from committee.learners.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 N_FOLDS = 5
+_MAX_COEFFICIENTS = 1_000_000  # A larger linear model would take most of the time of the report.
 
 
 def baseline_predictions(data: Dataset) -> dict[str, Floats]:
@@ -34,6 +35,8 @@ def baseline_predictions(data: Dataset) -> dict[str, Floats]:
         "A linear model": linear_model(is_classification),
         "One tree": tree_class(min_samples_leaf=int(np.sqrt(data.n_rows) / 2), random_state=0),
     }
+    if data.table.schema.n_columns * data.target.n_outputs > _MAX_COEFFICIENTS:
+        del estimators["A linear model"]
     return {name: _out_of_fold(each, data) for name, each in estimators.items()} | constant
 
 

@@ -52,6 +52,7 @@ def explained_rows(findings: Findings) -> list[ExplainedRow]:
     headings = _choose_rows(findings)
     table = findings.table.take(list(headings))
     by_column = _column_contributions(findings, table)
+    shown_values = np.empty(0) if by_column is None else _as_objects(table)
     by_member = member_contributions(view.model, table) if view.n_members > 1 else None
     explained = []
     for index, (row, heading) in enumerate(headings.items()):
@@ -59,7 +60,7 @@ def explained_rows(findings: Findings) -> list[ExplainedRow]:
         tables = []
         if by_column is not None:
             shown = by_column.of_output(output)
-            details = _describe_values(table.take([index]))
+            details = map(_describe_value, shown_values[index])
             lines = list(map(ContributionLine, shown.names, details, shown.values[index]))
             tables.append(_contribution_table("column", shown, lines, shown.base_values[index]))
         if by_member is not None:
@@ -115,9 +116,10 @@ def _explained_row(
 
 def _column_contributions(findings: Findings, table: Table) -> Contributions | None:
     n_columns = table.schema.n_columns
-    if not n_columns:
+    is_exact = is_sum_of_trees(findings.view)
+    if not n_columns or (findings.is_wide and not is_exact):
         return None
-    background = None if is_sum_of_trees(findings.view) else findings.table
+    background = None if is_exact else findings.table
     n_samples = int(np.clip(_SHAP_STEPS // n_columns, _MIN_SHAP_SAMPLES, _MAX_SHAP_SAMPLES))
     return feature_contributions(findings.view.model, table, background, n_samples=n_samples)
 
@@ -138,15 +140,15 @@ def _contribution_table(
     return ContributionTable(heading, unit, lines, base, total)
 
 
-def _describe_values(row: Table) -> list[str]:
-    """The words that follow each column's name, for a table of one row."""
-    source = row.source
-    if isinstance(source, pd.DataFrame):
-        source = source.astype(object)  # Otherwise integers beside floats would become floats.
-    return [_describe_value(value) for value in as_dense_array(source)[0]]
+def _as_objects(table: Table) -> np.ndarray:
+    """The table's values, each of its own column's type."""
+    if isinstance(table.source, pd.DataFrame):
+        return table.source.to_numpy(object)  # Otherwise integers beside floats would be floats.
+    return as_dense_array(table.source)
 
 
 def _describe_value(value: object) -> str:
+    """The words that follow a column's name."""
     if pd.isna(value):
         return "is missing"
     return f"= {value:.7g}" if isinstance(value, float | np.floating) else f"= {value}"

@@ -40,6 +40,8 @@ _MAX_REPEATS = 3
 _MAX_SHUFFLES = 150
 _MAX_SHUFFLED_VALUES = 750_000
 _MIN_SHUFFLED_ROWS = 500
+# Only trees tell which columns they read. Any other model would be run again for every column.
+_MAX_COLUMNS_TO_VARY = 2000
 
 
 class ChartSection(NamedTuple):
@@ -68,6 +70,11 @@ class Findings:
     @property
     def table(self) -> Table:
         return self.data.table
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether running the model once for each column would take too long."""
+        return self.table.schema.n_columns > _MAX_COLUMNS_TO_VARY
 
     @property
     def labels(self) -> Labels:
@@ -214,7 +221,7 @@ class Findings:
     def columns(self) -> pd.DataFrame | None:
         """The columns with the largest permutation importance."""
         n_columns = self.table.schema.n_columns
-        if not n_columns:
+        if not n_columns or (self.is_wide and self.view.members.as_trees() is None):
             return None
         n_repeats = int(np.clip(_MAX_SHUFFLES // n_columns, 1, _MAX_REPEATS))
         n_rows = max(_MIN_SHUFFLED_ROWS, _MAX_SHUFFLED_VALUES // n_columns)

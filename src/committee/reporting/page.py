@@ -23,6 +23,9 @@ from committee.reporting.findings import Findings
 from committee.reporting.text import escape_controls, metric_title, number, percent
 
 _MAX_PARAMETER_LENGTH = 400
+# Several sections read every round's output for every class, so many classes get fewer rows.
+_MAX_ROUND_OUTPUTS = 50_000_000
+_MIN_SAMPLED_ROWS = 500
 # This finds the capital that starts each later word of a class name, but for AdaBoost's and
 # LogitBoost's, which are one word.
 _WORD_START = re.compile("(?<=[a-z])(?!Boost[CR])[A-Z]")
@@ -55,7 +58,8 @@ def report(
     show_rows : bool, default=True
         Whether to explain a few rows, which puts some of their values on the page.
     max_rows : int, default=5000
-        The headline scores use every row, and the rest a random sample of at most this many.
+        The headline scores use every row, and the rest a random sample of at most this many. It
+        is smaller for a model of very many members and classes.
 
     Returns
     -------
@@ -68,6 +72,8 @@ def report(
         view = whole.view
         target = whole.data.target
         weighted_rows = np.flatnonzero(whole.data.weight_shares)
+        affordable_rows = _MAX_ROUND_OUTPUTS // (view.n_rounds * target.n_outputs)
+        max_rows = min(max_rows, max(_MIN_SAMPLED_ROWS, affordable_rows))
         sampled_rows = np.random.default_rng(0).permutation(weighted_rows)[:max_rows]
         sample = whole.take(np.sort(sampled_rows))
         kind = _class_name_in_words(view.model)

@@ -51,9 +51,18 @@ def leaking_columns(data: Dataset, seed: int = 0) -> dict[str, float]:
 
 def _bin_codes(column: pd.Series, edges: Floats) -> Indices:
     """Each row's bin or category. `edges` are quantiles, and missing values share one bin."""
-    if column.dtype.kind in "iuf" and column.nunique() > len(edges) + 1:
-        column = np.where(column.isna(), -1, np.searchsorted(edges, column.rank(pct=True)))
-    return pd.factorize(column, use_na_sentinel=False)[0]
+    if not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"):
+        return pd.factorize(column, use_na_sentinel=False)[0]
+    # NumPy has a small part of the fixed cost of pandas, which a wide table multiplies.
+    values = column.to_numpy()
+    is_present = ~np.isnan(values)
+    _, codes, counts = np.unique(values[is_present], return_inverse=True, return_counts=True)
+    if len(counts) > len(edges) + 1:
+        mean_ranks = counts.cumsum() - (counts - 1) / 2
+        codes = np.searchsorted(edges, mean_ranks / len(codes))[codes]
+    bins = np.zeros(len(values), np.intp)
+    bins[is_present] = 1 + codes
+    return bins
 
 
 def _explained_variance(bins: Indices, y: Floats) -> float:
