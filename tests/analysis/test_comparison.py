@@ -82,7 +82,7 @@ def test_scores_are_those_of_all_held_out_rows_together(n_classes):
     weight = np.random.default_rng(1).exponential(size=300)
     y = pd.qcut(Y, n_classes, labels=False) if n_classes else Y
     data = dataset(target=Target.of_labels(y) if n_classes else None, weight=weight)
-    folds = make_folds(30, data, seed=0)
+    folds = make_folds(6, data, seed=0)
     estimator = LogisticRegression() if n_classes else Ridge()
     result = cross_validate({"line": estimator}, data, folds, inspect="line")["line"]
     rows = np.concatenate([fold.test for fold in folds])
