@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 
-from committee import StackingClassifier
+from committee import RandomForestRegressor, StackingClassifier
 from committee.core.base import Classifier, Ensemble
 from committee.core.rules.weighted_sum import mean_rule
 from committee.data import table as table_module
@@ -68,3 +68,22 @@ def test_nested_members_share_one_encoding(monkeypatch):
     inner = StackingClassifier([("a", Prior())])
     StackingClassifier([("a", Prior()), ("inner", inner)]).fit(X, Y)
     assert sum(isinstance(each, pd.DataFrame) for each in encoded) == 1
+
+
+def test_a_fit_keeps_the_attributes_of_a_subclass():
+    class Centred(RandomForestRegressor):
+        mean_: float
+
+        def fit(self, X, y):
+            self.mean_ = y.mean()
+            return super().fit(X, y - self.mean_)
+
+    y = np.arange(30.0)
+    model = Centred(30, oob_score=True, random_state=0).fit(pd.DataFrame({"x": y}), y)
+    assert model.mean_ == 14.5
+
+    model.set_params(oob_score=False).fit(y[:, None], 2 * y)
+
+    assert model.mean_ == 29
+    assert not hasattr(model, "oob_score_")
+    assert not hasattr(model, "feature_names_in_")

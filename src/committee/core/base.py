@@ -5,10 +5,12 @@ A `Model` reads its input and knows its task. An `Ensemble` predicts from member
 A subclass's `fit` calls `_start_fit`, then sets `members_` and `rule_`, or `predictor_`.
 """
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -29,10 +31,7 @@ from committee.data.schema import Schema, is_from_dtype
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import Task
-from committee.data.types import (
-    Container,
-    TableLike,
-)
+from committee.data.types import Container, Labels, TableLike
 from committee.data.weights import check_weights, weigh_classes
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.budget import count_threads
@@ -40,7 +39,19 @@ from committee.parallel.budget import count_threads
 
 def is_ours(estimator: object) -> bool:
     """Whether its class is one of this package's. A user's subclass may behave in any way."""
-    return type(estimator).__module__.startswith("committee.")
+    return _is_our_class(type(estimator))
+
+
+def _is_our_class(cls: type) -> bool:
+    return cls.__module__.startswith("committee.")
+
+
+@cache
+def fitted_attribute_names(cls: type) -> frozenset[str]:
+    """The fitted attributes that our classes declare, without any of a user's subclass."""
+    ours = filter(_is_our_class, cls.__mro__)
+    declared = (name for base in ours for name in inspect.get_annotations(base))
+    return frozenset(name for name in declared if name.endswith("_") and not name.startswith("_"))
 
 
 def reads_tables(estimator: object) -> bool:
@@ -52,11 +63,17 @@ class Model(BaseEstimator):
     """Any of our estimators.
 
     It acts on the parameters `estimator`, `categorical_features`, `class_weight`, `warm_start` and
-    `n_jobs`, in a subclass that has them.
+    `n_jobs`, in a subclass that has them. Each class declares its fitted attributes by annotations,
+    and a new fit forgets only those.
     """
 
     schema_: Schema
     task_: Task
+    n_features_in_: int
+    feature_names_in_: Labels
+    n_outputs_: int
+    classes_: Labels
+    n_classes_: int
 
     @abstractmethod
     def __sklearn_is_fitted__(self) -> bool: ...
@@ -144,7 +161,7 @@ class Model(BaseEstimator):
     def _record(self, schema: Schema, target: Target) -> None:
         """Forget any earlier fit, and set the attributes that describe X and y."""
         # Old members must not outlive their schema, even if this fit fails.
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+        for name in fitted_attribute_names(type(self)).intersection(vars(self)):
             delattr(self, name)
         self.schema_ = schema
         if schema.n_columns:

@@ -65,6 +65,9 @@ class BaggedEnsemble(HomogeneousEnsemble):
     n_jobs: int | None
     draws_: tuple[Draws, ...]  # The first fit and each warm start add one.
     rule_: WeightedSum
+    oob_score_: float
+    oob_prediction_: Floats
+    oob_decision_function_: Floats
 
     @with_callbacks
     def fit(
