@@ -48,10 +48,11 @@ def test_a_sorted_file_learns_as_well_as_a_local_fit(client, task, key):
         X.pop("y"),
         c.RandomForestRegressor if task == "regression" else c.RandomForestClassifier,
     )
-    sharded, local = (
-        kind(30, min_samples_leaf=5, random_state=0).fit(*given)
-        for given in (on_dask(X, y, 12), (X, y))
-    )
+    with in_shards_of(3000, X):
+        sharded, local = (
+            kind(30, min_samples_leaf=5, random_state=0).fit(*given)
+            for given in (on_dask(X, y, 12), (X, y))
+        )
     loss = root_mean_squared_error if task == "regression" else log_loss
     assert sharded.schema_ == local.schema_
     assert loss(y_new, output(sharded, X_new)) < 1.1 * loss(y_new, output(local, X_new))
@@ -89,13 +90,14 @@ def test_the_table_never_comes_here(client, monkeypatch):
     spies.wait_until(lambda: not client.cluster.scheduler.tasks)  # Nor do the workers keep it.
 
 
-def test_one_partition_gives_the_bits_of_a_local_fit(client):
+@pytest.mark.parametrize("n_partitions", [1, 5])
+def test_a_table_within_one_shard_gives_the_bits_of_a_local_fit(client, n_partitions):
     X, y = sample_table("multiclass", 300)
     sharded, local = (
         c.RandomForestClassifier(30, class_weight="balanced", oob_score=True, random_state=0).fit(
             *a
         )
-        for a in (on_dask(X, y, 1), (X, y))
+        for a in (on_dask(X, y, n_partitions), (X, y))
     )
     assert_array_equal(sharded.predict_proba(X), local.predict_proba(X))
     assert sharded.oob_score_ == pytest.approx(local.oob_score_)
@@ -215,7 +217,7 @@ def test_the_model_is_an_ordinary_one(client, tmp_path, member):
 
 def test_what_would_gather_or_lose_rows_is_refused(client):
     X, y = on_dask(*sample_table("regression", 100))
-    with pytest.raises(ValueError, match="makes 2 shards"):
+    with in_shards_of(50, X), pytest.raises(ValueError, match="makes 2 shards"):
         c.BaggingRegressor(n_estimators=1).fit(X, y)
     with pytest.raises(ValueError, match="keep_targets"):
         c.RandomForestRegressor(keep_targets=True).fit(X, y)

@@ -40,17 +40,14 @@ class Shard(NamedTuple):
 def count_shards(summary: TableSummary) -> int:
     """As few shards as their size allows, because members learn best from many rows.
 
-    Rows that were in several partitions are never gathered in one shard. The count depends on the
-    table and not on the cluster, so the model does too.
+    The count depends on the table and not on the cluster, so the model does too.
     """
     max_bytes = parse_bytes(dask.config.get(SIZE_SETTING, _DEFAULT_SIZE))
     if max_bytes <= 0:
         raise ValueError(f"The Dask setting {SIZE_SETTING} must be a positive number of bytes.")
     n_rows = int(summary.n_rows.sum())
-    n_partitions = int(np.count_nonzero(summary.n_rows.any(axis=1)))
     n_needed = ceil_div(_BYTES_PER_VALUE * n_rows * summary.schema.n_columns, max_bytes)
-    min_shards = min(n_partitions, 2)
-    return min(n_rows, max(min_shards, n_needed))
+    return min(n_rows, n_needed)
 
 
 def shuffle_to_shards(

@@ -163,8 +163,8 @@ def _check_enough_members(n_members: int, n_shards: int) -> None:
     if n_members < n_shards:
         raise ParameterError(
             f"The table makes {n_shards} shards, and each needs a member of its own or its rows go "
-            f"unused, but n_estimators adds {n_members}. Raise it"
-            + (f", or the Dask setting {SIZE_SETTING}." if n_shards > 2 else ".")
+            f"unused, but n_estimators adds {n_members}. Raise it, or the Dask setting "
+            f"{SIZE_SETTING}."
         )
 
 
