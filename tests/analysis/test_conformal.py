@@ -75,9 +75,10 @@ def test_errors_are_those_of_the_bags_and_folds():
 
 
 def test_bags_that_split_groups_are_not_used():
-    X, y = sample_table("regression", 60)
-    groups = np.arange(300) % 60
-    X, y = X.iloc[groups], y[groups]
+    rng = np.random.default_rng(0)
+    groups = np.arange(300) % 30
+    X = rng.normal(size=(30, 4))[groups] + rng.normal(scale=1e-3, size=(300, 4))
+    y = rng.normal(size=30)[groups]
     forest = committee.RandomForestRegressor(random_state=0)
     leaking = conformal(forest.fit(X, y), X, y)
     by_folds = conformal(forest, X, y, groups=groups)

@@ -29,7 +29,7 @@ def test_it_repeats_the_fits_own_record(model, n_columns, contain, n_rows):
     X, y = contain(rng.normal(size=(n_rows, n_columns))), np.arange(n_rows) % 3
     model = clone(model).set_params(n_estimators=9, oob_score=True, random_state=0).fit(X, y)
     view, data = read_arguments(model, X, y)
-    is_scored, predict = view.out_of_bag_predictor(data.target)
+    is_scored, predict = view.out_of_bag_predictor(data)
 
     predicted = predict(data.table)
 

@@ -50,10 +50,11 @@ def test_no_information_is_the_mean_over_all_pairs(loss):
     assert result.no_information == pytest.approx(np.mean(expected), rel=1e-4)
 
 
-def test_groups_keep_copies_of_a_row_from_flattering_the_estimate():
+def test_groups_keep_similar_rows_from_flattering_the_estimate():
     rng = np.random.default_rng(0)
     groups = np.arange(150).repeat(5)
     X, y = sparse.csr_array(rng.normal(size=(150, 2))[groups]), rng.integers(2, size=150)[groups]
+    X.data += rng.normal(scale=1e-4, size=X.nnz)
     assert bootstrap_error(DecisionTreeClassifier(), X, y, 10).out_of_bag < 0.1
     assert bootstrap_error(DecisionTreeClassifier(), X, y, 10, groups=groups).out_of_bag > 0.4
 

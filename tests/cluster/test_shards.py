@@ -175,6 +175,7 @@ def test_weights_count_across_partitions(client):
 def test_out_of_bag_scores_are_honest_and_keep_groups_whole(client):
     rng, patient = np.random.default_rng(0), np.arange(2000) % 250
     X, y = pd.DataFrame(rng.normal(size=(250, 4))[patient]), rng.integers(2, size=250)[patient]
+    X += rng.normal(scale=1e-3, size=X.shape)
     X, y, groups = on_dask(X.add_prefix("x"), y, patient=patient)
     forest = c.RandomForestClassifier(20, oob_score=True, random_state=0)
     assert forest.fit(X, y).oob_score_ > 0.95
@@ -248,3 +249,15 @@ def test_a_killed_worker_changes_no_bit(client, killer):
         disturbed.set_callbacks(killer(1)).fit(*on_dask(X, y))
     assert_array_equal(disturbed.predict_proba(X), undisturbed.predict_proba(X))
     assert disturbed.oob_score_ == undisturbed.oob_score_
+
+
+def test_copies_in_other_shards_do_not_flatter_and_training_rows_are_known(client):
+    rng = np.random.default_rng(0)
+    rows = np.arange(1200) % 300
+    X = pd.DataFrame(rng.normal(size=(300, 3))[rows], columns=list("abc"))
+    coin = rng.integers(2, size=300)[rows]
+    with in_shards_of(600, X):
+        model = c.RandomForestClassifier(40, oob_score=True, random_state=0).fit(*on_dask(X, coin))
+    assert model.oob_score_ == pytest.approx(0.5, abs=0.08)
+    with pytest.raises(ValueError, match="needs new rows"):
+        analysis.conformal(model, X[:100], coin[:100], cv="prefit")

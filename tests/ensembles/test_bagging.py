@@ -101,6 +101,7 @@ def test_groups_keep_the_out_of_bag_score_honest(mode):
     rng = np.random.default_rng(0)
     groups = np.arange(1500) % 300
     twins, coin = rng.normal(size=(300, 4))[groups], rng.integers(2, size=300)[groups]
+    twins += rng.normal(scale=1e-3, size=twins.shape)
     model = BaggingClassifier(n_estimators=20, oob_score=True, random_state=0, **mode)
     assert model.fit(twins, coin).oob_score_ > 0.95
     assert model.fit(twins, coin, groups=groups).oob_score_ == pytest.approx(0.5, abs=0.1)
@@ -113,7 +114,7 @@ def test_the_out_of_bag_score_is_weighted_or_the_users_own():
     predicted = model.oob_prediction_
     assert model.oob_score_ == pytest.approx(r2_score(y, predicted, sample_weight=weight))
     model.set_params(oob_score=mean_absolute_error).fit(X, y, weight)
-    assert model.oob_score_ == pytest.approx(np.abs(y - predicted)[weight > 0].mean())
+    assert model.oob_score_ == pytest.approx(np.average(np.abs(y - predicted), weights=weight))
 
 
 def test_rows_in_every_bag_are_announced():

@@ -68,7 +68,7 @@ class HeldOutErrors:
         """
         rows = tested_rows(folds)
         tested = data.take(rows)
-        units = rows if tested.groups is None else tested.groups
+        units: Labels = rows if data.split_units is None else data.split_units[rows]
         if tested.times is not None:  # With an early and a late half, drift shows in the coverage.
             units = tested.times > np.median(tested.times)
         predicted = np.vstack(result.predicted)
@@ -213,10 +213,9 @@ def conformal(
     ('out of bag', 0.9)
     """
     view, data = read_arguments(model, X, y, sample_weight)
-    codes = group_codes(groups, data.n_rows)
-    data = replace(data, groups=codes)
+    data = replace(data, groups=group_codes(groups, data.n_rows))
     seed = int(draw_seeds(random_state, 1)[0])
     held_out = held_out_predictions(view, data, cv, seed)
-    units = held_out.rows if codes is None else codes[held_out.rows]
+    units = held_out.rows if data.split_units is None else data.split_units[held_out.rows]
     errors = HeldOutErrors.of(data.take(held_out.rows), held_out.predicted, units)
     return Conformal(view.model, errors, held_out.source)

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from committee.core.contracts import HeldOutPredictions
+from committee.core.leakage import check_frozen_members, has_seen
 from committee.core.splitters import CVLike, make_folds, tested_rows
 from committee.core.view import EnsembleView, HasMembers
 from committee.data.dataset import Dataset
@@ -21,9 +22,12 @@ def held_out_predictions(
 ) -> HeldOutPredictions:
     """Without a `cv`, the model's own out-of-bag or out-of-fold predictions are used if it can."""
     if isinstance(cv, str) and cv == "prefit":
-        if view.was_fitted_on(data.target):
-            raise ValueError("cv='prefit' needs new rows, and the model was fitted on these.")
+        if has_seen(view.model, data):
+            raise ValueError(
+                "cv='prefit' needs new rows, and the model was fitted on some or all of these."
+            )
         return HeldOutPredictions(np.arange(data.n_rows), view.predict(data.table), "new rows")
+    check_frozen_members(view.model, data)
     if cv is None and (existing := view.held_out_predictions(data)) is not None:
         return existing
     if data.task.is_classification and (data.target.values < 0).any():

@@ -26,6 +26,7 @@ from committee.core.rules.base import Rule
 from committee.core.view import EnsembleView, HasMembers
 from committee.data.containers import as_container
 from committee.data.dataset import Dataset
+from committee.data.fingerprint import Fingerprint
 from committee.data.groups import check_groups
 from committee.data.schema import Schema, is_from_dtype
 from committee.data.table import Table
@@ -35,6 +36,8 @@ from committee.data.types import Container, Labels, TableLike
 from committee.data.weights import check_weights, weigh_classes
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.budget import count_threads
+
+_MAX_FINGERPRINTS = 16  # Warm starts on ever new rows must not grow a model without bound.
 
 
 def is_ours(estimator: object) -> bool:
@@ -146,7 +149,9 @@ class Model(BaseEstimator):
             self._check_same_target(data.target)
         else:
             self._record(table.schema, data.target)
-        return replace(data, weight=weight)
+        data = replace(data, weight=weight)
+        self._record_rows(data)
+        return data
 
     def _new_training_table(self, X: TableLike) -> Table:
         """X under a schema of its own, or an ensemble's table if this member can share it."""
@@ -161,7 +166,8 @@ class Model(BaseEstimator):
     def _record(self, schema: Schema, target: Target) -> None:
         """Forget any earlier fit, and set the attributes that describe X and y."""
         # Old members must not outlive their schema, even if this fit fails.
-        for name in fitted_attribute_names(type(self)).intersection(vars(self)):
+        cls: type = type(self)
+        for name in fitted_attribute_names(cls).intersection(vars(self)):
             delattr(self, name)
         self.schema_ = schema
         if schema.n_columns:
@@ -169,6 +175,9 @@ class Model(BaseEstimator):
         if schema.names:
             self.feature_names_in_ = np.array(schema.names, dtype=object)
         self._record_task(target)
+
+    def _record_rows(self, data: Dataset) -> None:
+        """An ensemble notes here how to recognise its training rows."""
 
     def _record_task(self, target: Target) -> None:
         self.task_ = target.task
@@ -235,6 +244,8 @@ class Ensemble(Model, HasMembers):
 
     members_: Members
     rule_: Rule
+    # There is one for each table that the members learned from. Older model files have none.
+    fingerprints_: tuple[Fingerprint, ...]
 
     @property
     def estimators_(self) -> Sequence[BaseEstimator]:
@@ -244,6 +255,17 @@ class Ensemble(Model, HasMembers):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "rule_" in vars(self)
+
+    def _record(self, schema: Schema, target: Target) -> None:
+        super()._record(schema, target)
+        self.fingerprints_ = ()
+
+    def _record_rows(self, data: Dataset) -> None:
+        self._add_fingerprint(Fingerprint.of(data))
+
+    def _add_fingerprint(self, new: Fingerprint) -> None:
+        others = [each for each in self.fingerprints_ if each.checksum != new.checksum]
+        self.fingerprints_ = (*others, new)[-_MAX_FINGERPRINTS:]
 
     def _predict_outputs(self, X: TableLike) -> Floats:
         table = self._table(X)
@@ -269,12 +291,13 @@ class Ensemble(Model, HasMembers):
         return smaller
 
     def _was_fitted_on(self, target: Target) -> bool:
+        """Whether its bags or folds are known to be of this target, row for row."""
         return False
 
     def _held_out_predictions(self, data: Dataset) -> HeldOutPredictions | None:
         return None
 
-    def _out_of_bag_predictor(self, target: Target) -> OutOfBagPredictor | None:
+    def _out_of_bag_predictor(self, data: Dataset) -> OutOfBagPredictor | None:
         return None
 
 

@@ -175,10 +175,14 @@ class EnsembleView:
         """Whether the model is known to have learned this very target. Not every model can tell."""
         return self.model._was_fitted_on(target)
 
+    def may_be_training_table(self, data: Dataset) -> bool:
+        """False if the model is known to have learned other rows, or these in another order."""
+        return all(fingerprint.is_of(data) for fingerprint in self.model.fingerprints_)
+
     def held_out_predictions(self, data: Dataset) -> HeldOutPredictions | None:
         """Predictions from the model's own bags or folds, if `data` is its training data."""
-        return self.model._held_out_predictions(data)
+        return self.model._held_out_predictions(data) if self.may_be_training_table(data) else None
 
-    def out_of_bag_predictor(self, target: Target) -> OutOfBagPredictor | None:
-        """None unless the members were drawn from the rows of this target, and left some out."""
-        return self.model._out_of_bag_predictor(target)
+    def out_of_bag_predictor(self, data: Dataset) -> OutOfBagPredictor | None:
+        """None unless the members were drawn from these rows, and left some out."""
+        return self.model._out_of_bag_predictor(data)

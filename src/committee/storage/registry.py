@@ -100,27 +100,68 @@ _ESTIMATORS = [
         "adaboost_classifier",
         "ensembles.boosting.adaboost.AdaBoostClassifier",
         added(probabilities="raw"),
+        added(fingerprints_=()),
     ),
-    _ours("adaboost_regressor", "ensembles.boosting.adaboost.AdaBoostRegressor"),
-    _ours("bagging_classifier", "ensembles.bagging.bagging.BaggingClassifier"),
-    _ours("bagging_regressor", "ensembles.bagging.bagging.BaggingRegressor"),
+    _ours(
+        "adaboost_regressor",
+        "ensembles.boosting.adaboost.AdaBoostRegressor",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "bagging_classifier", "ensembles.bagging.bagging.BaggingClassifier", added(fingerprints_=())
+    ),
+    _ours(
+        "bagging_regressor", "ensembles.bagging.bagging.BaggingRegressor", added(fingerprints_=())
+    ),
     _ours("blend_classifier", "ensembles.stacking.blend.BlendClassifier", added(corrects=True)),
     _ours(
         "blend_regressor",
         "ensembles.stacking.blend.BlendRegressor",
         added(loss="squared_error", corrects=True),
     ),
-    _ours("boosting_classifier", "ensembles.boosting.gradient.GradientBoostingClassifier"),
-    _ours("boosting_regressor", "ensembles.boosting.gradient.GradientBoostingRegressor"),
-    _ours("committee_classifier", "auto.estimators.CommitteeClassifier"),
-    _ours("committee_regressor", "auto.estimators.CommitteeRegressor"),
+    _ours(
+        "boosting_classifier",
+        "ensembles.boosting.gradient.GradientBoostingClassifier",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "boosting_regressor",
+        "ensembles.boosting.gradient.GradientBoostingRegressor",
+        added(fingerprints_=()),
+    ),
+    _ours("committee_classifier", "auto.estimators.CommitteeClassifier", added(fingerprints_=())),
+    _ours("committee_regressor", "auto.estimators.CommitteeRegressor", added(fingerprints_=())),
     _ours("conformal", "analysis.conformal_prediction.Conformal"),
-    _ours("extra_trees_classifier", "ensembles.bagging.forest.ExtraTreesClassifier"),
-    _ours("extra_trees_regressor", "ensembles.bagging.forest.ExtraTreesRegressor"),
-    _ours("fold_average_classifier", "ensembles.stacking.fold_average.FoldAverageClassifier"),
-    _ours("fold_average_regressor", "ensembles.stacking.fold_average.FoldAverageRegressor"),
-    _ours("forest_classifier", "ensembles.bagging.forest.RandomForestClassifier"),
-    _ours("forest_regressor", "ensembles.bagging.forest.RandomForestRegressor"),
+    _ours(
+        "extra_trees_classifier",
+        "ensembles.bagging.forest.ExtraTreesClassifier",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "extra_trees_regressor",
+        "ensembles.bagging.forest.ExtraTreesRegressor",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "fold_average_classifier",
+        "ensembles.stacking.fold_average.FoldAverageClassifier",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "fold_average_regressor",
+        "ensembles.stacking.fold_average.FoldAverageRegressor",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "forest_classifier",
+        "ensembles.bagging.forest.RandomForestClassifier",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "forest_regressor",
+        "ensembles.bagging.forest.RandomForestRegressor",
+        added(fingerprints_=()),
+    ),
     _ours("kernel_ridge_classifier", "learners.dense.kernel_ridge.KernelRidgeClassifier"),
     _ours("kernel_ridge_regressor", "learners.dense.kernel_ridge.KernelRidgeRegressor"),
     _ours("label_encoded_classifier", "learners.external.label_encoding.LabelEncodedClassifier"),
@@ -129,6 +170,7 @@ _ESTIMATORS = [
         "logitboost_classifier",
         "ensembles.boosting.logitboost.LogitBoostClassifier",
         added(probabilities="raw"),
+        added(fingerprints_=()),
     ),
     _ours("neighbours_classifier", "learners.dense.neighbours.NeighboursClassifier"),
     _ours("neighbours_regressor", "learners.dense.neighbours.NeighboursRegressor"),
@@ -136,19 +178,38 @@ _ESTIMATORS = [
     _ours("network_regressor", "learners.dense.network.NetworkRegressor"),
     _ours("oblique_classifier", "learners.dense.oblique.ObliqueClassifier"),
     _ours("oblique_regressor", "learners.dense.oblique.ObliqueRegressor"),
-    _ours("stacking_classifier", "ensembles.stacking.stacking.StackingClassifier"),
+    _ours(
+        "stacking_classifier",
+        "ensembles.stacking.stacking.StackingClassifier",
+        added(fingerprints_=()),
+    ),
     _ours(
         "stacking_regressor",
         "ensembles.stacking.stacking.StackingRegressor",
         added(loss="squared_error"),
+        added(fingerprints_=()),
     ),
-    _ours("stump_classifier", "learners.trees.stump.DecisionStumpClassifier"),
-    _ours("stump_regressor", "learners.trees.stump.DecisionStumpRegressor"),
+    _ours(
+        "stump_classifier", "learners.trees.stump.DecisionStumpClassifier", added(fingerprints_=())
+    ),
+    _ours(
+        "stump_regressor", "learners.trees.stump.DecisionStumpRegressor", added(fingerprints_=())
+    ),
     _ours("trained_pipeline", "pipeline.TrainedPipeline"),
-    _ours("tree_classifier", "learners.trees.decision_tree.DecisionTreeClassifier"),
-    _ours("tree_regressor", "learners.trees.decision_tree.DecisionTreeRegressor"),
-    _ours("voting_classifier", "ensembles.stacking.voting.VotingClassifier"),
-    _ours("voting_regressor", "ensembles.stacking.voting.VotingRegressor"),
+    _ours(
+        "tree_classifier",
+        "learners.trees.decision_tree.DecisionTreeClassifier",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "tree_regressor",
+        "learners.trees.decision_tree.DecisionTreeRegressor",
+        added(fingerprints_=()),
+    ),
+    _ours(
+        "voting_classifier", "ensembles.stacking.voting.VotingClassifier", added(fingerprints_=())
+    ),
+    _ours("voting_regressor", "ensembles.stacking.voting.VotingRegressor", added(fingerprints_=())),
 ]
 
 _RECORDS = [
@@ -159,6 +220,7 @@ _RECORDS = [
     _ours("file_column", "io.records.FileColumn", added(durations="counted")),
     _ours("file_feature", "io.file_schema.Feature"),
     _ours("file_schema", "io.file_schema.FileSchema"),
+    _ours("fingerprint", "data.fingerprint.Fingerprint"),
     _ours("fitted_combiner", "ensembles.stacking.combiner.FittedCombiner"),
     _ours("held_out_errors", "analysis.conformal_prediction.HeldOutErrors"),
     _ours("held_out_fold", "auto.selection.HeldOutFold"),

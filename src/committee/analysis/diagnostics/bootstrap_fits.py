@@ -3,15 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 
+from committee.core.leakage import check_frozen_members
 from committee.core.parameters import check_number, draw_seeds
 from committee.data.containers import as_container, take
+from committee.data.dataset import Dataset
 from committee.data.groups import group_codes
+from committee.data.schema import Schema
+from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.types import RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
@@ -33,6 +38,7 @@ class BootstrapFits:
     estimator: BaseEstimator
     X: TableLike
     target: Target
+    groups: Indices | None
     draws: Draws
 
     @classmethod
@@ -57,11 +63,20 @@ class BootstrapFits:
         if len(target.values) != n_rows:
             raise ValueError(f"X has {n_rows} rows and y has {len(target.values)}.")
         codes = group_codes(groups, n_rows)
+        # X may be no table, but documents or images.
+        is_table = len(container.shape) == 2
+        table = Table.unshared(container) if is_table else Table(Schema(None, 0, ()), container)
+        data = Dataset(table, target, groups=codes)
+        check_frozen_members(estimator, data)
+        # Copies of a row are drawn together, or a model would be tested on rows that it has seen.
+        units = data.split_units
+        if units is not None and codes is None and isinstance(train_size, Integral):
+            train_size = max(1, round(int(train_size) * (int(units.max()) + 1) / n_rows))
         seeds = draw_seeds(random_state, n_rounds)
         sampling = Sampling(bootstrap=True, max_samples=train_size)
         # No columns are drawn, so their number does not matter.
-        draws = plan_draws(sampling, seeds, n_columns=1, target=target, weight=None, groups=codes)
-        return cls(estimator, container, target, draws)
+        draws = plan_draws(sampling, seeds, n_columns=1, target=target, weight=None, groups=units)
+        return cls(estimator, container, target, codes, draws)
 
     def training_predictions(self, *, votes: bool, n_jobs: int | None) -> Floats:
         """What a model fitted to all the rows predicts for those same rows."""
@@ -85,6 +100,6 @@ class BootstrapFits:
     def _fit(self, rows: Indices | None, seed: int) -> BaseEstimator:
         model = seeded_clone(self.estimator, seed, keep_seeds=True)
         fit_params = {}
-        if self.draws.groups is not None and (keyword := fit_keyword(model, "groups")):
-            fit_params[keyword] = take(self.draws.groups, rows)
+        if self.groups is not None and (keyword := fit_keyword(model, "groups")):
+            fit_params[keyword] = take(self.groups, rows)
         return fit_member(model, take(self.X, rows), self.target.take(rows), **fit_params)

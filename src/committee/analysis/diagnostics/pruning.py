@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from committee.analysis.arguments import read_arguments
+from committee.core.leakage import has_seen
 from committee.core.metrics import LOSSES, PointwiseLoss, choose_loss
 from committee.core.parameters import check_number
 from committee.core.view import EnsembleView
@@ -105,7 +106,7 @@ def prune(
     view, data = read_arguments(model, X, y, sample_weight)
     loss_function = LOSSES[choose_loss(loss, view.task, view.has_probabilities)]
     training = view.read_training_table(X_train)
-    if view.was_fitted_on(data.target):
+    if has_seen(view.model, data):
         warnings.warn(
             "These look like the rows that the model was fitted on, where members that memorise "
             "seem best. Prune on held-out rows.",

@@ -47,7 +47,7 @@ def permutation_importance(
     loss, sample_weight : as in `member_importance`
     out_of_bag : bool or "auto", default="auto"
         Predict each row only by the members that did not draw it. "auto" does so when it
-        recognises the training rows by their targets.
+        recognises the training rows.
     random_state : int or None, default=0
 
     Returns
@@ -103,7 +103,7 @@ def _out_of_bag_predictor(
     """The out-of-bag predictor, if one is wanted and it predicts any row that has weight."""
     if not out_of_bag:
         return None
-    predictor = view.out_of_bag_predictor(data.target)
+    predictor = view.out_of_bag_predictor(data)
     if predictor is not None and data.weight_shares[predictor.is_predicted].any():
         return predictor
     if out_of_bag == "auto":

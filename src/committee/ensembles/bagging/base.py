@@ -9,24 +9,31 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.callback import with_callbacks
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.metaestimators import available_if
 
 from committee.core.base import Ensemble, Regressor, flatten
 from committee.core.callbacks import Progress
 from committee.core.contracts import HeldOutPredictions, Members, OutOfBagPredictor
+from committee.core.leakage import check_frozen_members
 from committee.core.parameters import ParameterError, check_choice, check_flag, draw_seeds
 from committee.core.rules.weighted_sum import WeightedSum, mean_rule
 from committee.data.containers import is_dask
 from committee.data.dataset import Dataset
+from committee.data.fingerprint import Fingerprint
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.types import ClassWeight, TableLike
 from committee.data.weights import check_weights
-from committee.engine.runtime.arrays import Floats, Indices, Mask
+from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.bagging.draws import (
     Draws,
     Sampling,
@@ -35,7 +42,9 @@ from committee.ensembles.bagging.draws import (
     column_draws,
     take_draws,
 )
+from committee.ensembles.bagging.extra_members import ENOUGH_MEMBERS, ExtraDraws
 from committee.ensembles.bagging.out_of_bag import (
+    MaskedMembers,
     OutOfBagSum,
     check_leaves_rows_out,
     out_of_bag_predictor,
@@ -48,9 +57,6 @@ from committee.learners.trees.members import TreeMembers
 
 # A default tree tries this many thresholds for each column in each node.
 MAX_BINS = 256
-
-# With fewer, a row's prediction is worse than the model's, which would widen the intervals.
-_MIN_MEMBERS_OUT_OF_BAG = 25
 
 
 class BaggedEnsemble(HomogeneousEnsemble):
@@ -128,6 +134,12 @@ class BaggedEnsemble(HomogeneousEnsemble):
         template = self._template()
         if isinstance(template, EngineTree):
             return router
+        own = BaseEstimator.get_metadata_routing(self)
+        is_undecided = own.fit.requests.get("sample_weight") is None
+        if is_undecided and get_routing_for_object(template).consumes("fit", ["sample_weight"]):
+            # The weights reach the member through the bag's draws, so its request is the bag's.
+            own.fit.add_request(param="sample_weight", alias=True)
+            router.add_self_request(own)
         mapping = MethodMapping().add(caller="fit", callee="fit")
         return router.add(estimator=template, method_mapping=mapping)
 
@@ -174,6 +186,9 @@ class BaggedEnsemble(HomogeneousEnsemble):
                 "Set oob_score=False or warm_start=False."
             )
 
+    def _record_rows(self, data: Dataset) -> None:
+        """The rows are recorded once they have members, because a warm start may be refused."""
+
     def _continues_fit(self) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__()
 
@@ -213,7 +228,10 @@ class BaggedEnsemble(HomogeneousEnsemble):
                     out_of_bag.add(draws, index, output)
         self._forget_out_of_bag_scores()
         self._set_fitted(fitted_so_far())
+        if members:
+            self._add_fingerprint(Fingerprint.of(data))
         if out_of_bag is not None:
+            out_of_bag.add_extra_members(self.draws_, learner, settings.votes)
             # Unlike `data.weight`, these weights do not include the class weights.
             weight = check_weights(sample_weight, data.n_rows)
             self.oob_score_ = out_of_bag.score(weight, settings.oob_metric)
@@ -260,6 +278,7 @@ class BaggedEnsemble(HomogeneousEnsemble):
                 fit.wait_for_next_member()
         self._forget_out_of_bag_scores()
         self._set_fitted(fitted_so_far())
+        self._add_fingerprint(fit.fingerprint())
         self._finish_fit(None)
         if self.oob_score:
             self.oob_score_ = fit.out_of_bag_score(self.members_)
@@ -296,13 +315,15 @@ class BaggedEnsemble(HomogeneousEnsemble):
     def _start_out_of_bag(self, data: Dataset, draws: Draws) -> OutOfBagSum:
         """The out-of-bag sum of the members that a warm start keeps, or else an empty one."""
         earlier = self.draws_ if self._continues_fit() else ()
-        if any(each.checksum != draws.checksum for each in earlier):
+        is_same_table = all(fingerprint.is_of(data) for fingerprint in self.fingerprints_)
+        if not is_same_table or any(each.checksum != draws.checksum for each in earlier):
             raise ValueError(
                 "An out-of-bag score needs the rows and groups that the earlier members were "
                 "drawn from, in the same order. Set oob_score=False or warm_start=False."
             )
         check_leaves_rows_out([*earlier, draws])
-        out_of_bag = OutOfBagSum(data.target)
+        check_frozen_members(self, data)
+        out_of_bag = OutOfBagSum(data)
         if earlier:
             outputs = self.members_.outputs(data.table, self._votes())
             for (each, index), output in zip(self._member_draws(), outputs, strict=True):
@@ -330,30 +351,42 @@ class BaggedEnsemble(HomogeneousEnsemble):
     def _was_fitted_on(self, target: Target) -> bool:
         return all(each.checksum == checksum_of(target, each.groups) for each in self.draws_)
 
-    def _out_of_bag_predictor(self, target: Target) -> OutOfBagPredictor | None:
-        is_out = self._out_of_bag_mask(target)
-        return None if is_out is None else out_of_bag_predictor(self._view(), is_out)
+    def _out_of_bag_predictor(self, data: Dataset) -> OutOfBagPredictor | None:
+        if not self._has_out_of_bag_rows(data):
+            return None
+        check_frozen_members(self, data)
+        return self._predictor_of_training_rows(data)
 
     def _held_out_predictions(self, data: Dataset) -> HeldOutPredictions | None:
-        if not all(data.is_grouped_as(draws.groups) for draws in self.draws_):
+        is_grouped_alike = all(data.is_grouped_as(draws.groups) for draws in self.draws_)
+        if not (is_grouped_alike and self._has_out_of_bag_rows(data)):
             return None
-        is_out = self._out_of_bag_mask(data.target)
-        if is_out is None or is_out.sum() < _MIN_MEMBERS_OUT_OF_BAG * data.n_rows:
+        # With fewer, a row's prediction is worse than the model's, which widens the intervals.
+        n_out = sum(draws.is_out(index, None).sum() for draws, index in self._member_draws())
+        if n_out < ENOUGH_MEMBERS * data.n_rows:
             return None
-        is_predicted, predict = out_of_bag_predictor(self._view(), is_out)
+        is_predicted, predict = self._predictor_of_training_rows(data)
         return HeldOutPredictions(np.flatnonzero(is_predicted), predict(data.table), "out of bag")
 
-    def _out_of_bag_mask(self, target: Target) -> Mask | None:
-        """Members by rows: whether the member drew neither the row nor its group."""
-        if not self._was_fitted_on(target):
-            return None
-        is_out = []
-        for draws, index in self._member_draws():
-            counts = draws[index].counts if draws.groups is None else draws.bag(index)
-            if counts is None:
-                return None
-            is_out.append(counts == 0)
-        return np.array(is_out)
+    def _has_out_of_bag_rows(self, data: Dataset) -> bool:
+        """Whether all members were drawn from these rows in this order, and left some out."""
+        return (
+            all(draws.leaves_rows_out for draws in self.draws_)
+            and self._was_fitted_on(data.target)
+            and self._view().may_be_training_table(data)
+        )
+
+    def _predictor_of_training_rows(self, data: Dataset) -> OutOfBagPredictor:
+        latest = self.draws_[-1]
+        data = replace(data, weight=latest.row_weight, groups=latest.groups)
+        units = data.split_units
+        is_out = np.array([draws.is_out(index, units) for draws, index in self._member_draws()])
+        parts = [MaskedMembers(self.members_, is_out)]
+        if (extra := ExtraDraws.plan(self.draws_, data, is_out.sum(axis=0))) is not None:
+            learner = self._settings().learner(data, routed_params={})
+            members = [fitted.member for fitted in learner.fit_many(data.target, extra)]
+            parts.append(MaskedMembers(learner.collect(members), np.array(list(extra.masks()))))
+        return out_of_bag_predictor(self._view(), parts)
 
 
 class BaggedRegressor(Regressor, BaggedEnsemble):

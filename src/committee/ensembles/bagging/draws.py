@@ -16,7 +16,7 @@ from committee.core.parameters import ParameterError, check_number
 from committee.data.records import FieldsOnly
 from committee.data.targets import Target
 from committee.data.weights import balancing_factors
-from committee.engine.runtime.arrays import Floats, Indices
+from committee.engine.runtime.arrays import Floats, Indices, Mask
 from committee.engine.runtime.sampling import BootstrapSampler, Counts
 
 Seeds = NDArray[np.int64]
@@ -89,6 +89,27 @@ class Draws(FieldsOnly, Sequence[Draw]):
         """False for members that drew their rows on a cluster."""
         return self.n_units != 0
 
+    @property
+    def n_rows(self) -> int:
+        return self.n_units if self.groups is None else len(self.groups)
+
+    @property
+    def row_weight(self) -> Floats | None:
+        """The rows' weights in the fit, whether they were drawn by them or passed on."""
+        return self.probabilities if self.weight is None else self.weight
+
+    def is_out(self, index: int, units: Indices | None) -> Mask:
+        """Whether each row is out of a bag, with its group and the rest of its unit in `units`."""
+        # A row that balancing left out is not out of bag if its group is in the bag.
+        counts = self[index].counts if self.groups is None else self.bag(index)
+        if counts is None:
+            return np.zeros(self.n_rows, bool)
+        return (counts if units is None else np.bincount(units, counts)[units]) == 0
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        return self.bag_size is not None or self.class_size is not None
+
     def bag(self, index: int) -> Counts | None:
         """How often each row's unit is drawn, or None for all rows once."""
         return self._bags(self.seeds[[index]])[0]
@@ -96,7 +117,7 @@ class Draws(FieldsOnly, Sequence[Draw]):
     def rows(self, index: int) -> NDArray[np.int32]:
         """The positions of a draw's rows in rising order, each as often as it is drawn."""
         counts = self[index].counts
-        return np.arange(self._n_rows, dtype=np.int32).repeat(1 if counts is None else counts)
+        return np.arange(self.n_rows, dtype=np.int32).repeat(1 if counts is None else counts)
 
     def columns(self, index: int) -> Indices | None:
         """The positions of a draw's columns in rising order, or None for all."""
@@ -143,23 +164,19 @@ class Draws(FieldsOnly, Sequence[Draw]):
 
     def _balanced_counts(self, seed: int, bag: Counts | None, class_size: int) -> Counts:
         """A bootstrap of `class_size` rows from each class that the bag has."""
-        counts = np.zeros(self._n_rows, np.int32)
+        counts = np.zeros(self.n_rows, np.int32)
         weight = _weight_in_bag(bag, self.weight)
         for class_number, rows in enumerate(self._rows_by_class, start=1):
             probabilities = None if weight is None else weight[rows]
             if probabilities is not None and not probabilities.any():
                 continue
             class_seed = seed + (class_number << _SEED_BITS)
-            if class_size > _MAX_SINGLE_DRAWS_PER_UNIT * self._n_rows:
+            if class_size > _MAX_SINGLE_DRAWS_PER_UNIT * self.n_rows:
                 counts[rows] = _multinomial_counts(len(rows), probabilities, class_size, class_seed)
             else:
                 sampler = BootstrapSampler(len(rows), probabilities)
                 counts[rows] = sampler.draw(class_size, class_seed)
         return counts
-
-    @property
-    def _n_rows(self) -> int:
-        return self.n_units if self.groups is None else len(self.groups)
 
     @cached_property
     def _sampler(self) -> BootstrapSampler:

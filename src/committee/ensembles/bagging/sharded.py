@@ -1,7 +1,7 @@
 """Bagging on a Dask DataFrame: each member learns from one shard, on the worker that holds it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dask
 import numpy as np
@@ -14,6 +14,7 @@ from committee.core.contracts import Members
 from committee.core.parameters import ParameterError
 from committee.data.containers import as_dask_frame
 from committee.data.dataset import Dataset
+from committee.data.fingerprint import Fingerprint
 from committee.data.groups import group_codes
 from committee.data.partitions import TableSummary, partitions_of, summarise
 from committee.data.schema import Schema
@@ -113,6 +114,12 @@ class ShardedFit:
         index_in_batch, batch = np.divmod(np.arange(self.n_members), self._n_batches)
         return _concatenate(self._received).take(batch_starts[batch] + index_in_batch)
 
+    def fingerprint(self) -> Fingerprint:
+        """That of the first shard, which is a random sample of the table."""
+        task = dask.delayed(_fingerprint_shard)(self._shards[0], self._reader)
+        first = task.compute()
+        return replace(first, sampled_share=first.sampled_share / len(self._shards))
+
     def out_of_bag_score(self, members: Members) -> float:
         """The mean of the shards' scores, weighted by the total weight of their rows."""
         payload = shared_payload(members)
@@ -141,18 +148,21 @@ class _ShardReader:
     task: Task
     class_weight: ClassWeight
 
-    def read(self, shard: Shard, seeds: Seeds) -> tuple[Dataset, Draws]:
+    def dataset(self, shard: Shard) -> Dataset:
         if len(shard.X) == 0:
             raise ValueError("There are too few groups for each shard to get some. Omit groups.")
         # The arrays are copied, because the kernels cannot read all that Dask hands over.
         target = Target(np.array(shard.values), self.task)
         weight = None if shard.weight is None else np.array(shard.weight)
-        data = Dataset(
+        return Dataset(
             Table(self.schema, shard.X),
             target,
             weight=weigh_classes(self.class_weight, target, weight),
             groups=group_codes(shard.groups, len(shard.X)),
         )
+
+    def read(self, shard: Shard, seeds: Seeds) -> tuple[Dataset, Draws]:
+        data = self.dataset(shard)
         draws = self.settings.draws(data, seeds)
         if self.settings.oob_score:
             check_leaves_rows_out([draws])
@@ -194,6 +204,11 @@ def _fit_batch(shard: Shard, payload: Payload[_ShardReader], seeds: Seeds) -> Pa
         return Payload(learner.collect(members))
 
 
+def _fingerprint_shard(shard: Shard, payload: Payload[_ShardReader]) -> Fingerprint:
+    with thread_budget(1):
+        return Fingerprint.of(payload.open().dataset(shard))
+
+
 def _score_shard(
     shard: Shard,
     payload: Payload[_ShardReader],
@@ -205,17 +220,22 @@ def _score_shard(
 ) -> tuple[float, float]:
     """On a worker, find the out-of-bag score of a shard's rows, and their total weight.
 
-    A row is out of bag for some of its own shard's members, and for all members of other shards.
+    A row is out of bag for some of its own shard's members, and for all members of other shards,
+    unless the table has copies of rows, which those may have seen.
     """
     reader = payload.open()
     data, draws = reader.read(shard, seeds)
-    out_of_bag = OutOfBagSum(data.target)
+    out_of_bag = OutOfBagSum(data)
+    has_other_members = n_shards > 1 and data.copy_codes is None
     with thread_budget(1):
         for index, output in enumerate(members.open().outputs(data.table, reader.settings.votes)):
             index_in_shard, member_shard = divmod(index, n_shards)
             if member_shard == shard_index:
                 out_of_bag.add_from_all_rows(draws, index_in_shard, output)
-            else:
+            elif has_other_members:
                 out_of_bag.add_member_of_other_rows(output)
+        if not has_other_members:
+            learner = reader.settings.learner(data, routed_params={})
+            out_of_bag.add_extra_members([draws], learner, reader.settings.votes)
     total_weight = data.n_rows if shard.weight is None else shard.weight.sum()
     return out_of_bag.score(shard.weight, reader.settings.oob_metric), total_weight

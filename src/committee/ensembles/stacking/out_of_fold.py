@@ -48,7 +48,7 @@ class OutOfFold:
             raise ValueError("Every row that cv tests has weight zero. Test more of the rows.")
         target = data.target.take(rows)
         groups = None if data.group_codes is None else data.group_codes[rows]
-        units = rows if groups is None else groups
+        units = rows if data.split_units is None else data.split_units[rows]
         if len(folds) == 1 and np.ptp(units) > 0:
             fold_of, is_training = _divide_holdout(target, units)
         else:
@@ -107,7 +107,7 @@ class OutOfFold:
 
 
 def _divide_holdout(target: Target, units: Indices) -> tuple[NDArray[np.int32], list[Mask]]:
-    """Each entry's fold, and each fold's training entries. A unit is a row or a group.
+    """Each entry's fold, and each fold's training entries. Rows of one unit stay together.
 
     A holdout has no other fold for a final estimator to learn from, so its rows are split again.
     """
