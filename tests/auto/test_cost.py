@@ -116,7 +116,7 @@ def test_a_forest_does_not_grow_with_rows_times_classes(n_rows, n_classes):
 def test_the_search_keeps_no_more_than_its_memory(monkeypatch):
     y = np.arange(400) % 40
     X = np.random.default_rng(0).normal(size=(400, 3)) + y[:, None]
-    monkeypatch.setattr(candidate, "_BASE_MEMORY_BYTES", 2e6)
+    monkeypatch.setattr(candidate, "_BASE_MEMORY_BYTES", 3e6)
     model = CommitteeClassifier(cv=2).fit(X, y)
     assert "forest" not in model.recipe_["stages"]
     assert 1 < len(model.recipe_["stages"]) < 4

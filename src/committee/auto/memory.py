@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from committee.auto.trials import Trial
 
 _COPIES_WHILE_BLENDING = 6  # Selection holds about so many copies of each member's predictions.
+# One large model must not leave the small ones without room for their later stages.
+_MAX_SHARE_OF_FREE_MEMORY = 0.5
 
 
 def within_memory(trials: Sequence[Trial], begun: Sequence[Trial], max_bytes: float) -> list[Trial]:
     """Those of `trials` whose next stage fits beside all that the `begun` trials keep."""
     prediction_bytes = begun[0].best.predicted.nbytes
     kept_bytes = sum(_kept_bytes(trial, prediction_bytes) for trial in begun)
-    return [
-        trial for trial in trials if kept_bytes + _added_bytes(trial, prediction_bytes) <= max_bytes
-    ]
+    max_added = _MAX_SHARE_OF_FREE_MEMORY * (max_bytes - kept_bytes)
+    return [trial for trial in trials if _added_bytes(trial, prediction_bytes) <= max_added]
 
 
 def _kept_bytes(trial: Trial, prediction_bytes: int) -> float:
