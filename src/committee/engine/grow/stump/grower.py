@@ -40,6 +40,7 @@ from committee.engine.runtime.row_blocks import ROW_BLOCK, make_block_sums
 from committee.engine.runtime.simd import padded
 from committee.engine.runtime.team import current_team, run_task, team_size
 from committee.engine.runtime.vector_type import LANES
+from committee.engine.runtime.workers import allowed_team_size
 from committee.engine.tree.category_sets import max_set_words, store_set
 from committee.engine.tree.splits import FLAG_BITS, IS_SET, MISSING_RIGHT, SPLIT
 from committee.engine.tree.trees import Tree
@@ -93,6 +94,8 @@ class StumpGrower:
     """
 
     def __init__(self, numbers: DenseOrSparse, n_levels: NDArray[np.int32], n_threads: int) -> None:
+        # On busy cores, starting threads for these steps can take longer than a short fit.
+        n_threads = allowed_team_size(n_threads)
         self._ranks = bin_table(numbers, n_levels, n_threads, between=False)
         coarse_bins, self._coarse_index = coarsen(self._ranks, n_threads)
         self._layout = make_layout(coarse_bins)
