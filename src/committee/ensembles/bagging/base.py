@@ -379,10 +379,14 @@ class BaggedEnsemble(HomogeneousEnsemble):
     def _predictor_of_training_rows(self, data: Dataset) -> OutOfBagPredictor:
         latest = self.draws_[-1]
         data = replace(data, weight=latest.row_weight, groups=latest.groups)
-        units = data.split_units
+        # Without a record of X, as in an older file, only y suggests that these are the training
+        # rows. Nothing may then be learned from them.
+        is_confirmed = bool(self.fingerprints_)
+        units = data.split_units if is_confirmed else None
         is_out = np.array([draws.is_out(index, units) for draws, index in self._member_draws()])
         parts = [MaskedMembers(self.members_, is_out)]
-        if (extra := ExtraDraws.plan(self.draws_, data, is_out.sum(axis=0))) is not None:
+        extra = ExtraDraws.plan(self.draws_, data, is_out.sum(axis=0)) if is_confirmed else None
+        if extra is not None:
             learner = self._settings().learner(data, routed_params={})
             members = [fitted.member for fitted in learner.fit_many(data.target, extra)]
             parts.append(MaskedMembers(learner.collect(members), np.array(list(extra.masks()))))
