@@ -358,17 +358,16 @@ class Trees:
             level = (level + distances)[distances > 0]
         return read_only(depths)
 
-    def importances(self) -> Floats | sparse.csr_array:
+    def importances(self) -> Floats | sparse.sparray:
         """Shape (n_trees, n_columns): each feature's fraction of its tree's gain.
 
         It is sparse if it is large, since a tree uses few columns of a wide table.
         """
         shape = (len(self), self.n_columns)
         gain_shares = self.gain_shares.astype(np.float64)
-        shares = sparse.csr_array((gain_shares, (self.tree_of_split, self.feature)), shape)
-        totals = np.maximum(shares.sum(axis=1), _MIN_DIVISOR)
-        shares.data /= np.repeat(totals, np.diff(shares.indptr))
-        return shares if math.prod(shape) > _MAX_DENSE_IMPORTANCES else shares.toarray()
+        entries = sparse.coo_array((gain_shares, (self.tree_of_split, self.feature)), shape)
+        sums = entries.tocsr() if math.prod(shape) > _MAX_DENSE_IMPORTANCES else entries.toarray()
+        return sums / np.maximum(sums.sum(axis=1), _MIN_DIVISOR)[:, None]
 
 
 @kernel

@@ -184,7 +184,7 @@ class TreeMembers(FieldsOnly, Members):
         """Rows by members: the number of the leaf that the row ends in."""
         return leaf_nodes(self.trees, table.numbers, n_threads)
 
-    def importances(self) -> Floats | sparse.csr_array:
+    def importances(self) -> Floats | sparse.sparray:
         return self.trees.importances()
 
 
