@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from committee import (
@@ -122,6 +124,36 @@ def test_a_committee_keeps_up_with_its_best_member(metric, split, table):
     assert committee_ratio(metric, split, table) < 1.06
 
 
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "roc_auc"])
+@pytest.mark.parametrize("split", ["shuffled", "forward"])
+def test_a_committee_keeps_up_under_a_metric_that_is_no_loss(metric, split):
+    X, y, _ = make_table("late shift", classifies=True)
+    recipe = {"stages": {"shallow boosting": 3, "linear": 3, "neighbours": 1}}
+    model = CommitteeClassifier(metric=metric, cv=4, recipe=recipe)
+    model.fit(X[:N], y[:N], times=DAY[:N] if split == "forward" else None)
+    scores = [get_scorer(metric)(each, X[N:], y[N:]) for each in (model, *model.estimators_)]
+    assert scores[0] > max(scores) - 0.02
+
+
+def test_weak_members_do_not_outvote_a_strong_one():
+    """The strong member errs on a tenth of the rows, and each weak one on a different 30%."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4000)
+    is_wrong = rng.random((4000, 5)) < [0.1, 0.3, 0.3, 0.3, 0.3]
+    X = y[:, None] ^ is_wrong
+    members = [
+        (
+            f"column {column}",
+            make_pipeline(
+                make_column_transformer(("passthrough", [column])), DecisionTreeClassifier()
+            ),
+        )
+        for column in range(5)
+    ]
+    vote = VotingClassifier(members, weights="learn").fit(X[:2000], y[:2000])
+    assert vote.score(X[2000:], y[2000:]) >= np.mean(X[2000:, 0] == y[2000:]) - 0.01
+
+
 def test_a_passed_column_does_not_add_a_shift_again():
     stack = StackingRegressor(REGRESSORS, cv=TimeSeriesSplit(), passthrough=True)
     assert loss_over_best_member(stack, "late shift", "rmse") < 1.06
@@ -156,10 +188,12 @@ def test_every_refit_of_a_committee_of_medians_keeps_the_median():
     recipe = {"stages": {"shallow boosting": 2, "linear": 3}}
     model = CommitteeRegressor(metric="mae", cv=3, recipe=recipe).fit(X, y)
     stack = model.stack_
+    X_new = rng.normal(size=(500, 2))
+    y_new = X_new[:, 0] + rng.lognormal(sigma=1.2, size=500)
     refits = [
         stack.with_final_estimator(LinearRegression()).with_final_estimator(None),
         clone(stack).fit(X, y),
-        analysis.prune(model, X[:500], y[:500], 0.5, loss="mae"),
+        analysis.prune(model, X_new, y_new, 0.5, loss="mae"),
     ]
     for refit in refits:
         assert np.mean(refit.predict(X) - X[:, 0]) == pytest.approx(1, abs=0.15)

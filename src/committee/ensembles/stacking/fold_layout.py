@@ -62,7 +62,7 @@ class FoldLayout:
         if is_forward:
             # The rows before the first test are no entries. They count as one more fold.
             n_training = np.bitwise_count(record.learns_from).sum(axis=1) + sizes.mean()
-            recency = np.square(n_training / n_training.max())[fold_of]
+            recency = (n_training / n_training.max())[fold_of]
         return cls(fold_of * min(n_folds, _MAX_FOLDS) // n_folds, recency, is_forward)
 
     def take(self, entries: Indices) -> Self:
