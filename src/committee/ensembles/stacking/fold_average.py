@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.utils.metaestimators import available_if
 
 from committee.core.base import Classifier, Ensemble, Regressor, flatten
 from committee.core.rules.weighted_sum import mean_rule
@@ -19,9 +21,18 @@ class FoldAverageRegressor(Regressor, Ensemble):
     """The mean of fold models' values."""
 
 
+def _models_have_scores(average: "FoldAverageClassifier") -> bool:
+    """A dummy stands in where a fold held one class, and `meta_features` gives it scores."""
+    return all(
+        hasattr(model, "decision_function") or isinstance(model, DummyClassifier)
+        for model in average.members_
+    )
+
+
 class FoldAverageClassifier(Classifier, Ensemble):
     """The mean of fold models' probabilities (or votes) and scores."""
 
+    @available_if(_models_have_scores)
     def decision_function(self, X: TableLike) -> Floats:
         table = self._table(X)
         scores = (
