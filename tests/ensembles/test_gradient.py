@@ -147,7 +147,7 @@ def test_a_function_may_leave_out_the_loss_and_is_called_once_a_round():
     own = clone(model).set_params(loss=function).fit(X, SIGNAL)
     assert_allclose(own.predict(X), model.fit(X, SIGNAL).predict(X))
     assert np.isnan(own.train_score_).all()
-    assert next(calls) == 6 + 1
+    assert next(calls) == 2 + 6 + 1  # Two calls find the initial score and the scale of hessians.
     with pytest.raises(ValueError, match="To stop early"):
         own.set_params(n_iter_no_change=3).fit(X, SIGNAL)
 

@@ -123,11 +123,13 @@ _ESTIMATORS = [
         "boosting_classifier",
         "ensembles.boosting.gradient.GradientBoostingClassifier",
         added(fingerprints_=()),
+        added(unshifted_base_=None),
     ),
     _ours(
         "boosting_regressor",
         "ensembles.boosting.gradient.GradientBoostingRegressor",
         added(fingerprints_=()),
+        added(unshifted_base_=None),
     ),
     _ours("committee_classifier", "auto.estimators.CommitteeClassifier", added(fingerprints_=())),
     _ours("committee_regressor", "auto.estimators.CommitteeRegressor", added(fingerprints_=())),

@@ -31,14 +31,21 @@ class ValidationArguments(NamedTuple):
 class EarlyStopping:
     """Follows the validation loss. With `n_iter_no_change=None` it only keeps the history.
 
+    A loss that has the unit of y comes with `initial_loss`, the one before the first round. `tol`
+    is then a share of the loss, or of its fall so far if that is smaller. So neither a part of the
+    loss that no round can lower, nor a poor start, makes real progress look small.
+
     >>> stopping = EarlyStopping(n_iter_no_change=2, tol=0.0)
     >>> [stopping.update(loss) for loss in (3.0, 1.0, 2.0, 1.5)], stopping.n_rounds_to_keep
     ([False, False, False, True], 2)
     """
 
-    def __init__(self, n_iter_no_change: int | None, tol: float) -> None:
+    def __init__(
+        self, n_iter_no_change: int | None, tol: float, initial_loss: float | None = None
+    ) -> None:
         self._n_iter_no_change = n_iter_no_change
         self._tol = tol
+        self._initial_loss = initial_loss
         self._loss_to_beat = np.inf
         self._n_without_progress = 0
         self.losses: list[float] = []
@@ -51,7 +58,7 @@ class EarlyStopping:
         self.losses.append(loss)
         self._n_without_progress += 1
         if loss < self._loss_to_beat:
-            self._loss_to_beat = loss - self._tol
+            self._loss_to_beat = loss - self._tol * self._unit_of_tol(loss)
             self._n_without_progress = 0
         return self._n_without_progress == self._n_iter_no_change
 
@@ -61,6 +68,11 @@ class EarlyStopping:
         if self._n_iter_no_change is None:
             return len(self.losses)
         return int(np.nanargmin(self.losses)) + 1
+
+    def _unit_of_tol(self, loss: float) -> float:
+        if self._initial_loss is None:
+            return 1.0
+        return min(abs(loss), abs(self._initial_loss - loss))
 
 
 def hold_out(

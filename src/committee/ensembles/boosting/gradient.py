@@ -1,5 +1,6 @@
 """The estimators of gradient boosting on histograms."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -37,6 +38,7 @@ from committee.ensembles.boosting.parameters import (
     make_leafwise_parameters,
     make_loss,
 )
+from committee.ensembles.boosting.rare_class import needs_shift
 from committee.learners.trees.decision_tree import DecisionTreeRegressor
 from committee.learners.trees.members import TreeMembers
 from committee.learners.trees.parameters import (
@@ -57,10 +59,13 @@ _PARAMETERS = """learning_rate : float, default=0.1
         The maximum number of splits from a tree's root to a leaf.
     min_samples_split : int or float, default=2
         The minimum number, or fraction, of rows in a node that may be split.
-    min_samples_leaf : int or float, default=20
-        The minimum number, or fraction, of rows in a leaf.
-    min_impurity_decrease : float, default=0.0
-        The minimum gain, over the total weight, that is worth a split.
+    min_samples_leaf : int or float, optional
+        The minimum number, or fraction, of rows in a leaf. By default 20, and fewer in a table of
+        under 120 rows. Under 200 rows, the default also guards against noise through the defaults
+        of `min_impurity_decrease` and `l2_regularization`.
+    min_impurity_decrease : float, optional
+        The minimum gain, over the total weight, that is worth a split. By default 0, but on a
+        small table, or for rare events under a log link, about what a split of noise gains.
     max_features : int, float, "sqrt" or "log2", optional
         How many columns each node draws.
     splitter : {"best", "random"}, default="best"
@@ -70,9 +75,10 @@ _PARAMETERS = """learning_rate : float, default=0.1
     init : "zero", optional
         Start from raw scores of zero, instead of the best constant.
     l2_regularization : float, optional
-        Added to the sum of each leaf's hessians. By default 0 in regression, and in
-        classification 300 over the number of rows, held between 0.01 and 0.1. Weights count as
-        repeated rows; if their mean is below 1, the default shrinks with it.
+        Added to the sum of each leaf's hessians. In classification, the default is 300 over the
+        number of rows, held between 0.01 and 0.1, and more on a small table or for a heavily
+        weighted class. In regression it is 0, except for rare events under a log link. It follows
+        the unit of the weights.
     max_bins : int or None, default=255
         The maximum number of bins for a column's values. None gives each value its own.
     monotonic_cst : array of -1, 0 and 1, or dict by column name, optional
@@ -85,7 +91,8 @@ _PARAMETERS = """learning_rate : float, default=0.1
     validation_fraction : float, default=0.1
         The share of rows held out for that, unless `fit` is given `X_val`.
     tol : float, default=1e-7
-        The fall in the validation loss that counts as none.
+        The fall in the validation loss that counts as none. In regression it is a share of that
+        loss, or of its fall since the start if that is smaller.
     warm_start : bool, default=False
         Whether `fit` adds rounds to the fitted ones, up to `n_estimators`.
     n_jobs : int, optional
@@ -114,6 +121,8 @@ class _GradientBoosting(ProgressMixin, Ensemble):
 
     members_: TreeMembers
     rule_: WeightedSum
+    # The score that the rounds started from, if early stopping has shifted `rule_.base` from it.
+    unshifted_base_: Floats | None
 
     @with_callbacks
     def fit(
@@ -148,7 +157,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
         training = training.without_weightless_rows()
         holds_rows_out = validation is not None and X_val is None
 
-        loss = make_loss(self, self.task_)
+        loss = make_loss(self, training)
         if past.n_rounds:
             self._check_warm_start(loss, holds_rows_out)
         loss.check_targets(training.target.values.ravel())
@@ -216,7 +225,14 @@ class _GradientBoosting(ProgressMixin, Ensemble):
             trees=self.members_.trees,
             train_losses=self.train_score_[: self.n_estimators_],
             validation_losses=self.validation_score_[: self.n_estimators_],
+            shift=float(self.rule_.base[0] - self._unshifted_rule().base[0]),
         )
+
+    def _unshifted_rule(self) -> WeightedSum:
+        """The fitted rule as the training rows saw it."""
+        if self.unshifted_base_ is None:
+            return self.rule_
+        return replace(self.rule_, base=self.unshifted_base_)
 
     def _check_warm_start(self, loss: Loss, holds_rows_out: bool) -> None:
         if self.n_estimators < self.n_estimators_:
@@ -238,7 +254,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
     def _initial_score(self, training: Dataset, loss: Loss) -> Floats:
         """The constant raw score of each output, which the very first round starts from."""
         if self._continues_fit():
-            return self.rule_.base
+            return self._unshifted_rule().base
         if self.init == "zero":
             return np.zeros(loss.n_outputs)
         return loss.initial_score(training.target.values.ravel(), training.weight)
@@ -247,7 +263,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
         """These rows' raw scores before the new rounds."""
         raw = initial_score
         if self._continues_fit():
-            raw = self.rule_.raw(self.members_, data.table, self._n_threads())
+            raw = self._unshifted_rule().raw(self.members_, data.table, self._n_threads())
         return RawPredictions(loss, data.target.values.ravel(), data.weight, raw)
 
     def _make_booster(self, data: Dataset, loss: Loss, initial_score: Floats) -> LeafwiseBooster:
@@ -275,8 +291,13 @@ class _GradientBoosting(ProgressMixin, Ensemble):
             raise ValueError(
                 "To stop early, the loss function must return (gradient, hessian, loss)."
             )
-        early_stopping = EarlyStopping(self.n_iter_no_change, self.tol)
-        return BoostingValidation(data.table, predictions, early_stopping)
+        initial_loss = None
+        if self.task_.is_regression:
+            y = data.target.values.ravel()
+            initial_loss = RawPredictions(loss, y, data.weight, initial_score).mean_loss()
+        early_stopping = EarlyStopping(self.n_iter_no_change, self.tol, initial_loss)
+        shifts_intercept = self.n_iter_no_change is not None and needs_shift(predictions)
+        return BoostingValidation(data.table, predictions, early_stopping, shifts_intercept)
 
     def _fitted_attributes(
         self, history: BoostingHistory, loss: Loss, initial_score: Floats, holds_rows_out: bool
@@ -287,7 +308,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
             return None
         rule = WeightedSum(
             weights=np.ones(len(trees)),
-            base=initial_score,
+            base=initial_score + history.shift,
             link=loss.inverse_link,
             first_columns=np.arange(len(trees), dtype=np.int32) % loss.n_outputs,
             members_per_round=loss.n_outputs,
@@ -299,6 +320,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
             "n_trees_per_iteration_": loss.n_outputs,
             "train_score_": history.train_losses,
             "validation_score_": history.validation_losses,
+            "unshifted_base_": initial_score if history.shift else None,
             "seed_": history.seed,
             "held_rows_out_": holds_rows_out,
         }
@@ -339,8 +361,8 @@ class GradientBoostingClassifier(BoostedClassifier, _GradientBoosting):
         max_leaf_nodes: int | None = 31,
         max_depth: int | None = None,
         min_samples_split: float = 2,
-        min_samples_leaf: float = 20,
-        min_impurity_decrease: float = 0.0,
+        min_samples_leaf: float | None = None,
+        min_impurity_decrease: float | None = None,
         max_features: float | str | None = None,
         splitter: str = "best",
         criterion: str = "friedman_mse",
@@ -396,8 +418,8 @@ class GradientBoostingRegressor(BoostedRegressor, _GradientBoosting):
     ----------
     loss : str or callable, default="squared_error"
         "squared_error", "absolute_error", "huber", "quantile", "poisson" or "gamma". A callable
-        takes the targets and the predictions. It returns `(gradient, hessian)` and, for early
-        stopping, each row's loss as well.
+        takes the targets and the raw scores, which `predict` returns as they are. It returns
+        `(gradient, hessian)` and, for early stopping, each row's loss as well.
     alpha : float, default=0.9
         The quantile to predict; for "huber", the share of errors that are squared.
     {_PARAMETERS}
@@ -424,8 +446,8 @@ class GradientBoostingRegressor(BoostedRegressor, _GradientBoosting):
         max_leaf_nodes: int | None = 31,
         max_depth: int | None = None,
         min_samples_split: float = 2,
-        min_samples_leaf: float = 20,
-        min_impurity_decrease: float = 0.0,
+        min_samples_leaf: float | None = None,
+        min_impurity_decrease: float | None = None,
         max_features: float | str | None = None,
         splitter: str = "best",
         criterion: str = "friedman_mse",

@@ -26,7 +26,8 @@ def refit_leaves(booster: LeafwiseBooster) -> None:
 
 def make_monotonic(tree: Tree, signs: NDArray[np.int8], leaf_values: Floats) -> Floats:
     """Clip the leaves' values, so that the two sides of a constrained split never cross."""
-    split_signs = signs[tree.feature].tolist()
+    # A split at infinity only sets the missing values apart, which have no place in the order.
+    split_signs = np.where(tree.threshold == np.inf, 0, signs[tree.feature]).tolist()
     if not any(split_signs):
         return leaf_values
     values = leaf_values.tolist()

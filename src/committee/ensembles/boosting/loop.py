@@ -13,6 +13,7 @@ from committee.engine.runtime.arrays import Floats
 from committee.engine.tree.trees import Trees
 from committee.ensembles.boosting.early_stopping import EarlyStopping
 from committee.ensembles.boosting.leaf_values import refit_leaves
+from committee.ensembles.boosting.rare_class import best_shift
 
 
 class BoostingHistory(NamedTuple):
@@ -23,6 +24,7 @@ class BoostingHistory(NamedTuple):
     trees: Trees | None = None
     train_losses: Floats = np.empty(0)
     validation_losses: Floats = np.empty(0)
+    shift: float = 0.0  # What the validation rows add to the intercept of the kept rounds.
 
 
 class BoostingValidation(NamedTuple):
@@ -31,6 +33,7 @@ class BoostingValidation(NamedTuple):
     table: Table
     predictions: RawPredictions
     early_stopping: EarlyStopping
+    shifts_intercept: bool  # Whether each round is judged at its best intercept. See `rare_class`.
 
 
 class BoostingLoop:
@@ -44,10 +47,11 @@ class BoostingLoop:
         self._past = past
         self._refits_leaves = booster.training.loss.refits_leaves
         self._losses_before_rounds: list[float] = []
+        self._shifts: list[float] = []  # It has one for each validation loss.
         self.should_stop = False
         if validation is not None and past.n_rounds:
             # The loss to beat is measured anew, since the past ones may be those of other rows.
-            validation.early_stopping.update(validation.predictions.mean_loss())
+            validation.early_stopping.update(self._validation_loss(validation))
 
     def running(self) -> AbstractContextManager[None]:
         """Keep the worker threads alive. `run_round` must be called inside this context."""
@@ -79,6 +83,7 @@ class BoostingLoop:
         losses_after_rounds = [*self._losses_before_rounds[1:], training.mean_loss()]
 
         n_kept = n_new
+        shift = 0.0
         validation_losses = np.empty(0)
         if self._validation is not None:
             early_stopping = self._validation.early_stopping
@@ -87,6 +92,7 @@ class BoostingLoop:
                 earlier = np.full(past.n_rounds, np.nan)
             validation_losses = np.append(earlier, early_stopping.losses[-n_new:])
             n_kept = early_stopping.n_rounds_to_keep
+            shift = self._shifts[n_kept - 1]
             if past.n_rounds:
                 n_kept -= 1  # Its first loss was that of the past rounds.
 
@@ -96,7 +102,7 @@ class BoostingLoop:
         if n_kept < n_new:
             trees = trees.first(n_rounds * training.loss.n_outputs)
         train_losses = np.append(past.train_losses, losses_after_rounds)
-        return BoostingHistory(past.seed, n_rounds, trees, train_losses, validation_losses)
+        return BoostingHistory(past.seed, n_rounds, trees, train_losses, validation_losses, shift)
 
     def _validate(self, validation: BoostingValidation) -> float:
         """Add the round's trees to the validation rows' scores, and return their mean loss."""
@@ -105,4 +111,13 @@ class BoostingLoop:
         outputs = np.arange(len(trees), dtype=np.int32)
         add_values(trees, validation.table.numbers, steps, np.ones(len(trees)), outputs, 1)
         validation.predictions.add(steps.T)
-        return validation.predictions.mean_loss()
+        return self._validation_loss(validation)
+
+    def _validation_loss(self, validation: BoostingValidation) -> float:
+        """The mean loss at the current scores. The shift at which it is measured is recorded."""
+        if validation.shifts_intercept:
+            shift, loss = best_shift(validation.predictions)
+        else:
+            shift, loss = 0.0, validation.predictions.mean_loss()
+        self._shifts.append(shift)
+        return loss

@@ -4,6 +4,7 @@ from committee.engine.binning.bins import Bins, count_below, gather_codes
 from committee.engine.grow.leafwise.categories import rank_lane
 from committee.engine.grow.leafwise.search import bounded_value
 from committee.engine.grow.leafwise.state import (
+    BEYOND_LAST_BIN,
     LEFT,
     NO_SLOT,
     PARENT,
@@ -113,7 +114,8 @@ def make_children(bins: Bins, workspace: LeafwiseWorkspace, monotonic_sign: floa
     n_left = _partition_rows(bins, parent.feature, unsampled, workspace)
     left.unsampled_stop = right.unsampled_start = parent.unsampled_start + n_left
 
-    if monotonic_sign:
+    # Missing values have no place in the order, so setting them apart bounds neither side.
+    if monotonic_sign and parent.threshold_bin != BEYOND_LAST_BIN:
         # No value below one child may cross the middle between the two children's values.
         scale = workspace.scale[0]
         middle = (

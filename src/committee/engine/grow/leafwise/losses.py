@@ -30,6 +30,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from committee.engine.grow.leafwise.quantiles import quantiles
+from committee.engine.grow.leafwise.ties import choose_bandwidth, fade_near_zero, max_bandwidth
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.simd import absolute, broadcast, load, maximum, minimum, where
 from committee.engine.runtime.simd_math import exp, log
@@ -49,6 +50,9 @@ TargetDomain = Literal["any", "non-negative", "positive"]
 _MAX_LOG_STEP = 5.0
 _MIN_LEAF_HESSIAN = 1e-3
 _MIN_CLASS_SHARE = 1e-15  # It gives a class without weight a finite score.
+# These are the positions of the last two kernel parameters of a loss that uses `ties`.
+_MAX_BANDWIDTH, _BANDWIDTH = -2, -1
+_UNSET_BANDWIDTHS = (np.nan, 0.0)
 
 
 class LossContext(NamedTuple):
@@ -82,7 +86,7 @@ class Loss(ABC):
     inverse_link: InverseLink  # It turns raw scores into predictions.
     y_domain: TargetDomain
 
-    min_leaf_hessian: ClassVar[float] = 0.0  # For rows of weight 1.
+    min_leaf_hessian: float = 0.0  # For rows of weight 1.
     precomputes_derivatives: ClassVar[bool] = False
 
     @abstractmethod
@@ -133,9 +137,14 @@ class Loss(ABC):
         return type(self).leaf_values is not Loss.leaf_values
 
     @property
+    def has_log_scale(self) -> bool:
+        """Whether the raw score is a logarithm, of a mean or of odds."""
+        return self.inverse_link != "identity"
+
+    @property
     def max_delta_step(self) -> float:
         """The largest Newton step of a leaf, before the learning rate."""
-        return np.inf if self.inverse_link == "identity" else _MAX_LOG_STEP
+        return _MAX_LOG_STEP if self.has_log_scale else np.inf
 
     def check_targets(self, y: Targets) -> None:
         """Refuse a y that is outside `y_domain`."""
@@ -169,6 +178,15 @@ class SquaredErrorLoss(Loss):
         return error * error, error, broadcast(1.0)
 
 
+def _set_bandwidth(data: LossData) -> None:
+    """Set the round's bandwidth for `fade_near_zero`. Its limit is found in the first round."""
+    parameters = data.parameters
+    if np.isnan(parameters[_MAX_BANDWIDTH]):
+        parameters[_MAX_BANDWIDTH] = max_bandwidth(data.y, data.weight)
+    if limit := parameters[_MAX_BANDWIDTH]:
+        parameters[_BANDWIDTH] = choose_bandwidth(data.y - data.raw[0], data.weight, limit)
+
+
 class AbsoluteErrorLoss(Loss):
     """The absolute error. The gradient is that of half of it, the pinball loss of the median."""
 
@@ -180,10 +198,21 @@ class AbsoluteErrorLoss(Loss):
     def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
         return quantiles(y, 0.5, weight)
 
+    def kernel_parameters(self) -> tuple[float, ...]:
+        return _UNSET_BANDWIDTHS
+
+    def prepare_round(self, data: LossData) -> None:
+        _set_bandwidth(data)
+
+    def prepare_evaluation(self, data: LossData) -> None:
+        """The loss does not depend on the bandwidth."""
+
     @staticmethod
     def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
-        gradient = where(raw > y, 0.5, where(raw < y, -0.5, 0.0))
-        return absolute(raw - y), gradient, broadcast(1.0)
+        error = raw - y
+        slope = where(error > 0.0, 0.5, where(error < 0.0, -0.5, 0.0))
+        gradient = fade_near_zero(slope, error, context.parameters[_BANDWIDTH])
+        return absolute(error), gradient, broadcast(1.0)
 
     def leaf_values(
         self, residuals: Floats, weight: Floats | None, leaves: Indices, parameters: Floats
@@ -206,9 +235,13 @@ class HuberLoss(Loss):
         return quantiles(y, 0.5, weight)
 
     def kernel_parameters(self) -> tuple[float, ...]:
-        return (np.nan,)  # This is the place for delta, which `prepare_round` sets.
+        return (np.nan, *_UNSET_BANDWIDTHS)  # The first is delta, which each round sets anew.
 
     def prepare_round(self, data: LossData) -> None:
+        self.prepare_evaluation(data)
+        _set_bandwidth(data)
+
+    def prepare_evaluation(self, data: LossData) -> None:
         # Validation rows get a delta of their own, so that their loss depends on predictions alone.
         errors = np.abs(data.y - data.raw[0])
         [delta] = quantiles(errors, self.alpha, data.weight)
@@ -219,8 +252,9 @@ class HuberLoss(Loss):
     def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
         delta = context.parameters[0]
         error = raw - y
-        gradient = maximum(minimum(error, delta), -delta)
-        return gradient * (error - 0.5 * gradient), gradient, broadcast(1.0)
+        slope = maximum(minimum(error, delta), -delta)
+        gradient = fade_near_zero(slope, error, context.parameters[_BANDWIDTH])
+        return slope * (error - 0.5 * slope), gradient, broadcast(1.0)
 
     def leaf_values(
         self, residuals: Floats, weight: Floats | None, leaves: Indices, parameters: Floats
@@ -249,12 +283,22 @@ class PinballLoss(Loss):
     def initial_score(self, y: Targets, weight: Floats | None) -> Floats:
         return quantiles(y, self.alpha, weight)
 
+    def kernel_parameters(self) -> tuple[float, ...]:
+        return (self.alpha, *_UNSET_BANDWIDTHS)
+
+    def prepare_round(self, data: LossData) -> None:
+        _set_bandwidth(data)
+
+    def prepare_evaluation(self, data: LossData) -> None:
+        """The loss does not depend on the bandwidth."""
+
     @staticmethod
     def derivatives(y: Vector, raw: Vector, context: LossContext) -> Derivatives:
         alpha = context.parameters[0]
         error = raw - y
-        gradient = where(error > 0.0, 1.0 - alpha, where(error < 0.0, -alpha, 0.0))
-        return gradient * error, gradient, broadcast(1.0)
+        slope = where(error > 0.0, 1.0 - alpha, where(error < 0.0, -alpha, 0.0))
+        gradient = fade_near_zero(slope, error, context.parameters[_BANDWIDTH])
+        return slope * error, gradient, broadcast(1.0)
 
     def leaf_values(
         self, residuals: Floats, weight: Floats | None, leaves: Indices, parameters: Floats
@@ -393,7 +437,10 @@ class MultinomialLoss(Loss):
 
 
 class CustomLoss(Loss):
-    """A user's function. The link and the initial score are those of the task's default loss."""
+    """A user's function. The link and the initial score are those of the task's default loss.
+
+    A subclass shares its compiled `derivatives`, and may change the other methods.
+    """
 
     name = "custom"
     y_domain = "any"
@@ -414,7 +461,7 @@ class CustomLoss(Loss):
         return self._default.initial_score(y, weight)
 
     def prepare_round(self, data: LossData) -> float:
-        gradient, hessian, mean_loss = self._call(data)
+        gradient, hessian, mean_loss = self.call(data.y, data.raw, data.weight)
         if not (np.isfinite(gradient).all() and hessian.min() >= 0 and 0 < hessian.max() < np.inf):
             raise ValueError(
                 "The loss function must return finite gradients, and finite hessians that are not "
@@ -425,7 +472,7 @@ class CustomLoss(Loss):
         return mean_loss
 
     def prepare_evaluation(self, data: LossData) -> float:
-        _, _, mean_loss = self._call(data)
+        _, _, mean_loss = self.call(data.y, data.raw, data.weight)
         return mean_loss
 
     @staticmethod
@@ -433,11 +480,11 @@ class CustomLoss(Loss):
         gradient = load(context.gradient, context.row)
         return broadcast(0.0), gradient, load(context.hessian, context.row)
 
-    def _call(self, data: LossData) -> tuple[Floats, Floats, float]:
+    def call(self, y: Targets, raw: Floats, weight: Floats | None) -> tuple[Floats, Floats, float]:
         """The function's gradient, hessian and mean loss, which is NaN if it gives none."""
         # The function gets copies, so it may overwrite its arguments.
-        scores = (data.raw[0] if self.n_outputs == 1 else data.raw.T).copy()
-        results = self._function(data.y.copy(), scores)
+        scores = (raw[0] if self.n_outputs == 1 else raw.T).copy()
+        results = self._function(y.copy(), scores)
         try:
             if not isinstance(results, tuple | list):
                 raise ValueError(f"it returned one {type(results).__name__}")
@@ -445,7 +492,7 @@ class CustomLoss(Loss):
             return (
                 np.broadcast_to(np.asarray(gradient, float), scores.shape),
                 np.broadcast_to(np.asarray(hessian, float), scores.shape),
-                float(np.average(np.broadcast_to(losses, len(scores)), weights=data.weight)),
+                float(np.average(np.broadcast_to(losses, len(scores)), weights=weight)),
             )
         except ValueError as error:
             raise ValueError(

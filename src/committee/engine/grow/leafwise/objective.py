@@ -34,8 +34,14 @@ from committee.engine.runtime.simd_math import exp, log
 from committee.engine.runtime.vector_type import LANES, Vector
 
 # These are the columns of the `block_sums` that `compute_gradients` writes.
-N_BLOCK_SUMS = 4
-SUM_ABSOLUTE_GRADIENT, SUM_HESSIAN, SUM_LOSS, SUM_SQUARED_GRADIENT = range(N_BLOCK_SUMS)
+N_BLOCK_SUMS = 5
+(
+    SUM_ABSOLUTE_GRADIENT,
+    SUM_HESSIAN,
+    SUM_LOSS,
+    SUM_SQUARED_GRADIENT,  # Each gradient is weighted, and then squared.
+    SUM_WEIGHTED_SQUARE,  # Each gradient is squared, and then weighted.
+) = range(N_BLOCK_SUMS)
 
 _COMPILED_LOSSES: tuple[type[Loss], ...] = (*LOSSES, CustomLoss)
 
@@ -62,14 +68,15 @@ class RawPredictions:
 
     def __init__(self, loss: Loss, y: Targets, weight: Floats | None, initial: Floats) -> None:
         """`initial` holds the first raw scores, with shape (n_outputs,) or (n_rows, n_outputs)."""
-        if type(loss) not in _COMPILED_LOSSES:
+        loss_class = CustomLoss if isinstance(loss, CustomLoss) else type(loss)
+        if loss_class not in _COMPILED_LOSSES:
             raise TypeError(f"{type(loss).__name__} is not compiled. List it in losses.LOSSES.")
         n_rows = len(y)
         n_outputs = loss.n_outputs
         width = padded(n_rows)
         precomputed_width = width if loss.precomputes_derivatives else 0
         objective = Objective(
-            loss_index=_COMPILED_LOSSES.index(type(loss)),
+            loss_index=_COMPILED_LOSSES.index(loss_class),
             n_rows=n_rows,
             y=_padded_copy(y),
             weight=np.empty(0) if weight is None else _padded_copy(weight),
@@ -141,7 +148,7 @@ def compute_gradients(
     gradients = objective.precomputed[0, output]
     hessians = objective.precomputed[1, output]
     for first in range(start, stop, ROW_BLOCK):
-        sum_absolute = sum_squares = sum_hessian = sum_loss = broadcast(0.0)
+        sum_absolute = sum_squares = sum_weighted_squares = sum_hessian = sum_loss = broadcast(0.0)
         for row in range(first, min(first + ROW_BLOCK, stop), LANES):
             context = LossContext(
                 objective.parameters, output, row, objective.log_sum_exp, gradients, hessians
@@ -151,6 +158,7 @@ def compute_gradients(
             )
             weight = load(objective.weight, row) if len(objective.weight) else broadcast(1.0)
             is_row = lane_indices() + row < stop  # The last vector reaches into the padding.
+            sum_weighted_squares += where(is_row, gradient * weight * gradient, 0.0)
             gradient = where(is_row, gradient * weight, 0.0)
             hessian = where(is_row, hessian * weight, 0.0)
             store_pairs(pairs, 2 * row, to_bits(gradient), to_bits(hessian))
@@ -161,8 +169,23 @@ def compute_gradients(
         sums = block_sums[first // ROW_BLOCK]
         sums[SUM_ABSOLUTE_GRADIENT] = reduce_sum(sum_absolute)
         sums[SUM_SQUARED_GRADIENT] = reduce_sum(sum_squares)
+        sums[SUM_WEIGHTED_SQUARE] = reduce_sum(sum_weighted_squares)
         sums[SUM_HESSIAN] = reduce_sum(sum_hessian)
         sums[SUM_LOSS] = reduce_sum(sum_loss)
+
+
+@device_function
+def estimate_dispersion(block_sums: Floats, unit_weight: float) -> float:
+    """The squared gradients over the hessians, which is the mean gain of a split of pure noise.
+
+    It is the variance of the residuals for the squared error, and about 1 for the log loss or for
+    Poisson counts. A heavy row may be one noisy observation, or stand for many of `unit_weight`.
+    The smaller of these two estimates is taken.
+    """
+    as_single_rows = sum_blocks(block_sums, SUM_SQUARED_GRADIENT)
+    as_repeated_rows = unit_weight * sum_blocks(block_sums, SUM_WEIGHTED_SQUARE)
+    dispersion = min(as_single_rows, as_repeated_rows) / sum_blocks(block_sums, SUM_HESSIAN)
+    return dispersion if dispersion < np.inf else 0.0
 
 
 @device_function

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from committee.engine.grow.leafwise.categories import rank_lane_group
 from committee.engine.grow.leafwise.state import (
+    BEYOND_LAST_BIN,
     LeafwiseParameters,
     LeafwiseSearchScratch,
     count_rows,
@@ -32,7 +33,6 @@ from committee.engine.runtime.simd_math import round_for_ties, to_floats
 from committee.engine.runtime.vector_type import LANES, Vector
 
 _MIN_RELATIVE_GAIN = 1e-13  # A smaller fraction of the parent's score is rounding error.
-_BEYOND_LAST_BIN = 1 << 31
 # A leaf's random numbers 0 and 1 are its children's keys. Those from here on draw the features,
 # and the negative ones draw the thresholds.
 _FIRST_FEATURE_DRAW = 2
@@ -147,7 +147,7 @@ def _set_missing_side(leaf: Record, missing: int, missing_left: int, scale: Reco
         leaf.missing_right = 2 * n_left < count_rows(leaf.hessian_and_count, scale)
     elif leaf.left_hessian_and_count + missing == leaf.hessian_and_count and not missing_left:
         # Only missing values go right, so any other value goes left, however large it is.
-        leaf.threshold_bin = _BEYOND_LAST_BIN
+        leaf.threshold_bin = BEYOND_LAST_BIN
 
 
 @inline
@@ -218,6 +218,10 @@ def _scan(
     best_gradient, best_hessian_count = start
     best_score = broadcast(-np.inf)
     best_bin = broadcast(0)
+    # The left side reaches this sum where it has all the values, and the right the missing ones.
+    # Such a split says nothing about the order of values, so it breaks no monotonic constraint.
+    _, missing = load_pairs(cells, 0)
+    all_values = where(hessian_and_count == 0, leaf.hessian_and_count - missing, broadcast(-1))
     for code in range(1, n_bins):
         bin_gradient, bin_hessian_count = load_pairs(cells, code * BIN_STRIDE)
         sum_negative_gradient += bin_gradient
@@ -233,7 +237,8 @@ def _scan(
             lower, upper = leaf.lower_bound, leaf.upper_bound
             left_value = minimum(maximum(left / left_hessian, lower), upper)
             right_value = minimum(maximum(right / right_hessian, lower), upper)
-            is_allowed &= signs * (right_value - left_value) >= 0.0
+            is_in_order = signs * (right_value - left_value) >= 0.0
+            is_allowed &= is_in_order | (hessian_and_count == all_values)
             score = left_value * (left + left - left_value * left_hessian)
             score += right_value * (right + right - right_value * right_hessian)
         else:

@@ -35,6 +35,10 @@ class LeafwiseParameters(NamedTuple):
     min_leaf_hessian: float
     min_gain: float
     l2: float
+    # Each tree adds these multiples of its dispersion to `min_gain` and `l2`.
+    min_gain_per_dispersion: float
+    l2_per_dispersion: float
+    unit_weight: float  # The weight that counts as one row.
     max_delta_step: float  # The largest magnitude of a leaf's value, before the learning rate.
     subsample: float
     max_features: int  # Each node draws so many features.
@@ -58,6 +62,7 @@ SCALE = np.dtype(
 )
 
 NO_SLOT = -1
+BEYOND_LAST_BIN = 1 << 31  # The `threshold_bin` of a split that sends only missing values right.
 LEAF = np.dtype(
     [
         ("start", "i8"),  # The leaf's sampled rows are `workspace.rows[start:stop]`.
