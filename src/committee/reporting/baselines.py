@@ -17,17 +17,19 @@ from committee.learners.external.estimators import member_output
 from committee.learners.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 N_FOLDS = 5
-_MAX_COEFFICIENTS = 1_000_000  # A larger linear model would take most of the time of the report.
+# With more columns times outputs, the baselines would take most of the report's time.
+_MAX_COEFFICIENTS = 50_000
 
 
 def baseline_predictions(data: Dataset) -> dict[str, Floats]:
-    """The best constant and, given enough rows and some columns, two cross-validated models.
+    """The best constant and, on a table of a suitable size, two cross-validated models.
 
     They learn from these same rows, because the model's training rows are not available.
     """
     mean = data.weight_shares @ data.target.as_outputs()
     constant = {"A constant guess": np.tile(mean, (data.n_rows, 1))}
-    if data.n_rows < 2 * N_FOLDS or not data.table.schema.n_columns:
+    n_coefficients = data.table.schema.n_columns * data.target.n_outputs
+    if data.n_rows < 2 * N_FOLDS or not 0 < n_coefficients <= _MAX_COEFFICIENTS:
         return constant
     is_classification = data.task.is_classification
     tree_class = DecisionTreeClassifier if is_classification else DecisionTreeRegressor
@@ -35,8 +37,6 @@ def baseline_predictions(data: Dataset) -> dict[str, Floats]:
         "A linear model": linear_model(is_classification),
         "One tree": tree_class(min_samples_leaf=int(np.sqrt(data.n_rows) / 2), random_state=0),
     }
-    if data.table.schema.n_columns * data.target.n_outputs > _MAX_COEFFICIENTS:
-        del estimators["A linear model"]
     return {name: _out_of_fold(each, data) for name, each in estimators.items()} | constant
 
 
