@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_diabetes, load_wine
 from sklearn.model_selection import GridSearchCV
 
 import committee
@@ -13,9 +13,12 @@ from committee import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     LogitBoostClassifier,
+    RandomForestRegressor,
     StackingClassifier,
     VotingClassifier,
+    VotingRegressor,
 )
+from committee.analysis import error_curve
 
 
 class MarkedClassifier(DecisionTreeClassifier):
@@ -75,3 +78,20 @@ def test_xgboost_in_a_search_takes_any_labels():
     y = np.array(["ash", "elm", "oak"])[codes]
     search = GridSearchCV(xgboost.XGBClassifier(n_jobs=1), {"n_estimators": [3]}, cv=2)
     assert VotingClassifier([("search", search)]).fit(X, y).score(X, y) > 0.95
+
+
+class LogTargetForest(RandomForestRegressor):
+    def fit(self, X, y):
+        return super().fit(X, np.log(y))
+
+    def predict(self, X):
+        return np.exp(super().predict(X))
+
+
+def test_analysis_never_looks_past_the_predict_of_a_subclass():
+    X, y = load_diabetes(return_X_y=True)
+    with pytest.raises(TypeError, match="LogTargetForest has its own predict"):
+        error_curve(LogTargetForest(5).fit(X, y), X, y)
+    vote = VotingRegressor([("forest", LogTargetForest(5))]).fit(X, y)
+    expected = np.abs(vote.estimators_[0].predict(X) - y).mean()
+    assert error_curve(vote, X, y)["mae"].iloc[-1] == pytest.approx(expected)

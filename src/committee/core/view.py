@@ -41,6 +41,17 @@ def unfrozen(model: BaseEstimator) -> BaseEstimator:
     return unfrozen(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
+def _overridden_prediction(model: HasMembers) -> str | None:
+    """The name of a method of prediction that a user's subclass has replaced, if there is one."""
+    for base in type(model).__mro__:
+        if base.__module__.startswith("committee."):
+            break
+        for method in ("predict", "predict_proba", "decision_function"):
+            if method in vars(base):
+                return method
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class EnsembleView:
     """A model's members and rule. A member that is an ensemble can be viewed in its turn.
@@ -66,6 +77,11 @@ class EnsembleView:
             raise TypeError(
                 f"Expected a fitted estimator from committee, not {type(model).__name__}. From a "
                 "pipeline or a search, pass the last step or best_estimator_."
+            )
+        if method := _overridden_prediction(model):
+            raise TypeError(
+                f"{type(model).__name__} has its own {method}, so its members and their rule do "
+                "not give its predictions. Analyse a vote that has it as its only member."
             )
         return model._view()
 

@@ -7,7 +7,7 @@ from multiprocessing import parent_process
 from threading import main_thread
 
 import joblib
-from joblib.parallel import BACKENDS, get_active_backend
+from joblib.parallel import BACKENDS, ParallelBackendBase, get_active_backend
 
 from committee.parallel.joblib_executor import JoblibProcessExecutor, JoblibThreadExecutor
 from committee.parallel.tasks import Executor, Item, Result
@@ -85,7 +85,7 @@ def _has_cluster() -> bool:
     return not is_on_worker()
 
 
-def _is_backend(backend: joblib.ParallelBackendBase, name: str) -> bool:
+def _is_backend(backend: ParallelBackendBase, name: str) -> bool:
     """joblib registers "dask" on its first use, so this question does not import Dask."""
     return type(backend) is BACKENDS.get(name)
 

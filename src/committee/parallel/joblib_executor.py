@@ -12,7 +12,7 @@ from itertools import chain
 from pickle import PicklingError
 from threading import Event
 
-from joblib import ParallelBackendBase
+from joblib.parallel import ParallelBackendBase
 from sklearn.utils.parallel import Parallel, delayed
 
 from committee.engine.runtime.threads import cancelled_by

@@ -51,8 +51,8 @@ from committee.ensembles.bagging.out_of_bag import (
 )
 from committee.ensembles.bagging.settings import BaggingSettings
 from committee.ensembles.homogeneous import HomogeneousEnsemble
+from committee.learners.dispatch import grows_in_engine
 from committee.learners.external.estimators import check_routing
-from committee.learners.trees.base import EngineTree
 from committee.learners.trees.members import TreeMembers
 
 # A default tree tries this many thresholds for each column in each node.
@@ -121,7 +121,7 @@ class BaggedEnsemble(HomogeneousEnsemble):
             raise AttributeError("The rows that members drew from a Dask DataFrame are not kept.")
         return [draws.rows(index) for draws, index in self._member_draws()]
 
-    @available_if(lambda self: isinstance(self._template(), EngineTree))
+    @available_if(lambda self: grows_in_engine(self._template()))
     def apply(self, X: TableLike) -> NDArray[np.int32]:
         """The number of each row's leaf in each tree, in shape (n_samples, n_estimators)."""
         table = self._table(X)
@@ -132,7 +132,7 @@ class BaggedEnsemble(HomogeneousEnsemble):
         """Routes the metadata of `fit` to the callbacks, and to a member that requests them."""
         router = super().get_metadata_routing()
         template = self._template()
-        if isinstance(template, EngineTree):
+        if grows_in_engine(template):
             return router
         own = BaseEstimator.get_metadata_routing(self)
         is_undecided = own.fit.requests.get("sample_weight") is None
