@@ -20,7 +20,7 @@ SPLIT = np.dtype(
         ("right", "<i4"),
         # It is `feature << FLAG_BITS | flags`.
         ("test", "<u4"),
-        # The fraction of the split's training weight that went left. In boosting, rows are counted.
+        # The fraction of the split's training weight that went left.
         ("left_share", "<f4"),
     ]
 )

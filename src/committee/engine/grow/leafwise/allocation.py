@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from committee.engine.binning.bins import Bins
 from committee.engine.grow.leafwise.objective import N_BLOCK_SUMS
+from committee.engine.grow.leafwise.split_shares import quantise_weights
 from committee.engine.grow.leafwise.state import (
     LEAF,
     SCALE,
@@ -43,7 +44,7 @@ _HISTOGRAM_POOL_BYTES = 1 << 29  # For all teams. Beyond it, some histograms are
 _MIN_SLOTS = 3
 _TREE_BUFFER_BYTES = 1 << 22
 _MAX_BUFFERED_ROUNDS = 256
-_BYTES_PER_LEAF = SPLIT.itemsize + 16  # A split, its gain and a value.
+_BYTES_PER_LEAF = SPLIT.itemsize + 24  # A split, its gain, a value and a weight.
 _SET_OVERHEAD_WORDS = 10  # A set takes at most so many words more than it has categories.
 
 
@@ -77,7 +78,7 @@ def divide_work(bins: Bins, n_outputs: int, n_threads: int) -> LeafwiseDivision:
 
 
 def make_tree_buffer(
-    bins: Bins, parameters: LeafwiseParameters, n_outputs: int
+    bins: Bins, parameters: LeafwiseParameters, n_outputs: int, weight: Floats | None
 ) -> LeafwiseTreeBuffer:
     """Room for the trees of a whole number of rounds."""
     n_leaves = parameters.max_leaves
@@ -92,10 +93,12 @@ def make_tree_buffer(
     return LeafwiseTreeBuffer(
         next_round=np.zeros(2, np.int64),
         row_leaves=np.empty(bins.n_rows if parameters.refits_leaves else 0, np.int32),
+        row_weights=quantise_weights(weight),
         sizes=np.zeros((n_trees, 2), np.int64),
         splits=np.empty((n_trees, n_leaves), SPLIT),
         gains=np.empty((n_trees, n_leaves)),
         values=np.empty((n_trees, n_leaves)),
+        leaf_weights=np.zeros((n_trees, n_leaves), np.int64),
         sets=np.empty((n_trees, n_set_words), np.uint32),
         losses=np.empty(n_trees),
     )

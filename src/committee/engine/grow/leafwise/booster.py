@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from committee.engine.binning.bins import Bins
 from committee.engine.grow.leafwise.allocation import make_tree_buffer
 from committee.engine.grow.leafwise.objective import RawPredictions
+from committee.engine.grow.leafwise.split_shares import weigh_left_shares
 from committee.engine.grow.leafwise.state import FIRST_TREE, ROUND_KEY, LeafwiseParameters
 from committee.engine.grow.leafwise.threads import LeafwiseThreads
 from committee.engine.runtime.arrays import Floats, Indices, Integers
@@ -58,7 +59,7 @@ class LeafwiseBooster:
         self._bins = bins
         self._parameters = parameters
 
-        self._buffer = make_tree_buffer(bins, parameters, self._n_outputs)
+        self._buffer = make_tree_buffer(bins, parameters, self._n_outputs, training.data.weight)
         self._threads = LeafwiseThreads(
             bins, training.objective, parameters, monotonic_signs, self._buffer, n_threads
         )
@@ -106,7 +107,7 @@ class LeafwiseBooster:
             gains=buffer.gains[tree, :n_splits],
             values=buffer.values[tree, : n_splits + 1, None],
             sets=buffer.sets[tree, :n_set_words],
-            weight=float(self._bins.n_rows),
+            weight=float(self.training.total_weight),
         )
 
     def set_leaf_values(self, values: Floats) -> None:
@@ -119,6 +120,7 @@ class LeafwiseBooster:
         """Copy out the trees that were grown since the last call, which empties the buffer."""
         buffer = self._buffer
         n_trees = self._n_buffered
+        weigh_left_shares(buffer, n_trees)
         n_splits, n_set_words = buffer.sizes[:n_trees].T
         n_leaves = n_splits + 1
         gains = _concatenate_rows(buffer.gains, n_splits)
@@ -134,7 +136,7 @@ class LeafwiseBooster:
             sets=_concatenate_rows(buffer.sets, n_set_words),
             starts=starts,
             gains=tree_gains,
-            weights=np.full(n_trees, float(self._bins.n_rows)),
+            weights=np.full(n_trees, float(self.training.total_weight)),
             n_columns=len(self._bins.columns),
         )
         self._collected.append(trees)

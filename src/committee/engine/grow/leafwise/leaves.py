@@ -17,6 +17,7 @@ from committee.engine.grow.leafwise.state import (
 )
 from committee.engine.histogram.layout import HistogramLayout
 from committee.engine.runtime.arrays import Codes, Floats, Integers, Record
+from committee.engine.runtime.intrinsics import atomic_add
 from committee.engine.runtime.jit import device_function, inline
 from committee.engine.runtime.partition import partition, partition_by_code
 from committee.engine.runtime.random import mix_key
@@ -181,6 +182,11 @@ def finalise_leaf(
         else:
             for row in own_rows:
                 raw[row] += value
+        if len(buffer.row_weights) and row_leaf == number:
+            weight = 0
+            for row in own_rows:
+                weight += buffer.row_weights[row]
+            atomic_add(buffer.leaf_weights[thread.tree], number, weight)
     _release_slot(leaf, workspace)
 
 

@@ -19,6 +19,7 @@ from committee.engine.grow.leafwise.objective import (
     Objective,
     compute_gradients,
     compute_log_sum_exp,
+    estimate_dispersion,
 )
 from committee.engine.grow.leafwise.state import (
     FIRST_TREE,
@@ -162,11 +163,13 @@ def _choose_scale(
     hessian_bits = min(SUM_BITS, _HESSIAN_COUNT_BITS - scale.count_bits)
     scale.gradient_factor = scale_for(sum_blocks(block_sums, SUM_ABSOLUTE_GRADIENT), SUM_BITS)
     scale.hessian_factor = scale_for(sum_hessian, hessian_bits)
-    scale.l2 = parameters.l2 * scale.hessian_factor
+    dispersion = estimate_dispersion(block_sums, parameters.unit_weight)
+    scale.l2 = (parameters.l2 + parameters.l2_per_dispersion * dispersion) * scale.hessian_factor
     scale.min_hessian = parameters.min_leaf_hessian * scale.hessian_factor
     scale.mean_hessian = sum_hessian * scale.hessian_factor / n_rows
     gain_factor = scale.gradient_factor / scale.hessian_factor * scale.gradient_factor
-    scale.min_gain = parameters.min_gain * gain_factor if parameters.min_gain else 0.0
+    min_gain = parameters.min_gain + parameters.min_gain_per_dispersion * dispersion
+    scale.min_gain = min_gain * gain_factor if min_gain else 0.0
     chance_gain = sum_blocks(block_sums, SUM_SQUARED_GRADIENT) / sum_hessian * gain_factor
     scale.chance_gain = chance_gain if chance_gain < np.inf else 0.0
 

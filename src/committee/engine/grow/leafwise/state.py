@@ -183,11 +183,13 @@ class LeafwiseTreeBuffer(NamedTuple):
 
     next_round: Integers  # Python sets the row for the round's first tree, and its random key.
     row_leaves: NDArray[np.int32]  # With `refits_leaves`, each row's leaf, or ~leaf if unsampled.
+    row_weights: Integers  # Each row's quantised weight. It is empty if all rows weigh the same.
     # The others have a row for each tree.
     sizes: Integers  # The number of splits, and of words in `sets`.
     splits: Records
     gains: Floats
     values: Floats
+    leaf_weights: Integers  # The sum of `row_weights` over each leaf's sampled rows.
     sets: Codes
     losses: Floats  # The weighted sum of the rows' losses before the tree.
 
