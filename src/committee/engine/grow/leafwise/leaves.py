@@ -24,6 +24,8 @@ from committee.engine.runtime.random import mix_key
 from committee.engine.tree.category_sets import write_set
 from committee.engine.tree.splits import FLAG_BITS, IS_SET, link_child
 
+_SLOTS_PER_EVICTION = 8  # A full pool gives up one histogram in so many.
+
 
 @device_function
 def write_split(
@@ -204,12 +206,15 @@ def _release_slot(leaf: Record, workspace: LeafwiseWorkspace) -> None:
 def acquire_slot(workspace: LeafwiseWorkspace) -> int:
     """A free slot in the pool of histograms.
 
-    If there is none, it evicts a leaf from the end of the heap, which is unlikely to be split soon.
+    If there is none, it evicts leaves from the end of the heap, which are unlikely to be split
+    soon. It evicts many at once, since a search of the heap for each would take quadratic time.
     """
     thread = workspace.thread[0]
-    position = thread.heap_size
-    while thread.n_free_slots == 0:
-        position -= 1
-        _release_slot(workspace.heap[position], workspace)
+    if thread.n_free_slots == 0:
+        n_wanted = 1 + len(workspace.free_slots) // _SLOTS_PER_EVICTION
+        position = thread.heap_size
+        while thread.n_free_slots < n_wanted:
+            position -= 1
+            _release_slot(workspace.heap[position], workspace)
     thread.n_free_slots -= 1
     return workspace.free_slots[thread.n_free_slots]
