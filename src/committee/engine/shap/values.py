@@ -1,5 +1,6 @@
 """Exact SHAP values of a weighted sum of trees."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +25,13 @@ from committee.engine.shap.path_dependent import (
     points_needed,
 )
 from committee.engine.shap.row_states import RowStates
-from committee.engine.tree.trees import Trees
+from committee.engine.tree.trees import FIRST_SPLIT, Trees
 
 # These limit the size of a block of rows.
 _MAX_ROWS_TIMES_POINTS = 512  # The products of a few depths then fit in the fastest cache.
 _MAX_INTERVENTIONAL_ROWS = 256
 _MAX_BLOCK_SHAP_VALUES = 1 << 20
+_SPLITS_PER_CALL = 100_000  # A kernel takes up to a few tenths of a second, and Ctrl-C waits.
 
 
 class TreeStatistics(NamedTuple):
@@ -105,6 +107,7 @@ def add_shap_values(
         max_rows, _MAX_BLOCK_SHAP_VALUES // (n_players * n_outputs), ceil_div(n_rows, n_threads)
     )
     block_rows = max(1, ceil_div(max_rows, LANES)) * LANES
+    batches = _batches_of_trees(explained)
 
     def explain_blocks(blocks: tuple[int, int]) -> None:
         edge_list = EdgeList.allocate(trees, n_players)
@@ -122,14 +125,18 @@ def add_shap_values(
             count = block.fill(numbers, start)
             shap_values[:] = 0
             if background is None:
-                add_path_dependent(explained, edge_list, block, count, path_dependent, shap_values)
+                for positions, batch in batches:
+                    stop_if_cancelled()
+                    workspace = path_dependent._replace(n_points=n_points[positions])
+                    add_path_dependent(batch, edge_list, block, count, workspace, shap_values)
             else:
                 for first in range(0, background.shape[0], BACKGROUND_BLOCK_ROWS):
-                    stop_if_cancelled()
                     n_filled = interventional.background.fill(background, first)
-                    add_interventional(
-                        explained, edge_list, block, count, interventional, n_filled, shap_values
-                    )
+                    for _, batch in batches:
+                        stop_if_cancelled()
+                        add_interventional(
+                            batch, edge_list, block, count, interventional, n_filled, shap_values
+                        )
                 shap_values /= background.shape[0]
             by_row = shap_values[:, :, :count].transpose(2, 0, 1)
             total[start : start + count, used_players] += by_row
@@ -157,6 +164,21 @@ def _explained_trees(
         players=np.array(players, np.int32),
         n_skipped=n_skipped,
     )
+
+
+def _batches_of_trees(trees: ExplainedTrees) -> list[tuple[slice, ExplainedTrees]]:
+    """Runs of consecutive trees with about `_SPLITS_PER_CALL` splits, and their positions."""
+    batch_numbers = trees.starts[:-1, FIRST_SPLIT] // _SPLITS_PER_CALL
+    firsts = np.flatnonzero(np.diff(batch_numbers, prepend=-1)).tolist()
+    batches = []
+    for first, stop in pairwise([*firsts, len(trees.weights)]):
+        batch = trees._replace(
+            starts=trees.starts[first : stop + 1],
+            weights=trees.weights[first:stop],
+            first_columns=trees.first_columns[first:stop],
+        )
+        batches.append((slice(first, stop), batch))
+    return batches
 
 
 def _check_indices(
