@@ -59,6 +59,8 @@ GROWERS_OF_TREES = [
     seeded("ExtraTreesRegressor", 20),
     seeded("AdaBoostClassifier", n_estimators=20),
     seeded("LogitBoostClassifier", n_estimators=7),
+    seeded("GradientBoostingClassifier", n_estimators=7, max_features=0.5, n_iter_no_change=3),
+    seeded("GradientBoostingRegressor", n_estimators=7, loss="absolute_error"),
 ]
 
 

@@ -21,6 +21,7 @@ from committee.data.types import (
     TableLike,
 )
 from committee.engine.binning.bins import bin_table
+from committee.engine.binning.columns import ColumnSubset
 from committee.engine.grow.leafwise.booster import LeafwiseBooster
 from committee.engine.grow.leafwise.losses import Loss, LossFunction
 from committee.engine.grow.leafwise.objective import RawPredictions
@@ -272,16 +273,19 @@ class _GradientBoosting(ProgressMixin, Ensemble):
         signs = monotonic_signs(self.monotonic_cst, self.schema_)
         check_monotonic_outputs(signs, loss.n_outputs, 1)
         predictions = self._raw_predictions(data, loss, initial_score)
-        parameters = make_leafwise_parameters(self, predictions, self.schema_.n_columns)
+        subset = ColumnSubset.non_empty(data.table.numbers)
+        parameters = make_leafwise_parameters(self, predictions, subset.n_columns)
         bins = bin_table(
-            data.table.numbers,
-            data.table.schema.n_levels,
+            subset.select(data.table.numbers),
+            subset.select_items(data.table.schema.n_levels),
             n_threads,
             weight=data.weight,
             max_bins=self.max_bins,
             min_category_rows=parameters.min_category_rows,
         )
-        return LeafwiseBooster(bins, predictions, parameters, signs, n_threads)
+        return LeafwiseBooster(
+            bins, subset, predictions, parameters, subset.select_items(signs), n_threads
+        )
 
     def _make_validation(
         self, data: Dataset, loss: Loss, initial_score: Floats

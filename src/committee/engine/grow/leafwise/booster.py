@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committee.engine.binning.bins import Bins
+from committee.engine.binning.columns import ColumnSubset
 from committee.engine.grow.leafwise.allocation import make_tree_buffer
 from committee.engine.grow.leafwise.objective import RawPredictions
 from committee.engine.grow.leafwise.split_shares import weigh_left_shares
@@ -39,12 +40,16 @@ class LeafwiseBooster:
     def __init__(
         self,
         bins: Bins,
+        subset: ColumnSubset,
         training: RawPredictions,
         parameters: LeafwiseParameters,
         monotonic_signs: NDArray[np.int8],
         n_threads: int,
     ) -> None:
-        """`monotonic_signs` has -1, 0 or 1 for each feature, or is empty."""
+        """`bins` holds this subset of the table's columns. Collected trees read the whole table.
+
+        `monotonic_signs` has -1, 0 or 1 for each binned feature, or is empty.
+        """
         self._n_outputs = training.loss.n_outputs
         if parameters.refits_leaves and self._n_outputs > 1:
             raise NotImplementedError("Leaves can be refitted only for a loss with one output.")
@@ -57,6 +62,7 @@ class LeafwiseBooster:
         self.training = training
         self.monotonic_signs = monotonic_signs
         self._bins = bins
+        self._subset = subset
         self._parameters = parameters
 
         self._buffer = make_tree_buffer(bins, parameters, self._n_outputs, training.data.weight)
@@ -139,6 +145,7 @@ class LeafwiseBooster:
             weights=np.full(n_trees, float(self.training.total_weight)),
             n_columns=len(self._bins.columns),
         )
+        trees = self._subset.restore_trees(trees)
         self._collected.append(trees)
         self._n_buffered = 0
         return trees
