@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from committee.analysis.comparison import CrossValidation
 from committee.core.metrics import log_loss
 from committee.core.rules.links import softmax
-from committee.core.splitters import Fold, odd_half, tested_rows
+from committee.core.splitters import Fold, odd_half, tested_rows, units_of
 from committee.data.dataset import Dataset
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Mask
@@ -60,7 +60,7 @@ def calibrate(
         half = held_out.take(is_in_half)
         return TemperatureScaling.fit(half.target, predicted[is_in_half], half.weight)
 
-    is_odd = odd_half(rows if held_out.groups is None else held_out.groups)
+    is_odd = odd_half(units_of(rows, data))
     if not is_odd.any():
         raise ValueError("Calibration needs at least 2 held-out rows or groups.")
     calibrated = np.where(

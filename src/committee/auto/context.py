@@ -26,6 +26,7 @@ from committee.ensembles.stacking.meta_features import meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold, entry_order
 from committee.learners.cross_validation import FoldFit, fit_fold
 from committee.learners.dense.inputs import sample_rows
+from committee.parallel.budget import thread_budget
 from committee.parallel.executor import Workload, open_executor
 from committee.parallel.tasks import Executor
 
@@ -174,6 +175,15 @@ class SearchContext:
         """The folds' predictions, in the order of the entries."""
         tested = results[: len(self.folds)]
         return np.vstack([result.fit.predicted for result in tested])[self._entry_order]
+
+    def predict_repeats(self, model: BaseEstimator) -> Floats:
+        """The model's meta-features for the rows that stand for repeats, if there are any."""
+        repeats = self.out_of_fold.repeats
+        if repeats is None:
+            return np.empty((0, 0))
+        with thread_budget(self.n_threads):
+            table = self.data.table.take(repeats.rows)
+            return meta_features(model, self.method, table, self.data.task)
 
     def losses(self, predicted: Floats) -> Floats:
         """Each entry's loss. Probabilities are calibrated first, as the blend will do."""

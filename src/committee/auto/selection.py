@@ -1,6 +1,7 @@
 """Choose the members that add something, and score that choice on rows that took no part in it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from committee.auto.context import SearchContext
 from committee.auto.leaderboard import LeaderboardColumns, leaderboard_columns
 from committee.auto.trials import Stage, Trial
-from committee.core.metrics import METRICS
+from committee.core.metrics import METRICS, mae
 from committee.core.splitters import Fold, tested_rows
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.threads import map_in_order
@@ -21,6 +22,7 @@ from committee.ensembles.stacking.fold_layout import (
     is_surely_positive,
 )
 from committee.ensembles.stacking.meta_features import as_outputs, meta_features
+from committee.ensembles.stacking.out_of_fold import OutOfFold
 from committee.ensembles.stacking.stacking import StackedEnsemble, assemble_stack
 from committee.ensembles.stacking.value_losses import VALUE_LOSSES
 
@@ -31,6 +33,7 @@ _MIN_WEIGHT = 0.02
 _N_TOP_MEMBERS = 3
 # Beyond this `_blending_size`, half of the entries choose as well as all.
 _LARGE_BLENDING_SIZE = 10_000
+_BLENDS_WITH_REPEATS = 3  # Where rows repeat, about this many blends are fitted in place of one.
 
 
 class HeldOutFold(NamedTuple):
@@ -91,6 +94,8 @@ def selection_cost(context: SearchContext, n_members: int) -> float:
     size = _blending_size(context)
     n_choices = 2 if size > _LARGE_BLENDING_SIZE else 1 + len(context.entry_folds)
     per_choice = (n_members + 4) * (5e-4 + size * 1.3e-7)
+    if context.out_of_fold.repeats is not None:
+        per_choice *= _BLENDS_WITH_REPEATS
     return 0.01 + per_choice * n_choices / min(context.n_threads, 1.3)
 
 
@@ -150,21 +155,29 @@ class _BlendedMembers(NamedTuple):
     def fit(
         cls, stages: Sequence[Stage], kept: list[int], context: SearchContext, entries: Indices
     ) -> Self:
-        record = context.out_of_fold
-        blend = make_blend(
-            record.target.task,
-            kinds=(context.method,) * len(kept),
-            loss=_value_loss(context),
-            corrects=not (context.refits and is_outdated_by_refit(record, cv=None)),
-        )
-        blended = cls(stages, kept, blend)
-        blend.fit(
-            blended.features(entries),
-            record.target.take(entries),
-            None if record.weight is None else record.weight[entries],
-            folds=FoldLayout.of(record).take(entries),
-        )
-        return blended
+        record = _record_of([stages[index] for index in kept], context)
+        folds = FoldLayout.of(record).take(entries)
+
+        def fit_to(mixed: OutOfFold) -> Blend:
+            blend = make_blend(
+                record.target.task,
+                kinds=(context.method,) * len(kept),
+                loss=_value_loss(context),
+                corrects=not (context.refits and is_outdated_by_refit(record, cv=None)),
+            )
+            return blend.fit(
+                np.hstack([columns[entries] for columns in mixed.answers]),
+                mixed.target.take(entries),
+                None if mixed.weight is None else mixed.weight[entries],
+                folds=folds,
+            )
+
+        def outputs(blend: Blend) -> Floats:
+            predicted = cls(stages, kept, blend).predict(context, entries)
+            return as_outputs(predicted, context.method, context.data.task)
+
+        loss = mae if context.absolute_error else None
+        return cls(stages, kept, record.fit_with_repeats(fit_to, outputs, entries, loss))
 
     def features(self, entries: Indices) -> Floats:
         return np.hstack([self.stages[index].predicted[entries] for index in self.kept])
@@ -219,10 +232,17 @@ def _score(metric: str, predicted: Floats, context: SearchContext, entries: Indi
     return METRICS[metric].evaluate(target, outputs, context.counts[entries])
 
 
-def _stack_of(kept: Sequence[Trial], blend: Blend, context: SearchContext) -> StackedEnsemble:
-    out_of_fold = context.out_of_fold.with_members(
-        [trial.best.predicted for trial in kept], seconds=[trial.seconds for trial in kept]
+def _record_of(stages: Sequence[Stage], context: SearchContext) -> OutOfFold:
+    return context.out_of_fold.with_members(
+        [stage.predicted for stage in stages],
+        on_repeats=[stage.on_repeats for stage in stages],
+        seconds=[stage.seconds for stage in stages],
     )
+
+
+def _stack_of(kept: Sequence[Trial], blend: Blend, context: SearchContext) -> StackedEnsemble:
+    record = _record_of([trial.best for trial in kept], context)
+    out_of_fold = replace(record, seconds=np.array([trial.seconds for trial in kept]))
     return assemble_stack(
         [(trial.candidate.name, trial.template()) for trial in kept],
         members=[trial.model() for trial in kept],

@@ -19,6 +19,7 @@ class Stage(NamedTuple):
     """The out-of-fold results of a candidate at one value of its parameter."""
 
     predicted: Floats  # These are its meta-features for each entry.
+    on_repeats: Floats  # These are its meta-features for the rows of `OutOfFold.repeats`.
     losses: Floats  # There is one for each entry.
     loss: float
     seconds: float  # They are summed over the folds.
@@ -79,6 +80,7 @@ class Trial:
         losses = context.losses(predicted)
         stage = Stage(
             predicted=predicted,
+            on_repeats=context.predict_repeats(results[-1].fit.model),
             losses=losses,
             loss=float(np.average(losses, weights=context.counts)),
             seconds=sum(result.fit.seconds for result in results),

@@ -117,6 +117,12 @@ def prepare(reader: Reader, options: TrainingOptions) -> TrainingJob:
     groups = _group_codes(frame[options.group]) if options.group else None
     table = Table.unshared(schema.apply(frame))
     data = Dataset(table, target, weight=weight, groups=groups, times=times)
+    if data.copy_codes is not None:
+        n_copies = data.n_rows - len(np.unique(data.copy_codes))
+        reader.notes.add(
+            f"{n_copies:,} rows are copies of others. No fold trains on a copy of a row that it "
+            "tests, so the scores are those of unseen rows"
+        )
     for name, share in leaking_columns(data).items():
         reader.notes.add(
             f"{quoted(name)} alone all but gives the target away ({share:.0%} explained). "

@@ -28,6 +28,7 @@ from committee.ensembles.stacking.composition import Composition
 from committee.ensembles.stacking.cross_fitting import MemberFits, MemberSpec, fit_members
 from committee.ensembles.stacking.meta_features import meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold, entry_order
+from committee.ensembles.stacking.repeats import Repeats
 from committee.learners.cross_validation import FoldFit
 from committee.learners.external.estimators import check_routing, row_arguments, seeded_clone
 from committee.parallel.budget import thread_budget
@@ -226,11 +227,26 @@ class NamedEnsemble(TransformerMixin, Composition, Ensemble):
             check_folds_have_weight(folds, data.weight)
         by_member = self._fit_members(inputs, folds, refit)
         order = entry_order(folds)
-        self.out_of_fold_ = OutOfFold.without_members(folds, data).with_members(
+        record = OutOfFold.without_members(folds, data)
+        self.out_of_fold_ = record.with_members(
             [np.vstack([fit.predicted for fit in fits.on_folds])[order] for fits in by_member],
+            on_repeats=self._predict_repeats(record.repeats, inputs, by_member),
             seconds=[fits.seconds for fits in by_member],
         )
         return by_member
+
+    def _predict_repeats(
+        self, repeats: Repeats | None, inputs: FitInputs, by_member: Sequence[MemberFits]
+    ) -> list[Floats]:
+        if repeats is None:
+            return []
+        table = inputs.data.table.take(repeats.rows)
+        models = [(fits.on_all_rows or fits.on_folds[-1]).model for fits in by_member]
+        with thread_budget(self._n_threads()):
+            return [
+                meta_features(model, member.method, table, inputs.data.task)
+                for model, member in zip(models, inputs.members, strict=True)
+            ]
 
     def _fit_members(
         self, inputs: FitInputs, folds: Sequence[Fold], refit: bool

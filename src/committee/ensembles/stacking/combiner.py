@@ -76,16 +76,27 @@ class FittedCombiner(Rule):
         """With a clone of the estimator that is fitted to these out-of-fold entries, or to all."""
         record = self.out_of_fold
         entries = np.flatnonzero(record.has_weight()) if entries is None else entries
+        estimator = record.fit_with_repeats(
+            lambda mixed: replace(self, out_of_fold=mixed)._fit_estimator(training, entries),
+            lambda fitted: member_output(
+                fitted, self._out_of_fold_features(entries, training), self.task
+            ),
+            entries,
+        )
+        return replace(self, estimator=estimator)
+
+    def _fit_estimator(self, training: Table | None, entries: Indices) -> BaseEstimator:
+        record = self.out_of_fold
         features = self._out_of_fold_features(entries, training)
         target = record.target.take(entries)
         weight = None if record.weight is None else record.weight[entries]
         estimator = clone(self.estimator)
         if isinstance(estimator, Blend):  # It must know every class, even one that these rows lack.
             folds = FoldLayout.of(record).take(entries)
-            return replace(self, estimator=estimator.fit(features, target, weight, folds=folds))
+            return estimator.fit(features, target, weight, folds=folds)
         groups = None if record.groups is None else record.groups[entries]
         fit_params = row_arguments(estimator, weight, groups)
-        return replace(self, estimator=fit_member(estimator, features, target, **fit_params))
+        return fit_member(estimator, features, target, **fit_params)
 
     def cross_predict(self, training: Table | None) -> HeldOutPredictions | None:
         """Predict each fold by an estimator that is fitted without it; None if there is no fold."""

@@ -1,16 +1,25 @@
 """The record of members' out-of-fold predictions, which a final estimator learns from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.core.metrics import PointwiseLoss, log_loss, rmse
 from committee.core.splitters import DEFAULT_FOLDS, Fold, shuffled_folds, tested_rows
 from committee.data.dataset import Dataset
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Indices, Mask
+from committee.ensembles.stacking.repeats import Repeats
+
+Fitted = TypeVar("Fitted")
+
+# Whether new rows will repeat old ones is not certain, since resampling looks the same. So a blend
+# may give up only this share of its log loss or squared error on unseen rows to gain on repeats.
+_MAX_SACRIFICE = 0.05
+_SHARES_OF_REPEATS = (1, 1 / 2, 1 / 4, 1 / 8)
 
 
 def entry_order(folds: Sequence[Fold]) -> Indices:
@@ -37,6 +46,7 @@ class OutOfFold:
     # The last two define `splits`.
     fold_of: NDArray[np.int32]  # This is the fold that tests each entry.
     learns_from: NDArray[np.uint8]  # These packed bits, folds by entries, mark training entries.
+    repeats: Repeats | None = None
 
     @classmethod
     def without_members(cls, folds: Sequence[Fold], data: Dataset) -> Self:
@@ -65,15 +75,70 @@ class OutOfFold:
             seconds=np.empty(0),
             fold_of=fold_of,
             learns_from=np.packbits(is_training, axis=1),
+            repeats=Repeats.without_members(rows, folds, data),
         )
 
-    def with_members(self, predictions: Sequence[Floats], seconds: Sequence[float]) -> Self:
-        """A copy that holds these members' predictions, which are in the entries' order."""
-        return replace(self, answers=tuple(predictions), seconds=np.array(seconds))
+    def with_members(
+        self, predictions: Sequence[Floats], on_repeats: Sequence[Floats], seconds: Sequence[float]
+    ) -> Self:
+        """A copy that holds these members' predictions of the entries and of `repeats.rows`."""
+        repeats = self.repeats and replace(self.repeats, predictions=tuple(on_repeats))
+        return replace(self, answers=tuple(predictions), seconds=np.array(seconds), repeats=repeats)
 
     def take_members(self, positions: Indices) -> Self:
-        predictions = tuple(self.answers[position] for position in positions)
-        return replace(self, answers=predictions, seconds=self.seconds[positions])
+        on_repeats = self.repeats.predictions if self.repeats else ()
+        return self.with_members(
+            [self.answers[position] for position in positions],
+            on_repeats=[on_repeats[position] for position in positions] if on_repeats else (),
+            seconds=self.seconds[positions].tolist(),
+        )
+
+    def fit_with_repeats(
+        self,
+        fit: Callable[["OutOfFold"], Fitted],
+        predict: Callable[[Fitted], Floats],
+        entries: Indices,
+        loss: PointwiseLoss | None = None,
+    ) -> Fitted:
+        """What `fit` learns from a record with as many repeats as cost little on unseen rows.
+
+        `predict` gives its outputs for these `entries` as they are. `loss` is by default the log
+        loss or the squared error.
+        """
+        without_repeats = fit(self)
+        if self.repeats is None:
+            return without_repeats
+        of_rows = (loss or (log_loss if self.target.task.is_classification else rmse)).of_rows
+        target = self.target.take(entries)
+        weight = None if self.weight is None else self.weight[entries]
+
+        def loss_on_unseen_rows(fitted: Fitted) -> float:
+            return float(np.average(of_rows(target, predict(fitted)), weights=weight))
+
+        max_loss = (1 + _MAX_SACRIFICE) * loss_on_unseen_rows(without_repeats)
+        for share in _SHARES_OF_REPEATS:
+            fitted = fit(self._mixed_with(self.repeats, share))
+            if loss_on_unseen_rows(fitted) <= max_loss:
+                return fitted
+        return without_repeats
+
+    def _mixed_with(self, repeats: Repeats, share: float) -> Self:
+        """A copy in which this share of the repeats have taken the place of their entries."""
+        values = repeats.put(self.target.values, repeats.target.values, share)
+        weight = self.weight
+        if weight is not None and repeats.weight is not None:
+            weight = repeats.put(weight, repeats.weight, share)
+        return replace(
+            self,
+            answers=tuple(
+                repeats.put(by_entry, by_repeat, share)
+                for by_entry, by_repeat in zip(self.answers, repeats.predictions, strict=True)
+            ),
+            rows=repeats.put(self.rows, repeats.rows, share),
+            target=Target(values, self.target.task),
+            weight=weight,
+            repeats=None,
+        )
 
     def is_of(self, target: Target) -> bool:
         """Whether this is, row for row, the target of the training table."""

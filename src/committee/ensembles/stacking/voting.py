@@ -27,6 +27,8 @@ from committee.ensembles.stacking.fold_layout import (
     is_outdated_by_refit,
     is_surely_positive,
 )
+from committee.ensembles.stacking.meta_features import as_outputs
+from committee.ensembles.stacking.out_of_fold import OutOfFold
 from committee.ensembles.stacking.value_losses import SquaredError
 from committee.learners.external.members import EstimatorMembers
 from committee.parallel.budget import thread_budget
@@ -83,14 +85,9 @@ class _Voting(NamedEnsemble):
         weights = self._given_weights()
         if weights is None:
             by_member = self._cross_fit(inputs, refit=True)
-            record = self.out_of_fold_
-            counts = pooling.as_counts(record.weight, len(record.rows))
-            folds = FoldLayout.of(record)
-            if is_outdated_by_refit(record, self.cv):
-                folds = FoldLayout.in_order(len(counts))
             # BLAS gets one thread, so that the number of threads changes no bit.
             with limit_blas(1):
-                weights = self._learn_weights(counts, folds)
+                weights = self._learned_weights(self.out_of_fold_)
         else:
             by_member = self._fit_members(inputs, folds=[], refit=True)
         members = [fits.on_all_rows.model for fits in by_member if fits.on_all_rows is not None]
@@ -116,8 +113,25 @@ class _Voting(NamedEnsemble):
         assert weights is not None
         return weights / weights.sum()
 
-    def _learn_weights(self, counts: Floats, folds: FoldLayout) -> Floats:
-        errors = np.hstack(self.out_of_fold_.answers) - self.out_of_fold_.target.values
+    def _learned_weights(self, record: OutOfFold) -> Floats:
+        n_entries = len(record.rows)
+        folds = FoldLayout.of(record)
+        if is_outdated_by_refit(record, self.cv):
+            folds = FoldLayout.in_order(n_entries)
+        method = "predict" if self._is_hard() else "predict_proba"
+
+        def fit(mixed: OutOfFold) -> Floats:
+            return self._best_weights(mixed, pooling.as_counts(mixed.weight, n_entries), folds)
+
+        def predict(weights: Floats) -> Floats:
+            outputs = [as_outputs(columns, method, self.task_) for columns in record.answers]
+            return np.tensordot(weights, outputs, axes=1)
+
+        loss = error_rate if self._is_hard() else None
+        return record.fit_with_repeats(fit, predict, np.arange(n_entries), loss)
+
+    def _best_weights(self, record: OutOfFold, counts: Floats, folds: FoldLayout) -> Floats:
+        errors = np.hstack(record.answers) - record.target.values
         return SquaredError().best_mean(errors, counts, folds).weights
 
     def _outputs(self, X: TableLike) -> list[Floats]:
@@ -236,9 +250,9 @@ class VotingClassifier(Classifier, _Voting):
             )
         return "predict_proba"
 
-    def _learn_weights(self, counts: Floats, folds: FoldLayout) -> Floats:
-        by_member = self.out_of_fold_.answers
-        target = self.out_of_fold_.target
+    def _best_weights(self, record: OutOfFold, counts: Floats, folds: FoldLayout) -> Floats:
+        by_member = record.answers
+        target = record.target
         n_classes = target.n_outputs
         if self._is_hard():
             return _hard_vote_weights(np.hstack(by_member).T, target, counts, folds)

@@ -14,7 +14,7 @@ from committee.core.rules.links import softmax
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.types import RandomStateLike, TableLike
-from committee.engine.runtime.arrays import Floats, Floats32
+from committee.engine.runtime.arrays import Floats, Floats32, Indices
 from committee.learners.dense.inputs import DenseEncoder
 from committee.parallel.native_threads import limit_blas
 
@@ -29,6 +29,7 @@ class DenseData(NamedTuple):
     weight: Floats32  # Its mean is 1.
     is_classification: bool
     seed: int
+    copies: Indices | None = None  # These are `Dataset.copy_codes`.
 
 
 class DenseFunction(Protocol):
@@ -96,6 +97,7 @@ class DenseModel(SingleModel, Generic[Function]):
                 weight=weight.astype(np.float32),
                 is_classification=data.task.is_classification,
                 seed=seed,
+                copies=data.copy_codes,
             )
             function = self._learn(dense, None if previous is None else previous.function)
         self.predictor_ = DensePredictor(encoder, function, centre, scale)

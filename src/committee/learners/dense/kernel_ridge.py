@@ -171,8 +171,8 @@ class _KernelRidge(DenseModel[LocalRidges]):
         targets = data.targets * np.float32(_INVERSE_TEMPERATURE if data.is_classification else 1)
         weight = np.maximum(data.weight, _MIN_WEIGHT)
         points = data.inputs @ metric
-        sample = sample_rows(len(points), _TUNING_ROWS, rng)
-        scale, penalty = self._tune(points[sample], targets[sample], weight[sample])
+        sample, sample_weight = _tuning_sample(weight, data.copies, rng)
+        scale, penalty = self._tune(points[sample], targets[sample], sample_weight)
         points *= scale
         centres, cluster_rows = _overlapping_clusters(points, rng)
         means = np.array(
@@ -212,6 +212,18 @@ class _KernelRidge(DenseModel[LocalRidges]):
             return float(weight @ np.square(errors).sum(axis=1))
 
         return min(product(scales, _PENALTIES), key=leave_one_out_error)
+
+
+def _tuning_sample(
+    weight: Floats32, copies: Indices | None, rng: np.random.Generator
+) -> tuple[Indices, Floats32]:
+    """Rows and their weights. Copies are merged, or a row that is left out would still be seen."""
+    rows = np.arange(len(weight))
+    if copies is not None:
+        rows = np.unique(copies, return_index=True)[1]
+        weight = np.bincount(copies, weight).astype(np.float32)
+    sample = sample_rows(len(rows), _TUNING_ROWS, rng)
+    return rows[sample], weight[sample]
 
 
 def count_clusters(n_rows: int) -> int:
