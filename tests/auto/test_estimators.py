@@ -53,7 +53,7 @@ def test_it_beats_boosting_on_new_rows_and_drops_members(task):
 
 
 @pytest.mark.parametrize("task", ["regression", "multiclass"])
-def test_threads_and_a_replay_change_no_bit(task):
+def test_threads_and_a_replay_change_no_bit(task, many_cores):
     model, X, y = fitted(task)
     again = clone(model).set_params(n_jobs=1).fit(X, y)
     recipe = json.loads(json.dumps(model.recipe_))

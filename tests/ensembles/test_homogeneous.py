@@ -70,7 +70,7 @@ def test_a_callback_sees_each_round_and_can_stop_the_fit(model):
     assert getattr(model, "stop_reason_", "callback") == "callback"
 
 
-def test_threads_frames_and_pickles_change_no_bit(model):
+def test_threads_frames_and_pickles_change_no_bit(model, many_cores):
     X, y = table_for(model)
     expected = output(clone(model).set_params(n_jobs=1).fit(X, y), X)
     model.set_params(n_jobs=3).fit(pl.from_pandas(X), y)

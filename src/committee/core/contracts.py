@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from committee.data.table import Table
@@ -56,7 +57,7 @@ class Members(Sequence[BaseEstimator]):
         """Add each member's weighted output to `total`, from that member's first column on."""
 
     @abstractmethod
-    def importances(self) -> Floats:
+    def importances(self) -> Floats | sparse.sparray:
         """Members by table columns; a row sums to 1, or to 0 for a member that uses no column.
 
         Raises AttributeError where the members have no importances.
