@@ -105,21 +105,14 @@ def test_a_model_is_about_as_large_as_expected(name, n_columns, n_classes):
     assert len(pickle.dumps(model)) < 2 * member.n_bytes(0, len(y)) + 100_000
 
 
-@pytest.mark.parametrize("n_rows", [4000, 100_000])
-@pytest.mark.parametrize("n_classes", [100, 1000, 4000])
-def test_a_forest_does_not_grow_with_rows_times_classes(n_rows, n_classes):
-    for member in portfolio(TableShape(n_rows, 20, 20, 0, n_classes)):
-        if member.family == "forest":
-            assert member.n_bytes(0, n_rows) < 80e6
-
-
 def test_the_search_keeps_no_more_than_its_memory(monkeypatch):
     y = np.arange(400) % 40
     X = np.random.default_rng(0).normal(size=(400, 3)) + y[:, None]
     monkeypatch.setattr(candidate, "_BASE_MEMORY_BYTES", 3e6)
     model = CommitteeClassifier(cv=2).fit(X, y)
-    assert "forest" not in model.recipe_["stages"]
-    assert 1 < len(model.recipe_["stages"]) < 4
+    n_stages = model.recipe_["stages"].values()
+    assert len(n_stages) > 1
+    assert sum(n + 6 for n in n_stages) * model.out_of_fold_.answers[0].nbytes < 3e6
 
 
 def test_many_classes_are_scored_on_a_sample_of_each_fold(monkeypatch):

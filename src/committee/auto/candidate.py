@@ -66,10 +66,6 @@ class TableShape(NamedTuple):
         return max(self.n_classes, 1)
 
     @property
-    def has_many_classes(self) -> bool:
-        return self.n_classes > MAX_FEW_CLASSES
-
-    @property
     def trees_per_round(self) -> int:
         """The trees in one round of gradient boosting."""
         return self.n_classes if self.n_classes > 2 else 1

@@ -10,7 +10,7 @@ import numpy as np
 from numba.core import event
 from sklearn.base import BaseEstimator
 
-from committee.auto.candidate import TableShape
+from committee.auto.candidate import MAX_FEW_CLASSES, TableShape
 from committee.auto.compile_timer import COMPILER_LOCK_EVENT, CompileTimer
 from committee.core.splitters import Fold, check_folds_have_weight
 from committee.data.dataset import Dataset
@@ -88,7 +88,7 @@ def _with_fewer_test_rows(folds: Sequence[Fold], data: Dataset, seed: int) -> Se
     """
     shape = TableShape.of(data)
     max_rows = max(_MAX_TESTED_OUTPUTS, shape.n_rows * shape.values_per_row) / shape.n_outputs
-    if not shape.has_many_classes or sum(len(fold.test) for fold in folds) <= max_rows:
+    if shape.n_classes <= MAX_FEW_CLASSES or sum(len(fold.test) for fold in folds) <= max_rows:
         return folds
     rows_per_fold = math.ceil(max_rows / len(folds))
 

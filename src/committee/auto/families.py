@@ -3,7 +3,6 @@
 The coefficients inside the `training_seconds` functions were fitted by hand to measured times.
 """
 
-import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, TypedDict, Unpack
@@ -50,6 +49,7 @@ from committee.learners.dense.network import (
     steps_in_cycle,
 )
 from committee.learners.dense.oblique import MAX_PAIRS, ObliqueClassifier, ObliqueRegressor
+from committee.learners.trees.sparse_values import ENTRY, has_many_classes
 
 # These are the nominal seconds of single operations.
 _SECONDS_PER_MULTIPLY_ADD = 2.2e-11  # In a matrix product.
@@ -89,9 +89,6 @@ _ROWS_PER_LEAF_ROW = {"classification": 30_000, "regression": 4000}
 # A forest's split chooses among this many times the root of the number of columns.
 _COLUMNS_PER_ROOT = {"classification": 1.5, "regression": 2.5}
 _SMALL_FOREST_TABLE_ROWS = 5000
-# The leaves of a forest's first stage hold at most so many values, or as many as the table does.
-_MAX_LEAF_VALUES = 2_500_000
-_MIN_TREES = 8
 _LEAF_ROWS_OVER_MINIMUM = 2  # A leaf has about this many times its minimum of rows.
 
 _MAX_DENSE_VALUES = 50_000_000  # This bounds the rows times the inputs of one dense fit.
@@ -236,7 +233,7 @@ class CandidateFactory:
         root = shape.n_columns**0.5
         max_features = min(shape.n_columns, round(_COLUMNS_PER_ROOT[shape.task.kind] * root))
         leaf_rows = 1 + shape.n_rows // _ROWS_PER_LEAF_ROW[shape.task.kind]
-        n_first_trees, min_samples_leaf = self._forest_size(leaf_rows + extra_leaf_rows)
+        min_samples_leaf = leaf_rows + extra_leaf_rows
 
         def training_seconds(n_rows: int, n_trees: int) -> float:
             depth = np.log2(1 + n_rows / leaf_rows)
@@ -247,35 +244,23 @@ class CandidateFactory:
         def model_bytes(n_rows: int, n_trees: int) -> float:
             split_bytes = _SPLIT_BYTES * _count_leaves(n_rows, min_samples_leaf)
             n_values = _count_value_rows(n_rows, min_samples_leaf, shape) * shape.n_outputs
-            return n_trees * (split_bytes + FLOAT64_BYTES * n_values)
+            value_bytes = FLOAT64_BYTES * n_values
+            if has_many_classes(shape.task):  # Sparse leaves have at most an entry for each row.
+                value_bytes = min(value_bytes, ENTRY.itemsize * n_rows)
+            return n_trees * (split_bytes + value_bytes)
 
         return Candidate(
             name=name,
             family="forest",
             estimator=estimator_class(max_features=max_features, min_samples_leaf=min_samples_leaf),
             parameter="n_estimators",
-            values=(n_first_trees, 2 * n_first_trees),
+            values=(50, 100) if shape.n_rows < _SMALL_FOREST_TABLE_ROWS else (25, 50),
             training_seconds=training_seconds,
             preparation_seconds_per_row=shape.values_per_row * _SECONDS_PER_VALUE_FOR_FORESTS,
             max_rows=shape.n_rows,
             model_bytes=model_bytes,
             is_multithreaded=True,
         )
-
-    def _forest_size(self, min_samples_leaf: int) -> tuple[int, int]:
-        """The trees of a forest's first stage, and the rows of its smallest leaf.
-
-        A leaf has a value for every class, so many classes get fewer trees and then larger leaves.
-        """
-        shape = self.shape
-        max_values = max(_MAX_LEAF_VALUES, shape.n_rows * shape.values_per_row)
-        max_value_rows = max_values / shape.n_outputs
-        n_trees = 50 if shape.n_rows < _SMALL_FOREST_TABLE_ROWS else 25
-        affordable = max_value_rows / _count_value_rows(shape.n_rows, min_samples_leaf, shape)
-        if affordable >= _MIN_TREES:
-            return int(min(n_trees, affordable)), min_samples_leaf
-        n_leaves = max_value_rows / _MIN_TREES
-        return _MIN_TREES, math.ceil(shape.n_rows / n_leaves / _LEAF_ROWS_OVER_MINIMUM)
 
     def network(
         self,
