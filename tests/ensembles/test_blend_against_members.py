@@ -185,6 +185,14 @@ def test_wild_targets_do_not_move_a_committee_of_medians(member):
     assert loss_of(model.fit(X[:600], y[:600]), X[N:], y[N:], "mae") < 0.3
 
 
+def test_wild_targets_do_not_end_the_search_for_medians_early():
+    X, y, _ = make_table("plain", classifies=False)
+    y[:3] = 1e7
+    model = CommitteeRegressor(metric="mae", cv=2).fit(X[:200], y[:200])
+    assert model.recipe_["stages"]["boosting"] > 2 or model.recipe_["stages"]["linear"] > 2
+    assert loss_of(model, X[N:], y[N:], "mae") < 0.3
+
+
 def test_every_refit_of_a_committee_of_medians_keeps_the_median():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 2))

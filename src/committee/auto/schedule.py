@@ -14,6 +14,7 @@ from committee.auto.memory import within_memory
 from committee.auto.recipe import Recipe
 from committee.auto.selection import mean_weights
 from committee.auto.trials import Trial
+from committee.core.robust import winsorise
 
 _MIN_GAIN = 5e-5  # A stage that promises less is not worth its time.
 
@@ -28,7 +29,7 @@ _SECOND_STAGE_BONUS = 0.3
 # A trial contends for the lead if this many times its last improvement would bring its loss within
 # the margin of the best. It then counts with at least a contender's weight.
 _CONTENDER_IMPROVEMENTS = 1.5
-_CONTENDER_MARGIN = 1.02
+_CONTENDER_MARGIN = 0.02
 _MIN_CONTENDER_WEIGHT = 0.2
 _MIN_WEIGHT = 0.02
 _MAX_RELATIVE_IMPROVEMENT = 0.2
@@ -50,7 +51,8 @@ def search(
         weights = dict(
             zip(begun, mean_weights([each.best for each in begun], context), strict=True)
         )
-        gains = {each: _gain(each, weights) for each in trials if not each.is_finished}
+        usual_loss = _usual_loss(begun, context)
+        gains = {each: _gain(each, weights, usual_loss) for each in trials if not each.is_finished}
         worthwhile = [
             each
             for each, gain in gains.items()
@@ -75,10 +77,21 @@ def _cost_of_gain(trial: Trial) -> float:
     return trial.cost() if trial.has_begun else trial.cost() + trial.cost(ahead=1)
 
 
-def _gain(trial: Trial, weights: Mapping[Trial, float]) -> float:
+def _usual_loss(begun: Sequence[Trial], context: SearchContext) -> float:
+    """The best trial's loss, of which gains are shares.
+
+    Wild targets add the same to every absolute error, and would make each gain look too small.
+    """
+    best = min((trial.best for trial in begun), key=lambda stage: stage.loss)
+    if not context.absolute_error:
+        return best.loss
+    return float(np.average(winsorise(best.losses, context.counts), weights=context.counts))
+
+
+def _gain(trial: Trial, weights: Mapping[Trial, float], usual_loss: float) -> float:
     """The gain of the trial's next stage. `weights` are those of all the trials that have begun."""
     best_loss = min(each.best.loss for each in weights)
-    if best_loss <= 0:
+    if usual_loss <= 0:
         return 0.0
     family = trial.candidate.family
     family_weights = [weight for each, weight in weights.items() if each.candidate.family == family]
@@ -91,7 +104,8 @@ def _gain(trial: Trial, weights: Mapping[Trial, float]) -> float:
         return _VARIANT_GAIN * (_SECOND_STAGE_BONUS + sum(family_weights))
     loss = trial.stages[-1].loss
     improvement = trial.stages[-2].loss - loss
-    is_contender = loss - _CONTENDER_IMPROVEMENTS * improvement < _CONTENDER_MARGIN * best_loss
+    hoped_loss = loss - _CONTENDER_IMPROVEMENTS * improvement
+    is_contender = hoped_loss < best_loss + _CONTENDER_MARGIN * usual_loss
     weight = max(weights[trial], _MIN_CONTENDER_WEIGHT if is_contender else _MIN_WEIGHT)
     # The next stage is expected to improve the loss by half as much as the last did.
-    return weight * min(improvement / best_loss, _MAX_RELATIVE_IMPROVEMENT) / 2
+    return weight * min(improvement / usual_loss, _MAX_RELATIVE_IMPROVEMENT) / 2
