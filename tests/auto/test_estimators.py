@@ -85,9 +85,10 @@ def test_its_own_score_finds_nothing_in_noise():
     assert np.mean(scores) > 0.97 * np.log(2)
 
 
-def test_groups_keep_copies_of_a_row_from_flattering_the_score():
+def test_groups_keep_related_rows_from_flattering_the_score():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 4)
     X, y = rng.normal(size=(60, 4))[groups], rng.normal(size=60)[groups]
+    X += rng.normal(scale=1e-4, size=X.shape)  # Exact copies stay together even without groups.
     model = CommitteeRegressor(recipe=FEW, cv=4)
     assert model.fit(X, y).leaderboard_["rmse"].iloc[0] < 0.4 * y.std()
     assert model.fit(X, y, groups=groups).leaderboard_["rmse"].iloc[0] > 0.85 * y.std()
