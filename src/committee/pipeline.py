@@ -111,6 +111,7 @@ class TrainedPipeline(Model, HasMembers):
         def fit(*args: object, **kwargs: object) -> object:
             self._warn_if_calibrated("Fitting it again")
             old_schema = self.ensemble.schema_
+            is_warm = getattr(self.ensemble, "warm_start", False) and self.__sklearn_is_fitted__()
             old_rule = self.ensemble.rule_ if self.__sklearn_is_fitted__() else None
             try:
                 result = method(*args, **kwargs)
@@ -118,8 +119,10 @@ class TrainedPipeline(Model, HasMembers):
                 # A fit that was refused at the start has changed nothing.
                 if not self.__sklearn_is_fitted__() or self.ensemble.rule_ is not old_rule:
                     self.calibration = self.held_out_errors = None
-                if self.ensemble.schema_ is not old_schema:  # A warm start keeps the columns.
-                    self.file_schema = None
+                schema = self.ensemble.schema_
+                if schema is not old_schema:  # A warm start keeps the columns, and may add levels.
+                    kept = self.file_schema if is_warm else None
+                    self.file_schema = kept and kept.with_levels_in(schema)
             return self if result is self.ensemble else result
 
         return fit

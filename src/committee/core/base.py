@@ -131,7 +131,7 @@ class Model(BaseEstimator):
     ) -> Dataset:
         """Read the training data, and record its columns and task.
 
-        An earlier fit is forgotten, unless `warm_start` continues it under the same schema. The
+        An earlier fit is forgotten, unless `warm_start` continues it with the same columns. The
         weights include `class_weight`, except "balanced_subsample", which belongs to each draw.
         """
         if y is None:
@@ -147,6 +147,7 @@ class Model(BaseEstimator):
             weight = weigh_classes(class_weight, data.target, weight)
         if is_warm:
             self._check_same_target(data.target)
+            data = replace(data, table=self._warm_start_table(table))
         else:
             self._record(table.schema, data.target)
         data = replace(data, weight=weight)
@@ -159,6 +160,10 @@ class Model(BaseEstimator):
             return X
         X = X.source if isinstance(X, Table) else as_container(X)
         return Table(self._schema_of(X), X)
+
+    def _warm_start_table(self, table: Table) -> Table:
+        """The table that a warm start learns from, given it as the earlier fit reads it."""
+        return table
 
     def _target(self, y: ArrayLike | Target) -> Target:
         return y if isinstance(y, Target) else self._read_y(y)
@@ -270,6 +275,18 @@ class Ensemble(Model, HasMembers):
     def _predict_outputs(self, X: TableLike) -> Floats:
         table = self._table(X)
         return self._current_rule().predict(self.members_, table, self._n_threads())
+
+    def _warm_start_table(self, table: Table) -> Table:
+        schema = self.schema_.with_levels_of(table.source) if self.schema_.codes else self.schema_
+        if schema is self.schema_:
+            return table
+        self._add_levels(schema)
+        return self._table(table)
+
+    def _add_levels(self, schema: Schema) -> None:
+        """Adopt a schema with more levels. Only later members will learn them."""
+        self.members_ = self.members_.with_new_levels(schema)
+        self.schema_ = schema
 
     def _current_rule(self) -> Rule:
         """`rule_`, with any parameter that may be changed after the fit."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Indices, Mask
@@ -27,6 +28,13 @@ class Members(Sequence[BaseEstimator]):
     @abstractmethod
     def __add__(self, later: Self) -> Self:
         """These members followed by others of the same learner, for `warm_start`."""
+
+    def with_new_levels(self, schema: Schema) -> Self:
+        """These members for tables of a schema with more levels, which they treat as missing.
+
+        Estimators need no change, since each reads a table by its own schema.
+        """
+        return self
 
     @abstractmethod
     def take(self, positions: Sequence[int] | Indices) -> Self:

@@ -17,6 +17,7 @@ from committee.data.containers import as_dask_frame, is_dask
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
+from committee.data.text_values import are_amounts
 from committee.data.types import Container
 from committee.data.weights import check_weights
 from committee.engine.runtime.arrays import Floats, Indices
@@ -187,7 +188,16 @@ def _merge_schemas(schemas: list[Schema], partitions: Sequence[Future]) -> Schem
     ]
     by_partition = dask.compute(*tasks, traverse=False)
     by_column = zip(*by_partition, strict=True)
-    return replace(schemas[0], levels=tuple(map(_merge_levels, by_column)))
+    levels = list(map(_merge_levels, by_column))
+    for position in categorical:
+        # Numbers with missing-value markers look like codes in a partition that has no marker.
+        is_ever_numeric = any(position not in schema.codes for schema in schemas)
+        if is_ever_numeric and are_amounts(levels[position] or ()):
+            levels[position] = None
+    times = schemas[0].times
+    if times is not None:  # A column of times may be empty in some partitions.
+        times = tuple(sorted({time for schema in schemas for time in schema.times or ()}))
+    return replace(schemas[0], levels=tuple(levels), times=times)
 
 
 def _read_levels(

@@ -20,6 +20,7 @@ from committee.engine.predict.predictor import add_values, leaf_nodes, tree_outp
 from committee.engine.predict.sparse_leaves import SparseLeafPredictor
 from committee.engine.runtime.arrays import Floats, Indices, Records
 from committee.engine.tree.trees import Tree, Trees
+from committee.learners.trees.new_levels import ignoring_new_levels
 from committee.learners.trees.sparse_values import (
     from_entries,
     likeliest_classes,
@@ -93,6 +94,10 @@ class TreeMembers(FieldsOnly, Members):
             seeds=_concatenate(self.seeds, later.seeds),
             columns=_concatenate(self.columns, later.columns),
         )
+
+    def with_new_levels(self, schema: Schema) -> Self:
+        trees = ignoring_new_levels(self.trees, self.schema, schema)
+        return replace(self, trees=trees, schema=schema)
 
     def take(self, positions: Sequence[int] | Indices) -> Self:
         chosen = list(positions)
