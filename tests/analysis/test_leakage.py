@@ -18,6 +18,7 @@ import committee as c
 from committee import analysis
 from committee.analysis.arguments import read_arguments
 from committee.core.leakage import has_seen
+from committee.reporting.page import report
 
 
 def smooth(n_rows, seed):
@@ -244,3 +245,32 @@ def test_a_bag_takes_the_weights_that_its_member_requests():
         folds = [(np.arange(100), np.arange(100))]
         result = cross_validate(bag, X, y, params={"sample_weight": weight}, cv=folds)
         assert result["test_score"][0] == bag.fit(X, y, weight).score(X, y)
+
+
+class WeightSpy(Ridge):
+    def fit(self, X, y, sample_weight=None):
+        self.given_ = (len(X), sample_weight)
+        return super().fit(X, y, sample_weight)
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_a_member_that_declines_weights_gets_none(bootstrap):
+    X, y, weight = with_heavy_rows(100, 0)
+    with config_context(enable_metadata_routing=True):
+        member = WeightSpy().set_fit_request(sample_weight=False)
+        bag = c.BaggingRegressor(member, 2, bootstrap=bootstrap).fit(X, y, weight)
+    assert [each.given_ for each in bag] == [(100, None)] * 2
+
+
+def test_a_member_gets_the_weights_that_it_requests_by_an_alias():
+    X, y = smooth(100, 0)
+    with config_context(enable_metadata_routing=True):
+        member = WeightSpy().set_fit_request(sample_weight="own")
+        bag = c.BaggingRegressor(member, 1).fit(X, y, own=np.arange(100.0))
+    assert_array_equal(bag[0].given_[1], bag.estimators_samples_[0])
+
+
+def test_the_report_notices_the_training_rows_of_a_booster(tmp_path):
+    X, y = smooth(100, 0)
+    page = report(booster().fit(X, y), X[::-1], y[::-1], tmp_path / "report.html")
+    assert "rows that the model was fitted on" in page.read_text("utf-8")

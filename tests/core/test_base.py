@@ -4,9 +4,10 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
+from storage.snapshot import OURS, recorded
 
 from committee import RandomForestRegressor, StackingClassifier
-from committee.core.base import Classifier, Ensemble
+from committee.core.base import Classifier, Ensemble, Model, fitted_attribute_names
 from committee.core.rules.weighted_sum import mean_rule
 from committee.data import table as table_module
 from committee.data.encoding import encode
@@ -87,3 +88,9 @@ def test_a_fit_keeps_the_attributes_of_a_subclass():
     assert model.mean_ == 29
     assert not hasattr(model, "oob_score_")
     assert not hasattr(model, "feature_names_in_")
+
+
+def test_every_stored_attribute_is_declared_so_that_a_new_fit_forgets_it():
+    for tag, stored in recorded().items():
+        if issubclass(cls := OURS[tag].resolve(), Model):
+            assert stored.fitted <= fitted_attribute_names(cls), tag

@@ -81,6 +81,7 @@ class _Committee(ProgressMixin, Ensemble):
     held_out_: tuple[HeldOutFold, ...]
     member_names_: tuple[str, ...]
     out_of_fold_: OutOfFold
+    recipe_: dict[str, object]
 
     @with_callbacks
     def fit(

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 
 from committee import __version__
 from committee.analysis.arguments import read_arguments
+from committee.core.leakage import has_seen
 from committee.core.parameters import check_number
 from committee.data.types import TableLike
 from committee.io.atomic import replacing
@@ -83,7 +84,7 @@ def report(
             kind=kind,
             target=getattr(y, "name", None),
             notes=[notes] if isinstance(notes, str) else notes,
-            is_training=view.was_fitted_on(target),
+            is_training=has_seen(view.model, whole.data),
             n_rows=len(weighted_rows),
             n_unknown=0 if view.task.is_regression else (target.values < 0).sum(),
             whole=whole,

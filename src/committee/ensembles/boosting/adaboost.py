@@ -60,6 +60,11 @@ class _AdaBoost(HomogeneousEnsemble):
 
     _members_classify: ClassVar[bool]
     estimator_errors_: Floats
+    estimator_weights_: Floats
+    n_estimators_: int
+    resampled_: bool
+    stop_reason_: str | None
+    stop_error_: float | None
     learning_rate: float
     resample: bool | str
     max_redraws: int

@@ -124,6 +124,12 @@ class _GradientBoosting(ProgressMixin, Ensemble):
     rule_: WeightedSum
     # The score that the rounds started from, if early stopping has shifted `rule_.base` from it.
     unshifted_base_: Floats | None
+    n_estimators_: int
+    n_trees_per_iteration_: int
+    train_score_: Floats
+    validation_score_: Floats
+    seed_: int
+    held_rows_out_: bool
 
     @with_callbacks
     def fit(

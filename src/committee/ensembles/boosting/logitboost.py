@@ -92,7 +92,9 @@ class LogitBoostClassifier(CalibratedBoostedClassifier, HomogeneousEnsemble):
     learning_rate: float
     n_iter_no_change: int | None
     tol: float
+    n_estimators_: int
     train_score_: Floats
+    validation_score_: Floats
 
     def __init__(
         self,

@@ -442,6 +442,7 @@ def assemble_stack(
     else:
         stack = StackingClassifier(templates, refit=refit)
     stack._record(data.table.schema, data.target)
+    stack._record_rows(data)
     stack.member_names_ = tuple(name for name, _ in templates)
     stack.out_of_fold_ = out_of_fold
     stack.members_ = EstimatorMembers.of(members, data.table, data.target)

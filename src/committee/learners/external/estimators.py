@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import WARN, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from committee.core.base import reads_tables
@@ -54,10 +54,25 @@ def fit_keyword(estimator: BaseEstimator, name: str) -> str | None:
     return None
 
 
+def declines(estimator: BaseEstimator, name: str) -> bool:
+    """Whether, under metadata routing, its `fit` has refused this argument or wants an alias."""
+    if not get_config()["enable_metadata_routing"]:
+        return False
+    if get_routing_for_object(estimator).consumes("fit", [name]):
+        return False
+    # A pipeline or the like has no request of its own, so those of its parts count.
+    requests = (
+        BaseEstimator.get_metadata_routing(part).fit.requests.get(name)
+        for part in [estimator, *estimator.get_params().values()]
+        if isinstance(part, BaseEstimator)
+    )
+    return any(request not in (None, True, WARN) for request in requests)
+
+
 def group_arguments(estimator: BaseEstimator, groups: ArrayLike | None) -> dict[str, object]:
     """The argument that passes groups to the estimator's `fit`, if it takes any for its splits."""
     keyword = None if groups is None else fit_keyword(estimator, "groups")
-    return {keyword: groups} if keyword else {}
+    return {keyword: groups} if keyword and not declines(estimator, "groups") else {}
 
 
 def check_routing(ensemble: BaseEstimator, fit_params: Mapping[str, object]) -> None:

@@ -18,6 +18,7 @@ from committee.engine.runtime.arrays import Floats, Indices
 from committee.learners.external.estimators import (
     call_method,
     class_codes,
+    declines,
     fit_keyword,
     fit_member,
     last_step,
@@ -55,9 +56,11 @@ class ExternalLearner:
         self._fit_params = fit_params or {}
         self._workload = fit_workload([estimator], table, n_jobs)
         self._fits_on_array = can_fit_on_array(estimator, table)
-        self._counts_as_weights = has_fit_parameter(estimator, "sample_weight")
+        self._declines_weights = declines(estimator, "sample_weight")
         self._weight_keyword = fit_keyword(estimator, "sample_weight")
-        self.takes_weights = self._weight_keyword is not None
+        self.takes_weights = self._weight_keyword is not None and not self._declines_weights
+        names_weights = has_fit_parameter(estimator, "sample_weight")
+        self._counts_as_weights = self.takes_weights and names_weights
 
     def fit_one(self, target: Target, draw: Draw) -> Fitted[ExternalMember]:
         # The caller reuses these arrays, and a member may keep what it is given.
@@ -128,7 +131,7 @@ class ExternalLearner:
             weight = weight[rows]
         if weight is None or self.takes_weights:
             return rows, weight
-        if np.ptp(weight) == 0:
+        if self._declines_weights or np.ptp(weight) == 0:
             return rows, None
         raise ValueError(
             f"The member {type(self._estimator).__name__} takes no sample_weight. "
