@@ -116,6 +116,12 @@ def test_rare_categories_among_very_many_count_as_missing():
     assert_array_equal(edges[codes[codes > 0] - 1], levels[is_common])
 
 
+def test_categories_that_are_all_equally_rare_do_not_each_get_a_bin():
+    values = np.arange(2000.0)[:, None] % 1000
+    [(edges, _)] = binned(values, n_levels=1000, min_category_rows=5)
+    assert len(edges) == 1
+
+
 def test_a_rare_value_of_a_long_column_keeps_its_bin():
     X = np.zeros((1_000_000, 4))
     X[[5, 77_777, 500_001, 999_999], range(4)] = 1

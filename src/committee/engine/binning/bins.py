@@ -107,7 +107,9 @@ def _kept_categories(
         return np.arange(float(n_categories))
     categories = numbers[:, column]
     counts = np.bincount(categories[categories >= 0].astype(np.intp), minlength=1)
-    return np.flatnonzero(counts >= min(min_rows, int(counts.max()))).astype(np.float64)
+    is_kept = counts >= min_rows
+    is_kept[counts.argmax()] = True  # Only one, since in a column of ids they are all as frequent.
+    return np.flatnonzero(is_kept).astype(np.float64)
 
 
 def _bin_dense(
