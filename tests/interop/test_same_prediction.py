@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from support.estimators import build
 from support.samples import SAMPLES
 from support.serving import serve
 
@@ -11,6 +13,7 @@ import committee as c
 from committee.auto.candidate import TableShape
 from committee.auto.portfolio import portfolio
 from committee.data.table import Table
+from committee.ensembles.stacking.rounding import round_meta_features, rounding_steps
 from committee.learners.dense.kernel_ridge import KernelRidgeRegressor, LocalRidges
 from committee.learners.dense.neighbours import NeighboursRegressor
 from committee.learners.dense.network import NetworkRegressor
@@ -139,3 +142,42 @@ def test_classes_that_tie_but_for_rounding_get_the_same_label(n_classes):
     bag = c.BaggingClassifier(c.RandomForestClassifier(n_estimators=3), n_estimators=3)
     bag.set_params(random_state=0).fit(X[:300], np.arange(300) % n_classes)
     assert_same_exported(bag, X, tolerance=0)
+
+
+@pytest.mark.parametrize("combiner", ["GradientBoosting", "DecisionTree", "ExtraTrees"])
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+def test_trees_as_a_combiner_give_a_row_one_prediction(task, combiner, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.integers(6, size=(2000, 3)).astype(float)
+    y = np.digitize(X[:300, 0] + 2 * rng.normal(size=300), [1.5, 3.5]) - 1
+    members = [
+        ("forest", build("RandomForest" + task, n_estimators=10)),
+        (
+            "bag",
+            build(
+                "Bagging" + task,
+                estimator=build("RandomForest" + task, n_estimators=3),
+                n_estimators=3,
+            ),
+        ),
+        ("line", LogisticRegression() if task == "Classifier" else Ridge()),
+    ]
+    final = build(combiner + task)
+    stack = build("Stacking" + task, estimators=members, final_estimator=final, cv=2).fit(
+        X[:300], y
+    )
+    assert_same_exported(reloaded(stack, tmp_path), X, FLOAT64_TOLERANCE)
+    assert_same_alone(stack, X[:20], FLOAT64_TOLERANCE)
+    assert_array_equal(stack.final_estimator_.predict(stack.transform(X)), stack.predict(X))
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1, 1e30])
+def test_rounding_removes_the_last_bits_of_small_and_large_meta_features(unit):
+    values = unit * np.r_[np.arange(-100, 101) / 100, 1e12 / 3][:, None]
+    steps = rounding_steps(c.DecisionTreeRegressor(), [values])
+    rounded = round_meta_features(values, steps)
+    assert_allclose(rounded, values, rtol=1e-9)
+    noisy = np.nextafter(values + 1e-17 * unit, np.inf)
+    assert_array_equal(round_meta_features(noisy, steps), rounded)
+    others = np.array([[np.inf], [-np.inf], [np.nan], [1e308]])
+    assert_allclose(round_meta_features(others, steps), others, rtol=1e-9)

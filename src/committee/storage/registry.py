@@ -223,7 +223,7 @@ _RECORDS = [
     _ours("file_feature", "io.file_schema.Feature"),
     _ours("file_schema", "io.file_schema.FileSchema"),
     _ours("fingerprint", "data.fingerprint.Fingerprint"),
-    _ours("fitted_combiner", "ensembles.stacking.combiner.FittedCombiner"),
+    _ours("fitted_combiner", "ensembles.stacking.combiner.FittedCombiner", added(steps=None)),
     _ours("held_out_errors", "analysis.conformal_prediction.HeldOutErrors"),
     _ours("held_out_fold", "auto.selection.HeldOutFold"),
     _ours("layers", "learners.dense.network.Layers"),

@@ -21,6 +21,7 @@ from committee.ensembles.stacking.blend import Blend, BlendRegressor
 from committee.ensembles.stacking.fold_layout import FoldLayout
 from committee.ensembles.stacking.meta_features import as_outputs, join_features, meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold
+from committee.ensembles.stacking.rounding import round_meta_features
 from committee.learners.external.estimators import fit_member, member_output, row_arguments
 from committee.parallel.budget import thread_budget
 
@@ -39,6 +40,7 @@ class FittedCombiner(Rule):
     names: tuple[str, ...]  # One for each meta-feature.
     passthrough: bool  # Whether the estimator also reads the columns of the table.
     out_of_fold: OutOfFold
+    steps: Floats | None = None  # The meta-features are rounded by these. See `rounding_steps`.
 
     @property
     def task(self) -> Task:
@@ -133,6 +135,7 @@ class FittedCombiner(Rule):
             methods=tuple(self.methods[position] for position in positions),
             names=tuple(compress(self.names, is_kept)),
             out_of_fold=self.out_of_fold.take_members(positions),
+            steps=None if self.steps is None else self.steps[is_kept],
         )
         return unfitted.fitted_to(training)
 
@@ -211,13 +214,19 @@ class FittedCombiner(Rule):
         return np.hstack(usual)
 
     def _join(self, by_member: Sequence[Floats], table: Table) -> TableLike:
-        return join_features(by_member, self.names, table.source if self.passthrough else None)
+        passed = table.source if self.passthrough else None
+        return join_features(self._rounded(by_member), self.names, passed)
+
+    def _rounded(self, by_member: Sequence[Floats]) -> Sequence[Floats]:
+        if self.steps is None:
+            return by_member
+        return [round_meta_features(np.hstack(by_member), self.steps)]
 
     def _out_of_fold_features(self, entries: Indices, training: Table | None) -> TableLike:
         record = self.out_of_fold
         by_member = [columns[entries] for columns in record.answers]
         if not self.passthrough:
-            return join_features(by_member, self.names)
+            return join_features(self._rounded(by_member), self.names)
         if training is None or training.n_rows != record.n_rows:
             raise ValueError("With passthrough the combiner reads X: pass the X given to fit.")
         return self._join(by_member, training.take(record.rows[entries]))

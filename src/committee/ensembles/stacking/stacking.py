@@ -32,6 +32,7 @@ from committee.ensembles.stacking.fold_layout import is_outdated_by_refit
 from committee.ensembles.stacking.leaderboard import stack_leaderboard
 from committee.ensembles.stacking.meta_features import STACK_METHODS, distinct_from, meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold
+from committee.ensembles.stacking.rounding import rounding_steps
 from committee.ensembles.stacking.value_losses import VALUE_LOSSES
 from committee.learners.external.estimators import class_codes, seeded_clone
 from committee.learners.external.members import EstimatorMembers
@@ -260,6 +261,7 @@ class StackedEnsemble(NamedEnsemble):
             names=tuple(self._meta_feature_names(widths)),
             passthrough=bool(self.passthrough),
             out_of_fold=self.out_of_fold_,
+            steps=rounding_steps(final_estimator, self.out_of_fold_.answers),
         )
 
     def _features(self, X: TableLike) -> TableLike:

@@ -15,9 +15,11 @@ from committee.core.rules.weighted_median import WeightedMedian
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.core.view import EnsembleView, HasMembers, unfrozen
 from committee.data.task import REGRESSION
+from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking.blend import ProbabilityPool, ValuePool
 from committee.ensembles.stacking.combiner import FittedCombiner
 from committee.ensembles.stacking.meta_features import distinct_from
+from committee.ensembles.stacking.rounding import SPLITTING_FACTOR
 from committee.interop.onnx.blend import convert_probability_pool, convert_value_pool
 from committee.interop.onnx.calibration import calibrated_probabilities
 from committee.interop.onnx.dense import convert_dense
@@ -143,7 +145,10 @@ def _convert_stack(
         member.meta_features(method, rule.task)
         for member, method in zip(members, rule.methods, strict=True)
     ]
-    features = GraphTable.of(hstack(*columns), len(rule.names))
+    stacked = hstack(*columns)
+    if rule.steps is not None:
+        stacked = _round_meta_features(stacked, rule.steps)
+    features = GraphTable.of(stacked, len(rule.names))
     if rule.passthrough:
         X = X.matching(view.schema)
         names = X.names and (*distinct_from(rule.names, X.names), *X.names)
@@ -154,6 +159,13 @@ def _convert_stack(
         return GraphPredictions.of(view.model, output)
     scores = combiner.meta_features("decision_function", rule.task)
     return GraphPredictions(view.model, output, combiner.codes(rule.task), scores)
+
+
+def _round_meta_features(features: Tensor, steps: Floats) -> Tensor:
+    multiples = apply("Round", features / steps)
+    scaled = multiples * SPLITTING_FACTOR
+    rounded = (scaled - (scaled - multiples)) * steps
+    return apply("Where", apply("IsNaN", rounded), features, rounded)
 
 
 # Whatever has no entry in these tables is refused. Classes must match exactly, since a subclass
