@@ -107,10 +107,9 @@ def test_numbers_with_a_marker_are_numbers(marker, contain):
     assert_array_equal([encoded(schema, X[row : row + 1])[0] for row in range(4)], expected)
 
 
-def test_rows_that_lack_the_marker_are_numbers_if_they_look_measured():
-    values = np.random.default_rng(0).normal(size=30)
-    X = frame(values.astype(str))
-    assert_array_equal(encoded(Schema.of(X), X), values)
+def test_codes_that_look_like_decimals_stay_categories():
+    codes = [f"3.{number}" for number in range(1, 14)]  # "3.1" and "3.10" are two of them.
+    assert Schema.of(frame(codes)).n_levels[0] == 13
 
 
 @pytest.mark.parametrize(

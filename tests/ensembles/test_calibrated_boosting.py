@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier as ScikitLearnTree
@@ -13,6 +14,7 @@ from committee import (
     AdaBoostClassifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ExtraTreesClassifier,
     LogitBoostClassifier,
 )
 from committee.analysis import member_contributions
@@ -97,3 +99,15 @@ def test_explanations_say_that_they_precede_the_calibration():
     for probabilities, expected in ("calibrated", True), ("raw", False):
         model = AdaBoostClassifier(n_estimators=5, probabilities=probabilities).fit(X, y)
         assert member_contributions(model, X[:2]).before_calibration is expected
+
+
+@pytest.mark.parametrize("member", [ExtraTreesClassifier(30), LogisticRegression()], ids=repr)
+def test_a_lone_member_keeps_its_ranking(member):
+    X, y, X_test, y_test = table(600)
+    model = AdaBoostClassifier(member, 1, random_state=0).fit(X, y)
+    probabilities = model.predict_proba(X_test)
+    own = model.estimators_[0].predict_proba(X_test)
+    expected = roc_auc_score(y_test, own[:, 1])
+    assert roc_auc_score(y_test, probabilities[:, 1]) == pytest.approx(expected, abs=1e-3)
+    assert log_loss(y_test, probabilities) < 1.03 * log_loss(y_test, own)
+    assert_allclose(next(model.staged_predict_proba(X_test)), probabilities)

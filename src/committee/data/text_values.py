@@ -15,7 +15,6 @@ MISSING_MARKERS = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
 )
 MAX_EXACT_INTEGER = 2**53  # From here on, float64 cannot hold every whole number.
-MIN_DISTINCT_AMOUNTS = 11  # Fewer distinct numbers may well be the names of categories.
 
 _MAX_CHARACTERS = 64  # No longer text is a number or a time, and the patterns stay quick.
 BOOLEANS = {"false": 0, "true": 1}
@@ -67,26 +66,22 @@ def text_to_number(text: str) -> float:
 def are_amounts(distinct: Sequence[object]) -> bool:
     """Whether the distinct values of a column of text are numbers to learn from as such.
 
-    Numbers are read as text when a missing-value marker stands among them. Some of such a column's
-    rows may lack the marker, so many numbers with decimals count too. Other digits are codes.
+    Numbers are read as text when a missing-value marker stands among them. Without one, the text
+    was kept on purpose, as codes such as "250.01" are.
 
     >>> are_amounts(["1", "2", "?"]), are_amounts(["1", "2"]), are_amounts(["02134", "?"])
     (True, False, False)
     """
-    numbers = []
-    has_marker = False
+    has_marker = has_amount = False
     for value in distinct:
         text = str(value).strip()
         if text in MISSING_MARKERS:
             has_marker = True
         elif _is_amount(text):
-            numbers.append(float(text))
+            has_amount = True
         else:
             return False
-    if has_marker:
-        return bool(numbers)
-    has_decimals = not all(number.is_integer() for number in numbers)
-    return has_decimals and len(set(numbers)) >= MIN_DISTINCT_AMOUNTS
+    return has_marker and has_amount
 
 
 def _is_amount(text: str) -> bool:

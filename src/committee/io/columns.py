@@ -18,7 +18,6 @@ from committee.data.columns import to_numbers
 from committee.data.text_values import (
     BOOLEANS,
     MAX_EXACT_INTEGER,
-    MIN_DISTINCT_AMOUNTS,
     MISSING_MARKERS,
 )
 from committee.engine.runtime.arrays import Floats, Mask
@@ -35,6 +34,7 @@ from committee.io.strings import (
     to_mask,
 )
 
+_MIN_DISTINCT_AMOUNTS = 11  # Fewer distinct numbers may well be the names of categories.
 _PROBED_STRINGS = 200
 _MIN_CODE_WIDTH = 3
 
@@ -349,7 +349,7 @@ class ColumnReader:
         if self.known and n_stray and not n_parsed:
             self._refuse_another_kind(kind, strings, is_stray)
         # Among a few distinct numbers, recurring text such as "5more" is one more category.
-        is_varied = is_parsed.sum() >= MIN_DISTINCT_AMOUNTS
+        is_varied = is_parsed.sum() >= _MIN_DISTINCT_AMOUNTS
         are_rare = is_stray.sum() <= _MAX_DISTINCT_STRAYS or n_stray <= _MAX_STRAY_RATIO * n_parsed
         if self.known or (is_varied and are_rare) or (n_stray <= 1 and n_parsed > n_stray):
             self._note(f"holds {kind}s, so other text is read as missing", strings, is_unparsed)

@@ -32,7 +32,8 @@ def _outputs_sum_of_trees(member: BaseEstimator, votes: bool) -> bool:
         return False
     view = EnsembleView.of(member)
     gives_labels = votes or (view.task.is_classification and not view.has_probabilities)
-    is_linear = view.rule.link in LINEAR_LINKS and not view.is_calibrated
+    is_calibrated = view.is_calibrated or view.rule.is_calibrated
+    is_linear = view.rule.link in LINEAR_LINKS and not is_calibrated
     return is_linear and not gives_labels and is_sum_of_trees(view)
 
 

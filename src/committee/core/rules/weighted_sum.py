@@ -32,7 +32,7 @@ class WeightedSum(FieldsOnly, Rule):
     # The column of the sum that each member corrects. None means that members fill all columns.
     first_columns: NDArray[np.int32] | None = None
     members_per_round: int = 1
-    calibration: ScoreCalibration | None = None  # It takes the place of a softmax or logistic link.
+    calibration: ScoreCalibration | None = None  # It takes the place of the link.
 
     @cached_property
     def starts(self) -> NDArray[np.int32]:
@@ -47,7 +47,7 @@ class WeightedSum(FieldsOnly, Rule):
 
     @property
     def is_mean(self) -> bool:
-        return self.members_predict and self.link in LINEAR_LINKS
+        return self.members_predict and self.link in LINEAR_LINKS and not self.is_calibrated
 
     @property
     def is_calibrated(self) -> bool:

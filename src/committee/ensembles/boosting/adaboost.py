@@ -348,7 +348,7 @@ class AdaBoostClassifier(CalibratedBoostedClassifier, _AdaBoost):
         return weights.error(y_pred)
 
     def _rule(self, alphas: Floats) -> WeightedSum:
-        if len(alphas) == 1 and self.probabilities == "raw":
+        if len(alphas) == 1:
             return WeightedSum(np.ones(1), np.zeros(self.n_classes_))
         return WeightedSum(alphas, np.zeros(self.n_classes_), "softmax", votes=True)
 
