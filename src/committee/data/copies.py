@@ -66,6 +66,8 @@ def copy_codes(table: Table, target: Target) -> Indices | None:
     x_codes = _codes(hash_rows(schema, numbers))
     if not _has_repeats(x_codes):
         return None
+    if target.task.is_classification and _is_lookup_table(x_codes, target):
+        return None
     y = target.values.reshape(table.n_rows, -1).astype(np.float64)
     y_codes = _codes(hash_rows(Schema.layout_of(y), y))
     xy_codes = _pair_codes(x_codes, y_codes)
@@ -131,6 +133,16 @@ def _may_repeat(numbers: NumericMatrix) -> bool:
     few = numbers[:, ::step]
     hashes = np.sort(hash_rows(Schema.layout_of(few), few))
     return int(np.count_nonzero(hashes[1:] == hashes[:-1])) >= _MIN_COPIES
+
+
+def _is_lookup_table(x_codes: Indices, target: Target) -> bool:
+    """Whether most rows are of classes that have one distinct row.
+
+    Such a class can only be met again as a repeat, and a fold without its copies never learns it.
+    """
+    labels = target.values.astype(np.intp)
+    n_distinct = np.bincount(labels[_first_rows(_pair_codes(x_codes, labels))])
+    return bool((n_distinct[labels] == 1).mean() > 0.5)
 
 
 def _can_show_copies(schema: Schema, distinct: NumericMatrix, n_rows: int) -> bool:

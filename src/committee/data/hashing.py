@@ -30,6 +30,8 @@ def comparable_numbers(table: Table) -> tuple[Schema, NumericMatrix]:
     if schema.codes:
         return schema, table.numbers
     source = table.source
+    if sparse.issparse(source):  # It holds only numbers, so a second schema would add nothing.
+        return schema, table.numbers
     if schema.n_columns:
         # A schema without categories may be a mere layout, which says nothing of the values.
         with suppress(TypeError, ValueError):

@@ -22,7 +22,7 @@ _TITLES = {
 def escape_controls(text: object) -> str:
     r"""The text with its control characters escaped, so that they cannot act on a terminal.
 
-    >>> print(inert("\x1b[31mred"))
+    >>> print(escape_controls("\x1b[31mred"))
     \x1b[31mred
     """
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))

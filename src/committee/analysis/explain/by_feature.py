@@ -85,7 +85,7 @@ def feature_contributions(
 def default_n_samples(n_columns: int) -> int:
     """The default `n_samples` of `feature_contributions`.
 
-    >>> [usual_samples(n_columns) for n_columns in (10, 128, 512, 100_000)]
+    >>> [default_n_samples(n_columns) for n_columns in (10, 128, 512, 100_000)]
     [128, 128, 32, 8]
     """
     return min(max(_DEFAULT_STEPS // n_columns, _MIN_DEFAULT_SAMPLES), _MAX_DEFAULT_SAMPLES)
