@@ -151,3 +151,9 @@ def test_the_limits_hold_in_python(monkeypatch):
     monkeypatch.setattr("committee.data.schema.MAX_CATEGORIES", 2)
     with pytest.raises(ValueError, match="'key' has 3 categories"):
         Schema.of(frame(["a", "b", "c"]))
+
+
+def test_the_columns_of_a_record_batch_are_matched_by_name():
+    schema = Schema.of(pd.DataFrame({"low": [0.0], "high": [9.0]}))
+    batch = pa.record_batch({"high": [9.0], "low": [0.0]})
+    assert_array_equal(Table(schema, batch).numbers, [[0, 9]])

@@ -48,6 +48,8 @@ def as_container(X: object) -> Container:
             "X is a Dask collection, and this needs all its rows in one place. Only bagging and "
             "forests fit on one, and any model predicts on one. If it is small, pass X.compute()."
         )
+    if "pyarrow" in sys.modules and isinstance(X, sys.modules["pyarrow"].RecordBatch):
+        return X.to_pandas()  # Narwhals does not know it, and NumPy would drop its column names.
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
