@@ -43,7 +43,28 @@ def test_the_limits_that_a_user_sets_are_obeyed_on_a_small_table():
     y = rng.normal(size=39)
     assert np.ptp(GradientBoostingRegressor(min_samples_leaf=20).fit(X, X[:, 0]).predict(X)) == 0
     assert GradientBoostingRegressor(min_samples_leaf=1).fit(X, y).score(X, y) > 0.999
-    assert GradientBoostingRegressor(min_impurity_decrease=0).fit(X, y).score(X, y) > 0.95
+    assert np.ptp(GradientBoostingRegressor(min_impurity_decrease=1).fit(X, y).predict(X)) == 0
+
+
+@pytest.mark.parametrize("n_rows", [60, 100, 120])
+@pytest.mark.parametrize("is_binary", [True, False])
+def test_an_interaction_without_main_effects_is_learned_from_a_small_table(n_rows, is_binary):
+    scores = []
+    for seed in range(5):
+        _, X = normal_columns(600, 2, seed)
+        X = np.sign(X) if is_binary else X
+        y = X[:, 0] * X[:, 1] > 0
+        model = GradientBoostingClassifier().fit(X[:n_rows], y[:n_rows])
+        scores.append(model.score(X[n_rows:], y[n_rows:]))
+    assert np.median(scores) > 0.9
+
+
+def test_one_outlier_does_not_make_a_small_tables_model_constant():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(size=(20, 1))
+        y = np.append(60, 10 * X[1:, 0] + rng.normal(size=19))
+        assert np.ptp(GradientBoostingRegressor().fit(X, y).predict(X)) > 5
 
 
 @pytest.mark.parametrize("n_rows", [20, 50, 120])
@@ -55,7 +76,8 @@ def test_probabilities_from_a_little_noise_stay_near_a_constant_guess(n_rows, n_
         y = np.arange(600) % n_classes
         model = GradientBoostingClassifier().fit(X[:n_rows], y[:n_rows])
         losses.append(log_loss(y[n_rows:], model.predict_proba(X[n_rows:])))
-    assert np.mean(losses) < 1.15 * np.log(n_classes)
+    # Trees that can find an interaction in so few rows also fit some of their noise.
+    assert np.mean(losses) < {2: 1.2, 3: 1.4}[n_classes] * np.log(n_classes)
 
 
 # Tied targets
@@ -192,6 +214,32 @@ def test_rare_counts_and_skewed_amounts_beat_a_constant(power):
     assert ours < 0.99 * baseline
 
 
+@pytest.mark.parametrize("n_rows", [60, 100, 300])
+@pytest.mark.parametrize(("loss", "power"), [("poisson", 1), ("gamma", 2)])
+def test_a_skew_that_is_signal_is_learned_as_well_as_without_l2(loss, power, n_rows):
+    ratios = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(size=(2000, 3))
+        mean = np.exp(8 * X[:, 0] * X[:, 1])
+        y = rng.poisson(mean) if loss == "poisson" else rng.gamma(5, mean)
+        deviances = []
+        for l2 in (None, 0):
+            model = GradientBoostingRegressor(loss=loss, l2_regularization=l2)
+            predictions = model.fit(X[:n_rows], y[:n_rows]).predict(X[n_rows:])
+            deviances.append(mean_tweedie_deviance(y[n_rows:], predictions, power=power))
+        ratios.append(deviances[0] / deviances[1])
+    assert np.mean(ratios) < 1.5
+
+
+def test_an_interaction_in_rare_counts_is_learned():
+    rng, X = normal_columns(4000, 2)
+    X, differ = np.sign(X), X[:, 0] * X[:, 1] < 0
+    y = rng.poisson(np.where(differ, 0.15, 0.005))
+    predictions = GradientBoostingRegressor(loss="poisson").fit(X, y).predict(X)
+    assert predictions[differ].min() > 2 * predictions[~differ].max()
+
+
 @pytest.mark.parametrize("heavy", [1.0, 1.3e6])
 def test_a_light_leaf_far_above_the_mean_reaches_its_target(heavy):
     flag = np.arange(2000) < 40
@@ -218,7 +266,7 @@ def test_a_users_tweedie_loss_with_an_offset_finds_the_mean(scale):
     y = scale * rng.gamma(rng.poisson(mean * np.exp(log_exposure)))
     model = GradientBoostingRegressor(loss=lambda y, raw: log_link_loss(1.5)(y, raw + log_exposure))
     errors = model.fit(X, y).predict(X) - np.log(scale * mean)
-    assert np.abs(errors).mean() < 0.3
+    assert np.abs(errors).mean() < 0.45  # Without L2 it is 1.9.
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])

@@ -61,12 +61,10 @@ _PARAMETERS = """learning_rate : float, default=0.1
     min_samples_split : int or float, default=2
         The minimum number, or fraction, of rows in a node that may be split.
     min_samples_leaf : int or float, optional
-        The minimum number, or fraction, of rows in a leaf. By default 20, and fewer in a table of
-        under 120 rows. Under 200 rows, the default also guards against noise through the defaults
-        of `min_impurity_decrease` and `l2_regularization`.
-    min_impurity_decrease : float, optional
-        The minimum gain, over the total weight, that is worth a split. By default 0, but on a
-        small table, or for rare events under a log link, about what a split of noise gains.
+        The minimum number, or fraction, of rows in a leaf. By default 20, or a sixth of the rows if
+        that is fewer. Under 200 rows, the default also raises a classifier's default L2.
+    min_impurity_decrease : float, default=0.0
+        The minimum gain, over the total weight, that is worth a split.
     max_features : int, float, "sqrt" or "log2", optional
         How many columns each node draws.
     splitter : {"best", "random"}, default="best"
@@ -78,8 +76,8 @@ _PARAMETERS = """learning_rate : float, default=0.1
     l2_regularization : float, optional
         Added to the sum of each leaf's hessians. In classification, the default is 300 over the
         number of rows, held between 0.01 and 0.1, and more on a small table or for a heavily
-        weighted class. In regression it is 0, except for rare events under a log link. It follows
-        the unit of the weights.
+        weighted class. In regression it is 0, except for rare counts or skewed amounts under a log
+        link. It follows the unit of the weights.
     max_bins : int or None, default=255
         The maximum number of bins for a column's values. None gives each value its own.
     monotonic_cst : array of -1, 0 and 1, or dict by column name, optional
@@ -372,7 +370,7 @@ class GradientBoostingClassifier(BoostedClassifier, _GradientBoosting):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
-        min_impurity_decrease: float | None = None,
+        min_impurity_decrease: float = 0.0,
         max_features: float | str | None = None,
         splitter: str = "best",
         criterion: str = "friedman_mse",
@@ -457,7 +455,7 @@ class GradientBoostingRegressor(BoostedRegressor, _GradientBoosting):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float | None = None,
-        min_impurity_decrease: float | None = None,
+        min_impurity_decrease: float = 0.0,
         max_features: float | str | None = None,
         splitter: str = "best",
         criterion: str = "friedman_mse",

@@ -23,27 +23,28 @@ _L2_RANGE = (0.01, 0.1)
 _L2_PER_EXCESS_CLASS_WEIGHT = 0.5
 _MIN_CATEGORY_ROWS = 10
 
+# The defaults resist noise with L2 and the size of leaves, and never with a minimum gain. The first
+# split of an interaction gains no more than noise does, and without it no later round differs.
+_MAX_DEFAULT_LEAF_ROWS = 20
+_MIN_DEFAULT_LEAVES = 6  # A small table has room for so many leaves of the default size.
+
+# A classifier would soon be certain of a small table's noise. So it gets more L2, which fades
+# between these numbers of rows.
+_SMALL_TABLE_ROWS = (40, 200)
+_SMALL_TABLE_L2_PER_DISPERSION = 20.0
+
 # Under a log link, a leaf knows only as much as it has events, however many rows it has. So L2 acts
-# as a prior of so many events at the rate predicted so far, and a split must gain more than noise.
-_LOG_LINK_L2_PER_DISPERSION = 30.0
-_LOG_LINK_MIN_GAIN_PER_DISPERSION = 4.0
-# Both set in between these values of the variance of y over its squared mean. For Poisson counts,
+# as a prior of so many events at the rate predicted so far.
+_LOG_LINK_L2_PER_DISPERSION = 100.0
+# It sets in between these values of the variance of y over its squared mean. For Poisson counts,
 # that is 1 over the mean count.
 _NOISY_RELATIVE_VARIANCE = (0.5, 2.0)
-
-# The default leaf grows from the first size to the second between these numbers of rows.
-_DEFAULT_MIN_LEAF_ROWS = (1, 20)
-_LEAF_GROWTH_ROWS = (30, 120)
-# The trees would soon fit a small table's noise. So its splits must gain about as much as the best
-# split of noise does, and a classifier gets more L2. Both fade between these numbers of rows.
-_SMALL_TABLE_ROWS = (40, 200)
-_SMALL_TABLE_MIN_GAIN_PER_DISPERSION = 5.0
-_SMALL_TABLE_L2 = 1.5
-# A perfect split gains one dispersion for each row, less what L2 takes. These limits let it pass
-# where there is only a handful of rows.
-_MAX_SMALL_TABLE_L2_PER_ROW = 1 / 16
-_MAX_DEMANDED_GAIN_PER_ROW = 1 / 3
-_RANDOM_THRESHOLD_GAIN_SHARE = 0.5  # One threshold finds less in noise than the best of many.
+# That variance may be signal, so the prior is at most this share of the table's own events.
+_MAX_PRIOR_SHARE = 0.75
+# Events are known to be rare where most targets are zero. Between these shares of zeros, the prior
+# grows by this factor.
+_RARE_EVENT_ZERO_SHARE = (0.5, 0.9)
+_RARE_EVENT_L2_FACTOR = 3.0
 
 _MAX_MEAN_REPEATS = 100  # Weights that are larger multiples of the smallest are hardly counts.
 
@@ -59,7 +60,7 @@ class GradientBoostingParameters(Protocol):
     max_depth: int | None
     min_samples_split: float
     min_samples_leaf: float | None
-    min_impurity_decrease: float | None
+    min_impurity_decrease: float
     max_features: float | str | None
     splitter: str
     criterion: str
@@ -75,7 +76,7 @@ def check_parameters(model: GradientBoostingParameters) -> None:
     check_number("learning_rate", model.learning_rate, 0)
     check_number("subsample", model.subsample, 0, 1, closed="right")
     check_number("l2_regularization", model.l2_regularization, 0, optional=True)
-    check_number("min_impurity_decrease", model.min_impurity_decrease, 0, optional=True)
+    check_number("min_impurity_decrease", model.min_impurity_decrease, 0)
     check_number("max_bins", model.max_bins, 2, integer=True, optional=True)
     check_choice("splitter", model.splitter, ("best", "random"))
     check_choice("criterion", model.criterion, ("friedman_mse", "squared_error"))
@@ -139,10 +140,10 @@ def make_leafwise_parameters(
         min_split_rows=max(min_split_rows, 2 * min_leaf_rows),
         min_leaf_rows=min_leaf_rows,
         min_leaf_hessian=loss.min_leaf_hessian * unit_weight,
-        min_gain=float((model.min_impurity_decrease or 0) * training.total_weight),
+        min_gain=float(model.min_impurity_decrease * training.total_weight),
         l2=_l2(model, training, unit_weight),
-        min_gain_per_dispersion=_min_gain_per_dispersion(model, training, unit_weight),
-        l2_per_dispersion=_LOG_LINK_L2_PER_DISPERSION * _event_rarity(model, training),
+        min_gain_per_dispersion=0.0,
+        l2_per_dispersion=_l2_per_dispersion(model, training, unit_weight),
         unit_weight=unit_weight,
         max_delta_step=loss.max_delta_step,
         subsample=float(model.subsample),
@@ -156,31 +157,8 @@ def make_leafwise_parameters(
 def _min_leaf_rows(model: GradientBoostingParameters, n_rows: int) -> int:
     """The user's `min_samples_leaf` as a count, or the default for a table of this size."""
     if model.min_samples_leaf is None:
-        return int(np.interp(n_rows, _LEAF_GROWTH_ROWS, _DEFAULT_MIN_LEAF_ROWS))
+        return int(np.clip(n_rows // _MIN_DEFAULT_LEAVES, 1, _MAX_DEFAULT_LEAF_ROWS))
     return min(resolve_count("min_samples_leaf", model.min_samples_leaf, n_rows, 1), n_rows)
-
-
-def _smallness(model: GradientBoostingParameters, n_rows: int) -> float:
-    """From 1 for a very small table to 0 for an ordinary one, or if the user sizes the leaves."""
-    if model.min_samples_leaf is not None:
-        return 0.0
-    return float(np.interp(n_rows, _SMALL_TABLE_ROWS, (1.0, 0.0)))
-
-
-def _event_rarity(model: GradientBoostingParameters, training: RawPredictions) -> float:
-    """From 1 for rare counts or skewed amounts under a log link, to 0 for steady ones.
-
-    It is also 0 under any other link, or if the user has set the L2.
-    """
-    loss = training.loss
-    if loss.task != "regression" or not loss.has_log_scale or model.l2_regularization is not None:
-        return 0.0
-    y, weight = training.data.y, training.data.weight
-    mean = np.average(y, weights=weight)
-    if mean == 0:
-        return 1.0
-    relative_variance = np.average((y / mean - 1) ** 2, weights=weight)
-    return float(np.interp(relative_variance, _NOISY_RELATIVE_VARIANCE, (0.0, 1.0)))
 
 
 def _l2(model: GradientBoostingParameters, training: RawPredictions, unit_weight: float) -> float:
@@ -191,24 +169,36 @@ def _l2(model: GradientBoostingParameters, training: RawPredictions, unit_weight
         return 0.0
     n_units = training.total_weight / unit_weight
     l2 = float(np.clip(_L2_TIMES_ROWS / n_units, *_L2_RANGE))
-    small_table_l2 = min(_SMALL_TABLE_L2, _MAX_SMALL_TABLE_L2_PER_ROW * n_units)
-    l2 += small_table_l2 * _smallness(model, len(training.data.y))
     return unit_weight * l2 + _L2_PER_EXCESS_CLASS_WEIGHT * excess_class_weight(training)
 
 
-def _min_gain_per_dispersion(
+def _l2_per_dispersion(
     model: GradientBoostingParameters, training: RawPredictions, unit_weight: float
 ) -> float:
-    """The gain that splits need where there is little to learn from, unless the user has set it."""
-    if model.min_impurity_decrease is not None:
+    """The part of the default L2 that each tree multiplies by its own dispersion."""
+    if model.l2_regularization is not None:
         return 0.0
-    gain = max(
-        _SMALL_TABLE_MIN_GAIN_PER_DISPERSION * _smallness(model, len(training.data.y)),
-        _LOG_LINK_MIN_GAIN_PER_DISPERSION * _event_rarity(model, training),
-    )
-    if model.splitter == "random":
-        gain *= _RANDOM_THRESHOLD_GAIN_SHARE
-    return min(gain, _MAX_DEMANDED_GAIN_PER_ROW * training.total_weight / unit_weight)
+    if training.loss.task == "regression":
+        return _prior_events(training, unit_weight) if training.loss.has_log_scale else 0.0
+    if model.min_samples_leaf is not None:
+        return 0.0
+    n_rows = len(training.data.y)
+    return float(np.interp(n_rows, _SMALL_TABLE_ROWS, (_SMALL_TABLE_L2_PER_DISPERSION, 0.0)))
+
+
+def _prior_events(training: RawPredictions, unit_weight: float) -> float:
+    """How many events the default L2 stands for under a log link. Steady targets need none."""
+    y, weight = training.data.y, training.data.weight
+    mean = np.average(y, weights=weight)
+    relative_variance = np.average((y / mean - 1) ** 2, weights=weight) if mean else 0.0
+    if relative_variance == 0:
+        return 0.0
+    n_events = training.total_weight / unit_weight / relative_variance
+    prior = min(_LOG_LINK_L2_PER_DISPERSION, _MAX_PRIOR_SHARE * n_events)
+    prior *= np.interp(relative_variance, _NOISY_RELATIVE_VARIANCE, (0.0, 1.0))
+    zero_share = np.average(y == 0, weights=weight)
+    prior *= np.interp(zero_share, _RARE_EVENT_ZERO_SHARE, (1.0, _RARE_EVENT_L2_FACTOR))
+    return float(prior)
 
 
 def _unit_weight(weight: Floats | None) -> float:
