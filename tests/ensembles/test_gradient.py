@@ -237,8 +237,10 @@ def test_held_out_rows_are_not_learned_and_groups_stay_together():
     noise = np.random.default_rng(1).normal(size=150)[groups]
     options = {"n_estimators": 60, "n_iter_no_change": 5, "validation_fraction": 0.3}
     model = model_and_target("squared_error", min_samples_leaf=2, **options)[0]
-    assert model.fit(X[groups], noise).validation_score_.min() < 0.2
-    assert model.fit(X[groups], noise, groups=groups).validation_score_.min() > 0.6
+    # Exact copies of a row would stay together even without groups.
+    similar = X[groups] + np.random.default_rng(2).normal(scale=1e-6, size=X[groups].shape)
+    assert model.fit(similar, noise).validation_score_.min() < 0.2
+    assert model.fit(similar, noise, groups=groups).validation_score_.min() > 0.6
     assert model.n_estimators_ < 10
 
 
