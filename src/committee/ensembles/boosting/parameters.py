@@ -142,7 +142,6 @@ def make_leafwise_parameters(
         min_leaf_hessian=loss.min_leaf_hessian * unit_weight,
         min_gain=float(model.min_impurity_decrease * training.total_weight),
         l2=_l2(model, training, unit_weight),
-        min_gain_per_dispersion=0.0,
         l2_per_dispersion=_l2_per_dispersion(model, training, unit_weight),
         unit_weight=unit_weight,
         max_delta_step=loss.max_delta_step,

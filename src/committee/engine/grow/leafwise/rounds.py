@@ -168,8 +168,7 @@ def _choose_scale(
     scale.min_hessian = parameters.min_leaf_hessian * scale.hessian_factor
     scale.mean_hessian = sum_hessian * scale.hessian_factor / n_rows
     gain_factor = scale.gradient_factor / scale.hessian_factor * scale.gradient_factor
-    min_gain = parameters.min_gain + parameters.min_gain_per_dispersion * dispersion
-    scale.min_gain = min_gain * gain_factor if min_gain else 0.0
+    scale.min_gain = parameters.min_gain * gain_factor if parameters.min_gain else 0.0
     chance_gain = sum_blocks(block_sums, SUM_SQUARED_GRADIENT) / sum_hessian * gain_factor
     scale.chance_gain = chance_gain if chance_gain < np.inf else 0.0
 

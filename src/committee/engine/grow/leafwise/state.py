@@ -35,8 +35,7 @@ class LeafwiseParameters(NamedTuple):
     min_leaf_hessian: float
     min_gain: float
     l2: float
-    # Each tree adds these multiples of its dispersion to `min_gain` and `l2`.
-    min_gain_per_dispersion: float
+    # Each tree adds this multiple of its dispersion to `l2`.
     l2_per_dispersion: float
     unit_weight: float  # The weight that counts as one row.
     max_delta_step: float  # The largest magnitude of a leaf's value, before the learning rate.
