@@ -25,7 +25,7 @@ committee.RandomForrest
 def test_a_type_checker_sees_the_lazy_names(tmp_path):
     options = ["--config-file=", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
     method, value, misspelling, _ = api.run([*options, "-c", USER_SCRIPT])[0].splitlines()
-    assert "numpy.float64" in method
+    assert "-> numpy.ndarray" in method
     assert value.endswith('float"')
     assert 'no attribute "RandomForrest"' in misspelling
 

@@ -65,7 +65,8 @@ def test_every_method_learns_and_its_file_predicts(run, method):
 def test_the_saved_model_is_fitted_on_all_rows(run):
     run(f"fit train.csv --target price --ignore sold --ignore built {SMALL} --output m")
     run("predict m new.csv --output out.parquet")
-    train, new = pd.read_csv("train.csv"), pd.read_csv("new.csv")
+    # The default parser of pandas 2 may be off in the last bit.
+    train, new = (pd.read_csv(name, engine="pyarrow") for name in ("train.csv", "new.csv"))
     model = committee.RandomForestRegressor(n_estimators=10, random_state=0)
     expected = model.fit(train[["area", "soil"]], train["price"]).predict(new[["area", "soil"]])
     np.testing.assert_array_equal(pd.read_parquet("out.parquet")["prediction"], expected)
