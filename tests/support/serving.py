@@ -29,7 +29,7 @@ def _input_tensor(X, metadata, tensor_type):
     column = X[metadata["column"]]
     if column.dtype.kind in "mM":
         since = column if column.dtype.kind == "m" else column - pd.Timestamp(0).as_unit("s")
-        return (since / pd.Timedelta(seconds=1)).to_numpy()
+        return since.to_numpy() / np.timedelta64(1, "s")  # pandas 2 overflows before 1677.
     missing = np.nan if metadata["missing"] is None else metadata["missing"]
     kind = _TYPES[tensor_type]
     values = [kind(missing if pd.isna(value) else value) for value in column.astype(object)]
