@@ -274,7 +274,9 @@ class Ensemble(Model, HasMembers):
 
     def _predict_outputs(self, X: TableLike) -> Floats:
         table = self._table(X)
-        return self._current_rule().predict(self.members_, table, self._n_threads())
+        # One row gains nothing from threads, and counting them would add a fifth to its time.
+        n_threads = 1 if table.n_rows == 1 else self._n_threads()
+        return self._current_rule().predict(self.members_, table, n_threads)
 
     def _warm_start_table(self, table: Table) -> Table:
         schema = self.schema_.with_levels_of(table.source) if self.schema_.codes else self.schema_
