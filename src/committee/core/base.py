@@ -23,7 +23,7 @@ from committee.core.contracts import HeldOutPredictions, Members, OutOfBagPredic
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.metrics import predicted_classes
 from committee.core.rules.base import Rule
-from committee.core.view import EnsembleView, HasMembers
+from committee.core.view import EnsembleView, HasMembers, is_our_class
 from committee.data.containers import as_container
 from committee.data.dataset import Dataset
 from committee.data.fingerprint import Fingerprint
@@ -42,17 +42,13 @@ _MAX_FINGERPRINTS = 16  # Warm starts on ever new rows must not grow a model wit
 
 def is_ours(estimator: object) -> bool:
     """Whether its class is one of this package's. A user's subclass may behave in any way."""
-    return _is_our_class(type(estimator))
-
-
-def _is_our_class(cls: type) -> bool:
-    return cls.__module__.startswith("committee.")
+    return is_our_class(type(estimator))
 
 
 @cache
 def fitted_attribute_names(cls: type) -> frozenset[str]:
     """The fitted attributes that our classes declare, without any of a user's subclass."""
-    ours = filter(_is_our_class, cls.__mro__)
+    ours = filter(is_our_class, cls.__mro__)
     declared = (name for base in ours for name in inspect.get_annotations(base))
     return frozenset(name for name in declared if name.endswith("_") and not name.startswith("_"))
 

@@ -41,10 +41,14 @@ def unfrozen(model: BaseEstimator) -> BaseEstimator:
     return unfrozen(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
+def is_our_class(cls: type) -> bool:
+    return cls.__module__.startswith("committee.")
+
+
 def _overridden_prediction(model: HasMembers) -> str | None:
     """The name of a method of prediction that a user's subclass has replaced, if there is one."""
     for base in type(model).__mro__:
-        if base.__module__.startswith("committee."):
+        if is_our_class(base):
             break
         for method in ("predict", "predict_proba", "decision_function"):
             if method in vars(base):

@@ -7,7 +7,7 @@ views without the padding.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.barrier import Barrier, wait
@@ -27,6 +27,7 @@ from committee.engine.runtime.simd import (
     load_masked,
     maximum,
     padded,
+    padded_copy,
     reduce_sum,
     store,
     where,
@@ -44,17 +45,11 @@ _MAX_RESPONSE = 3.0  # This is z_max in Friedman, Hastie and Tibshirani's LogitB
 _NO_PREDICTIONS = read_only(np.empty(0))
 
 
-def _padded_copy(values: NDArray[np.number], dtype: DTypeLike) -> NDArray:
-    array = aligned(padded(len(values)), dtype)
-    array[: len(values)] = values
-    return array
-
-
 def _normalised_weights(n_rows: int, weight: Floats | None) -> Floats:
     """Padded weights that sum to 1."""
     # Dividing by the maximum first keeps the sum from overflowing.
     scaled = np.ones(n_rows) if weight is None else weight / weight.max()
-    normalised = _padded_copy(scaled, np.float64)
+    normalised = padded_copy(scaled, np.float64)
     normalised /= normalised.sum()
     return normalised
 
@@ -94,7 +89,7 @@ class AdaptiveWeights:
     ) -> None:
         self._state = _AdaBoostState(
             n_rows=n_rows,
-            labels=_padded_copy(np.empty(0) if labels is None else labels, np.int32),
+            labels=padded_copy(np.empty(0) if labels is None else labels, np.int32),
             weight=_normalised_weights(n_rows, weight),
             loss=aligned(padded(n_rows), np.float64),
             block_sums=make_block_sums(n_rows, 1),
@@ -188,7 +183,7 @@ class WorkingResponses:
         self._state = _LogitBoostState(
             n_rows=n_rows,
             total_weight=float(n_rows if weight is None else weight.sum()),
-            labels=_padded_copy(labels - (n_classes - n_kept), np.int32),
+            labels=padded_copy(labels - (n_classes - n_kept), np.int32),
             sample_weight=_normalised_weights(n_rows, weight),
             scores=aligned(shape, np.float64),
             response=aligned(shape, np.float64),

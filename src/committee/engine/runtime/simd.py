@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from committee.engine.runtime import jit
 from committee.engine.runtime.intrinsics import (
@@ -26,7 +26,7 @@ from committee.engine.runtime.intrinsics import (
     intrinsic,
     item_pointer,
 )
-from committee.engine.runtime.jit import inline
+from committee.engine.runtime.jit import aligned, inline
 from committee.engine.runtime.vector_type import (
     FLOATS,
     INTEGERS,
@@ -44,6 +44,13 @@ from committee.engine.runtime.vector_type import (
 def padded(size: int) -> int:
     """A length with room for a whole vector at any offset up to `size`."""
     return (size // LANES + 2) * LANES
+
+
+def padded_copy(values: NDArray[np.number], dtype: DTypeLike) -> NDArray:
+    """The values in an aligned array of `padded` length."""
+    array = aligned(padded(len(values)), dtype)
+    array[: len(values)] = values
+    return array
 
 
 # Loads and stores

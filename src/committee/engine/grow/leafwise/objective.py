@@ -24,6 +24,7 @@ from committee.engine.runtime.simd import (
     load,
     maximum,
     padded,
+    padded_copy,
     reduce_sum,
     store,
     store_pairs,
@@ -78,8 +79,8 @@ class RawPredictions:
         objective = Objective(
             loss_index=_COMPILED_LOSSES.index(loss_class),
             n_rows=n_rows,
-            y=_padded_copy(y),
-            weight=np.empty(0) if weight is None else _padded_copy(weight),
+            y=padded_copy(y, np.float64),
+            weight=np.empty(0) if weight is None else padded_copy(weight, np.float64),
             raw=aligned((n_outputs, width), np.float64),
             parameters=np.array(loss.kernel_parameters(), np.float64),
             log_sum_exp=aligned(width if loss.inverse_link == "softmax" else 0, np.float64),
@@ -106,12 +107,6 @@ class RawPredictions:
         pairs = np.empty(2 * len(self.objective.y), np.int64)
         block_sums = make_block_sums(self.objective.n_rows, N_BLOCK_SUMS)
         return _total_loss(self.objective, pairs, block_sums) / self.total_weight
-
-
-def _padded_copy(values: Targets) -> Floats:
-    copy = aligned(padded(len(values)), np.float64)
-    copy[: len(values)] = values
-    return copy
 
 
 def _compile_dispatch(index: int) -> Callable[[int, Vector, Vector, LossContext], Derivatives]:
