@@ -97,7 +97,8 @@ def test_splits_that_the_fit_used_up_do_not_stop_a_save(splits, tmp_path):
 @pytest.mark.parametrize(
     "value",
     [
-        {1, "a", (2, 3)},
+        # The order in which a set prints differs between processes, so it cannot name the test.
+        pytest.param({1, "a", (2, 3)}, id="set"),
         frozenset({1}),
         b"\x00\xff",
         range(9, 0, -2),
