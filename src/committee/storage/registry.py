@@ -241,6 +241,7 @@ _RECORDS = [
     _ours("target", "data.targets.Target"),
     _ours("task", "data.task.Task"),
     _ours("temperature_scaling", "analysis.calibration.TemperatureScaling"),
+    _ours("text_scorer", "data.text.scorer.TextScorer"),
     _ours("tree_members", "learners.trees.members.TreeMembers", added(sparse_values=None)),
     _ours("trees", "engine.tree.trees.Trees"),
     _ours("value_pool", "ensembles.stacking.blend.ValuePool"),

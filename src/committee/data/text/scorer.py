@@ -1,0 +1,173 @@
+"""Turn each text into a few scores that predict the target, for trees to split on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from committee.data.records import FieldsOnly
+from committee.data.targets import Target
+from committee.data.text.documents import Documents, TextHashes
+from committee.data.text.ridge import Product, RidgeFit, fit_ridge
+from committee.data.text.terms import TermCounts, TermHashes
+from committee.data.text.training import TrainingTexts
+from committee.engine.runtime.arrays import Floats, Floats32, Indices, Mask
+from committee.engine.runtime.threads import map_in_order
+
+Floats16 = NDArray[np.float16]
+
+_MIN_TEXTS_PER_TERM = 2
+_MAX_TERMS = 2**17
+_MAX_COEFFICIENTS = 2**20
+_MIN_T_STATISTIC = 3.0
+_IDF_POWER = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class TextScorer(FieldsOnly):
+    """Ridge regression on the TF-IDF of hashed n-grams, with a score for each class or target.
+
+    A training text always gets its out-of-fold score, and any other text gets the model's. So the
+    scores depend on the text alone, and no row's score has seen that row's target.
+    """
+
+    term_hashes: TermHashes  # In rising order.
+    idf: Floats16  # Each term's inverse document frequency, as a share of an unknown term's.
+    coefficients: Floats16  # Terms by scores.
+    text_hashes: TextHashes  # Those of the training texts, in rising order.
+    text_scores: Floats32  # Training texts by scores.
+
+    def __post_init__(self) -> None:
+        n_scores = self.coefficients.shape[-1]
+        _check_table("term", self.term_hashes, np.uint32, self.idf, ())
+        _check_table("term", self.term_hashes, np.uint32, self.coefficients, (n_scores,))
+        _check_table("text", self.text_hashes, np.uint64, self.text_scores, (n_scores,))
+
+    @classmethod
+    def fit(
+        cls,
+        documents: Documents,
+        target: Target,
+        weight: Floats | None = None,
+        units: Indices | None = None,
+        n_threads: int = 1,
+    ) -> Self | None:
+        """Learn from these rows, with each unit in one fold. None if the texts predict nothing."""
+        texts = TrainingTexts.of(documents, target, weight, units)
+        if texts is None:
+            return None
+        counts = documents.corpus.term_counts(texts.positions)
+        n_scores = texts.targets.shape[1]
+        terms, idf = _choose_terms(counts, min(_MAX_TERMS, _MAX_COEFFICIENTS // n_scores))
+        if len(terms) == 0:
+            return None
+        X = _tf_idf(counts, terms, idf)
+
+        def fit_score(y: Floats) -> RidgeFit:
+            return fit_ridge(X, y, texts.weight, texts.folds)
+
+        fits = list(map_in_order(fit_score, texts.targets.T, n_threads))
+        if not _has_skill(max(fit.correlation for fit in fits), len(texts.positions)):
+            return None
+        return cls(
+            counts.hashes[terms],
+            idf,
+            np.column_stack([fit.coefficients for fit in fits]).astype(np.float16),
+            documents.corpus.hashes[texts.positions],
+            np.column_stack([fit.out_of_fold for fit in fits]),
+        )
+
+    @property
+    def n_scores(self) -> int:
+        return self.coefficients.shape[1]
+
+    @property
+    def n_features(self) -> int:
+        return self.n_scores
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        if self.n_features == 1:
+            return ("score",)
+        return tuple(f"score {index}" for index in range(self.n_features))
+
+    def transform(self, documents: Documents) -> Floats:
+        """The features of each row, which are NaN if its text is missing."""
+        corpus = documents.corpus
+        positions = documents.distinct
+        # The last row is for the code -1.
+        features = np.full((len(corpus.texts) + 1, self.n_features), np.nan)
+        is_known, found = _look_up(self.text_hashes, corpus.hashes[positions])
+        features[positions[is_known]] = self.text_scores[found]
+        for block, counts in corpus.blocks(positions[~is_known]):
+            is_term, terms = _look_up(self.term_hashes, counts.hashes)
+            X = _tf_idf(counts, np.flatnonzero(is_term), self.idf[terms])
+            features[block] = X.times(self.coefficients[terms].astype(np.float32))
+        return features[documents.codes]
+
+
+def _check_table(
+    name: str, hashes: np.ndarray, dtype: type, values: np.ndarray, row_shape: tuple[int, ...]
+) -> None:
+    if hashes.dtype != dtype or hashes.ndim != 1 or len(hashes) == 0:
+        raise ValueError(f"A text scorer's {name} hashes have the wrong type or shape.")
+    if (hashes[1:] < hashes[:-1]).any():
+        raise ValueError(f"A text scorer's {name} hashes are not sorted.")
+    is_shaped = values.dtype.kind == "f" and values.shape == (len(hashes), *row_shape)
+    if not is_shaped or not np.isfinite(values).all():
+        raise ValueError(f"A text scorer lacks finite values for each {name}.")
+
+
+def _look_up(known: np.ndarray, hashes: np.ndarray) -> tuple[Mask, Indices]:
+    """Which hashes are among the sorted `known`, and the positions there of those that are."""
+    positions = np.minimum(known.searchsorted(hashes), len(known) - 1)
+    is_known = known[positions] == hashes
+    return is_known, positions[is_known]
+
+
+def _choose_terms(counts: TermCounts, max_terms: int) -> tuple[Indices, Floats16]:
+    """The positions of the most frequent terms, and their inverse document frequencies."""
+    n_texts, n_tokens = counts.text_tokens.shape
+    token_counts = np.bincount(counts.text_tokens.indices, minlength=n_tokens)
+    # A text counts once for each of its words that has the term, which spares forming the product.
+    frequency = np.minimum(counts.token_terms.sign().T @ token_counts, n_texts)
+    terms = np.flatnonzero(frequency >= _MIN_TEXTS_PER_TERM)
+    if len(terms) > max_terms:
+        terms = np.sort(terms[np.argsort(-frequency[terms], kind="stable")[:max_terms]])
+    idf = (1 + np.log(n_texts / frequency[terms])) / (1 + np.log(n_texts))
+    return terms, (idf**_IDF_POWER).astype(np.float16)
+
+
+def _tf_idf(counts: TermCounts, terms: Indices, idf: Floats16) -> Product:
+    """The matrix of texts by these terms.
+
+    Each row is divided by the length that it would have if none of its words shared a term.
+    """
+    all_idf = np.ones(len(counts.hashes), np.float32)
+    all_idf[terms] = idf
+    token_squares = counts.token_terms.power(2) @ all_idf**2
+    lengths = np.sqrt(counts.text_tokens.power(2) @ token_squares)
+    token_terms = _scaled(counts.token_terms, all_idf[counts.token_terms.indices])[:, terms]
+    text_tokens = _scaled(
+        counts.text_tokens, np.repeat(1 / lengths, _row_sizes(counts.text_tokens))
+    )
+    is_used = np.bincount(text_tokens.indices, minlength=token_terms.shape[0]) > 0
+    tokens = np.flatnonzero(is_used & (_row_sizes(token_terms) > 0))
+    return Product(text_tokens[:, tokens], token_terms[tokens])
+
+
+def _row_sizes(matrix: sparse.csr_array) -> Indices:
+    return np.diff(matrix.indptr)
+
+
+def _scaled(matrix: sparse.csr_array, factors: Floats32) -> sparse.csr_array:
+    """The matrix with each stored value multiplied by its factor."""
+    return sparse.csr_array((matrix.data * factors, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _has_skill(correlation: float, n_texts: int) -> bool:
+    """Whether the correlation is too high for chance, by Student's t."""
+    noise = np.sqrt(max(1 - correlation**2, 0) / (n_texts - 2))
+    return bool(correlation > _MIN_T_STATISTIC * noise)

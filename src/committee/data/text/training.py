@@ -1,0 +1,108 @@
+"""What a scorer learns from: the distinct texts, each with a mean target, a weight and a fold."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from committee.data.groups import join_groups
+from committee.data.targets import Target
+from committee.data.text.documents import MAX_COUNTED_CHARACTERS, Documents
+from committee.engine.runtime.arrays import Floats, Indices
+
+MAX_SCORES = 32
+_N_FOLDS = 5
+_MIN_TEXTS = 6
+_MAX_TEXTS = 200_000
+_MAX_CHARACTERS_TIMES_SCORES = 100_000_000  # The time of a fit grows with this product.
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingTexts:
+    """They are in the order of their hashes, so the order of the rows does not matter."""
+
+    positions: Indices  # In the corpus.
+    targets: Floats  # A column for each score.
+    weight: Floats
+    folds: Indices
+
+    @classmethod
+    def of(
+        cls, documents: Documents, target: Target, weight: Floats | None, units: Indices | None
+    ) -> Self | None:
+        """None if there are too few texts to learn from."""
+        weight = np.ones(documents.n_rows) if weight is None else weight / weight.max()
+        rows = np.flatnonzero((documents.codes >= 0) & (weight > 0))
+        documents = documents.take(rows)
+        positions = documents.distinct
+        if len(positions) < _MIN_TEXTS:
+            return None
+        positions = positions[np.argsort(documents.corpus.hashes[positions])]
+        text_ids = pd.Index(positions).get_indexer(documents.codes)
+        text_units = _units_of_texts(text_ids, None if units is None else units[rows])
+
+        codes, table = _target_table(target.take(rows), weight[rows])
+        lengths = documents.corpus.counted_lengths[positions]
+        kept = _sample(text_units, lengths, n_scores=table.shape[1])
+        shares = sparse.csr_array((weight[rows], (text_ids, codes)), (len(positions), len(table)))
+        shares = shares[kept]
+        totals = shares.sum(axis=1)
+        targets = (shares @ table) / totals[:, None]
+        # Repeats of a text say little more about its words, so its weight levels off.
+        text_weight = 2 * totals / (totals + np.median(totals))
+        folds = pd.factorize(text_units[kept])[0]
+        if folds.max() == 0:  # One unit has filled the sample.
+            folds = np.arange(len(kept))
+        return cls(positions[kept], targets, text_weight, folds % _N_FOLDS)
+
+
+def _units_of_texts(text_ids: Indices, units: Indices | None) -> Indices:
+    """Texts that share a unit of rows are one unit. They are numbered in order of appearance."""
+    text_units = np.arange(text_ids.max() + 1)
+    if units is not None:
+        text_units[text_ids] = _join_texts(text_ids, units)
+    return pd.factorize(text_units)[0]
+
+
+def _join_texts(text_ids: Indices, units: Indices) -> Indices:
+    """Each row's unit of texts. A text such as "ok", which many units have, does not join them."""
+    joined = join_groups(units, text_ids)
+    last_unit = np.zeros(text_ids.max() + 1, np.intp)
+    np.maximum.at(last_unit, text_ids, joined)
+    return last_unit[text_ids]
+
+
+def _sample(units: Indices, lengths: Indices, n_scores: int) -> Indices:
+    """The texts of the first units, as many as a fit has time for."""
+    order = np.argsort(units, kind="stable")[:_MAX_TEXTS]
+    max_characters = min(MAX_COUNTED_CHARACTERS, _MAX_CHARACTERS_TIMES_SCORES // n_scores)
+    return np.sort(order[np.cumsum(lengths[order]) <= max_characters])
+
+
+def _target_table(target: Target, weight: Floats) -> tuple[Indices, Floats]:
+    """Each row's position in a table, and that table of what the scores are to predict."""
+    if target.task.is_regression:
+        table = np.column_stack([_normal_scores(column, weight) for column in target.values.T])
+        if target.n_outputs > MAX_SCORES:
+            table = np.einsum("rt,ts->rs", table, _random_signs(target.n_outputs))
+        return np.arange(len(table)), table
+    codes = target.values.astype(np.intp)
+    if target.n_outputs > MAX_SCORES:
+        return codes, _random_signs(target.n_outputs)
+    return codes, np.eye(2)[:, 1:] if target.n_outputs == 2 else np.eye(target.n_outputs)
+
+
+def _normal_scores(values: Floats, weight: Floats) -> Floats:
+    """The values' ranks as quantiles of a normal distribution, so that no wild value dominates."""
+    _, ranks = np.unique(values, return_inverse=True)
+    shares = np.bincount(ranks, weight) / weight.sum()
+    margin = 0.5 / len(shares) ** 2
+    return special.ndtri(np.clip(np.cumsum(shares) - shares / 2, margin, 1 - margin))[ranks]
+
+
+def _random_signs(n_outputs: int) -> Floats:
+    """An output code: each score tells one half of the classes from the other. It is fixed."""
+    hashes = pd.util.hash_array(np.arange(1, n_outputs * MAX_SCORES + 1))
+    return np.where(hashes % 2, 1.0, -1.0).reshape(n_outputs, MAX_SCORES)
