@@ -169,7 +169,7 @@ def test_a_byte_order_mark_does_not_hide_a_quote(read):
 
 
 def test_recurring_text_among_few_numbers_is_a_category(read):
-    with pytest.warns(UserWarning, match="read as categories.*5more"):
+    with pytest.warns(UserWarning, match="not read as numbers.*5more"):
         frame = read("doors,y\n" + "2,a\n4,b\n5more,a\n" * 5)
     assert list(frame["doors"].cat.categories) == ["2", "4", "5more"]
 

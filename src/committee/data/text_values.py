@@ -89,3 +89,9 @@ def _is_amount(text: str) -> bool:
     if text.isdecimal() and (_ZERO_PADDED.fullmatch(text) or float(text) > MAX_EXACT_INTEGER):
         return False
     return bool(_NUMBER.fullmatch(text) or _INFINITY.fullmatch(text))
+
+
+def quoted(text: object, width: int = 60) -> str:
+    """A user's text for a message: in quotes, escaped and short."""
+    text = str(text)
+    return repr(text if len(text) <= width else f"{text[:width]}...")

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from committee.data.parsing.strings import DistinctStrings, to_mask
 from committee.data.text_values import meaning_of
 from committee.engine.runtime.arrays import Mask
-from committee.io.strings import DistinctStrings, to_mask
 
 _BOOLEANS = pa.array(["true", "false", "yes", "no"])
 _PROBED_STRINGS = 100

@@ -2,6 +2,10 @@
 
 from typing import SupportsInt
 
+from committee.data.text_values import quoted
+
+__all__ = ["Notes", "quoted"]
+
 
 class Notes:
     """What the user should know of a file. The same remark on later rows adds to its count."""
@@ -26,9 +30,3 @@ class Notes:
             return f"{remark}."
         unit = "cell," if count == 1 else "cells, such as"
         return f"{remark}: {count:,} {unit} {self._examples[remark]}."
-
-
-def quoted(text: object, width: int = 60) -> str:
-    """A user's text for a message: in quotes, escaped and short."""
-    text = str(text)
-    return repr(text if len(text) <= width else f"{text[:width]}...")

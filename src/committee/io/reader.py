@@ -17,6 +17,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from committee.data.limits import MAX_ROWS, check_limit
+from committee.data.parsing.numbers import find_decimal_mark
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.threads import map_in_order
 from committee.io.columns import ColumnReader, ParsedColumn
@@ -24,7 +25,6 @@ from committee.io.file_schema import FileSchema
 from committee.io.formats import STANDARD_INPUT, read_blocks
 from committee.io.header import name_key, positional_name
 from committee.io.notes import Notes, quoted
-from committee.io.numbers import find_decimal_mark
 from committee.io.option_names import option
 from committee.io.records import FileColumn, ReadHints, ReadOptions, RowBlock
 from committee.parallel.budget import count_threads

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
+from committee.data.parsing.value_format import ValueFormat
 from committee.engine.runtime.arrays import Floats
 from committee.io.notes import quoted
 from committee.io.option_names import option
@@ -65,10 +66,12 @@ class FileColumn:
 
     name: str
     kind: Literal["number", "date", "time", "text", "id"]  # An id has no missing-value markers.
-    decimal: str | None = None
-    percent: bool = False
-    day_first: bool | None = None
+    format: ValueFormat | None = None  # How it writes numbers, dates or times as text.
     levels: tuple[object, ...] | None = None  # The categories that a model knows.
     # Whether a column of numbers is written as durations, which are read in seconds. The first
     # release "counted" them in the unit that the file declares, and its models still do.
     durations: Literal["allowed", "required", "refused", "counted"] = "allowed"
+
+    @property
+    def decimal(self) -> str | None:
+        return self.format.decimal if self.format else None

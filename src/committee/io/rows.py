@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from committee.data.parsing.strings import WHITESPACE
 from committee.engine.runtime.arrays import Indices
 from committee.io.notes import Notes, quoted
-from committee.io.strings import WHITESPACE
 
 _FOOTER = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale|合计):?|```", re.IGNORECASE)
 

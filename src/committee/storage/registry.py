@@ -16,6 +16,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from importlib import import_module
 
+from committee.data.parsing.value_format import ValueFormat
 from committee.data.records import is_record
 from committee.storage.errors import OtherVersion
 
@@ -85,6 +86,19 @@ def renamed(**new_names: str) -> Upgrade:
 def removed(*names: str) -> Upgrade:
     """The upgrade for names that are no longer stored."""
     return lambda state: {name: value for name, value in state.items() if name not in names}
+
+
+def _with_value_format(state: State) -> State:
+    """Three fields of a file's column became one record, which reads the forms known until then."""
+    mark, day_first = state.get("decimal"), state.get("day_first")
+    value_format = None
+    if state.get("kind") == "number":
+        unit = "%" if state.get("percent") else ""
+        value_format = ValueFormat("number", None if mark is None else str(mark), unit, basic=True)
+    elif state.get("kind") == "date":
+        order = None if day_first is None else bool(day_first)
+        value_format = ValueFormat("date", day_first=order, basic=True)
+    return removed("decimal", "percent", "day_first")(state) | {"format": value_format}
 
 
 def _ours(tag: str, path: str, *upgrades: Upgrade) -> StoredClass:
@@ -219,7 +233,7 @@ _RECORDS = [
     _ours("dense_predictor", "learners.dense.base.DensePredictor"),
     _ours("draws", "ensembles.bagging.draws.Draws"),
     _ours("external_members", "learners.external.members.EstimatorMembers"),
-    _ours("file_column", "io.records.FileColumn", added(durations="counted")),
+    _ours("file_column", "io.records.FileColumn", added(durations="counted"), _with_value_format),
     _ours("file_feature", "io.file_schema.Feature"),
     _ours("file_schema", "io.file_schema.FileSchema"),
     _ours("fingerprint", "data.fingerprint.Fingerprint"),
@@ -244,6 +258,7 @@ _RECORDS = [
     _ours("text_scorer", "data.text.scorer.TextScorer"),
     _ours("tree_members", "learners.trees.members.TreeMembers", added(sparse_values=None)),
     _ours("trees", "engine.tree.trees.Trees"),
+    _ours("value_format", "data.parsing.value_format.ValueFormat"),
     _ours("value_pool", "ensembles.stacking.blend.ValuePool"),
     _ours("weighted_median", "core.rules.weighted_median.WeightedMedian"),
     _ours("weighted_sum", "core.rules.weighted_sum.WeightedSum", added(calibration=None)),

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from committee.engine.runtime.arrays import Mask
-from committee.io.notes import quoted
+from committee.data.text_values import quoted
+from committee.engine.runtime.arrays import Floats, Mask
 
 WHITESPACE = " \t\r\n\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 
@@ -24,15 +24,25 @@ class DistinctStrings(NamedTuple):
     values: pa.Array  # A string that marks a missing value is null here.
     codes: NDArray[np.integer]  # Each row's position in `values`, or -1 if the row is empty.
     counts: NDArray[np.intp]  # The number of rows that hold each string, or 0 if it is null.
+    numbers: Floats | None = None  # The values that were declared as numbers, and NaN for text.
+    rows_above: int = 0  # The rows of earlier blocks, which messages count too.
 
-    def per_row(self, per_string: NDArray[Scalar], missing: float | str) -> NDArray[Scalar]:
+    def per_row(self, per_string: NDArray[Scalar], missing: float | None = None) -> NDArray[Scalar]:
         """Expand one value for each string to one for each row. Empty rows get `missing`."""
         return np.append(per_string, np.array(missing, per_string.dtype))[self.codes]
 
-    def example(self, chosen: Mask, rows_above: int) -> str:
+    def example(self, chosen: Mask) -> str:
         """The first chosen string of the column and its row, for a message."""
         row = int(self.per_row(chosen, False).argmax())
-        return f"{quoted(self.values[self.codes[row]].as_py())} in row {rows_above + row + 1:,}"
+        return (
+            f"{quoted(self.values[self.codes[row]].as_py())} in row {self.rows_above + row + 1:,}"
+        )
+
+    def or_declared(self, parsed: Floats) -> Floats:
+        """These values of the strings, except where a number was declared."""
+        if self.numbers is None:
+            return parsed
+        return np.where(np.isnan(self.numbers), parsed, self.numbers)
 
 
 def distinct_strings(column: pa.ChunkedArray, markers: Collection[str]) -> DistinctStrings:
@@ -45,6 +55,24 @@ def distinct_strings(column: pa.ChunkedArray, markers: Collection[str]) -> Disti
     codes = encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
     return DistinctStrings(values, codes, np.where(to_mask(values.is_valid()), counts, 0))
+
+
+def with_numbers(
+    text: pa.ChunkedArray, numbers: Floats, markers: Collection[str]
+) -> DistinctStrings:
+    """As `distinct_strings`, for a column in which some rows were declared as these numbers."""
+    is_number = ~np.isnan(numbers)
+    if not is_number.any():
+        return distinct_strings(text, markers)
+    # The number 1.125 and the text "1.125" are kept apart, since the text may mean 1125.
+    written = distinct_strings(pc.if_else(is_number, None, text), markers)
+    declared = distinct_strings(pc.if_else(is_number, text, None), markers)
+    codes = np.where(is_number, len(written.values) + declared.codes, written.codes)
+    counts = np.concatenate([written.counts, declared.counts])
+    values = np.full(len(counts), np.nan)
+    values[codes[is_number]] = numbers[is_number]
+    strings = pa.concat_arrays([written.values, declared.values])
+    return DistinctStrings(strings, codes, counts, np.where(counts > 0, values, np.nan))
 
 
 def to_mask(booleans: pa.Array) -> Mask:

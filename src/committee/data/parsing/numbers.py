@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from committee.data.parsing.strings import WHITESPACE, ArrowColumn, to_mask
 from committee.engine.runtime.arrays import Floats
-from committee.io.strings import WHITESPACE, ArrowColumn, change_non_ascii, to_mask
 
 _SAMPLED_VALUES = 20_000
 _MIN_SAMPLED_ROWS = 5
@@ -13,7 +13,7 @@ _SAMPLE_WITHOUT_COMMAS = 500  # So few strings settle the mark, where no string 
 _PROBED_VALUES = 64
 _TO_ASCII = {
     **{0xFF01 + offset: 0x21 + offset for offset in range(94)},  # These are the full-width forms.
-    **dict.fromkeys(map(ord, WHITESPACE), ord(" ")),
+    **dict.fromkeys((ord(space) for space in WHITESPACE if not space.isascii()), ord(" ")),
     **dict.fromkeys((0x2212, 0x2013), ord("-")),
     0x2019: ord("'"),
 }
@@ -48,18 +48,33 @@ def parse_numbers(strings: pa.Array, mark: str) -> Floats:
     """
     if (plain := plain_numbers(strings, mark)) is not None:
         return plain
-    group = "," if mark == "." else "."
-    strings = change_non_ascii(strings, lambda string: string.translate(_TO_ASCII))
+    strings = to_ascii(strings)
     is_percent = to_mask(pc.ends_with(strings, "%"))
     strings = pc.replace_substring_regex(strings, r" ?\p{Sc} ?| ?%$", "")
     strings = pc.replace_substring_regex(strings, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
+    return parse_numerals(strings, mark) / np.where(is_percent, 100, 1)
+
+
+def parse_numerals(strings: pa.Array, mark: str) -> Floats:
+    """The values of digits that may have a sign and thousands separators. Other text is NaN."""
+    if (plain := plain_numbers(strings, mark)) is not None:
+        return plain
+    group = "," if mark == "." else "."
     strings = pc.if_else(
         pc.match_substring_regex(strings, _number_pattern(mark, group)), strings, None
     )
-    strings = pc.replace_substring(
-        pc.replace_substring_regex(strings, f"[{group} ']", ""), mark, "."
+    for separator in (group, " ", "'"):
+        strings = pc.replace_substring(strings, separator, "")
+    return (
+        pc.replace_substring(strings, mark, ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
     )
-    return strings.cast(pa.float64()).to_numpy(zero_copy_only=False) / np.where(is_percent, 100, 1)
+
+
+def to_ascii(strings: pa.Array) -> pa.Array:
+    """With ASCII in place of full-width forms, and of other spaces, minus signs and apostrophes."""
+    chosen = pc.match_substring_regex(strings, f"[{''.join(map(chr, _TO_ASCII))}]").fill_null(False)
+    changed = [string.translate(_TO_ASCII) for string in strings.filter(chosen).to_pylist()]
+    return pc.replace_with_mask(strings, chosen, pa.array(changed, pa.string()))
 
 
 def find_decimal_mark(table: pa.Table) -> str | None:

@@ -1,0 +1,70 @@
+"""Tell numerals that name something, such as postcodes, from numerals that are amounts."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from committee.data.parsing.numbers import plain_numbers
+from committee.data.parsing.screening import PROBED_STRINGS
+from committee.data.parsing.strings import ArrowColumn, DistinctStrings, to_mask
+from committee.data.text_values import MAX_EXACT_INTEGER
+from committee.engine.runtime.arrays import Mask
+
+MIN_DISTINCT_AMOUNTS = 11  # Fewer distinct numbers may well be the names of categories.
+
+_MIN_PADDED_WIDTH = 3
+_MIN_POSTCODE_WIDTH = 4
+_MIN_ROWS_PER_CODE = 2  # Values that seldom recur would be useless as categories.
+_LETTERED_CODE = r"^[A-Z]{1,3}-?\d[\d.]*[A-Z]?$"
+
+
+def are_zero_padded_codes(text: ArrowColumn) -> bool:
+    """Digits of one width, some with a leading zero, are postcodes or the like, not amounts."""
+    if not pc.all(pc.ascii_is_decimal(text[:PROBED_STRINGS]), min_count=0).as_py():
+        return False
+    widths = pc.min_max(pc.binary_length(text)).as_py()
+    return bool(
+        _MIN_PADDED_WIDTH <= (widths["min"] or 0) == widths["max"]
+        and pc.any(pc.starts_with(text, "0")).as_py()
+        and pc.all(pc.ascii_is_decimal(text)).as_py()
+    )
+
+
+def has_leading_zeros(numerals: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring_regex(numerals, r"^0\d\d")).as_py())
+
+
+def are_among_lettered_codes(strings: DistinctStrings, is_stray: Mask) -> bool:
+    """Whether recurring numerals stand beside codes with a letter, as 250.01 does beside V57."""
+    is_code = to_mask(pc.match_substring_regex(strings.values.filter(is_stray), _LETTERED_CODE))
+    return bool(strings.counts[is_stray][is_code].sum() > 1 and _recur(strings))
+
+
+def are_quoted_codes(strings: DistinctStrings) -> bool:
+    """Whether a data frame holds these plain numerals as text on purpose.
+
+    A missing-value marker explains why numbers were left as text. Without one they may still be
+    a part of such a column, so they are codes only if they look like codes: padded with zeros, too
+    long for a float, or recurring and either few or shaped like postcodes.
+    """
+    text = strings.values.drop_null()
+    numbers = plain_numbers(text, ".")
+    if numbers is None or not len(text) or strings.numbers is not None:
+        return False
+    is_digits = to_mask(pc.ascii_is_decimal(text))
+    if has_leading_zeros(text) or (numbers[is_digits] > MAX_EXACT_INTEGER).any():
+        return True
+    if strings.values.null_count:
+        return False
+    if len(text) < MIN_DISTINCT_AMOUNTS:
+        return _recur(strings) or bool(is_digits.all())
+    widths = pc.binary_length(text).to_numpy()
+    # A postcode may have lost its leading zero. Amounts that recur are mostly round.
+    have_one_width = widths.min() >= max(_MIN_POSTCODE_WIDTH, widths.max() - 1)
+    if not (is_digits.all() and have_one_width and _recur(strings)):
+        return False
+    return bool(2 * np.count_nonzero(numbers % 10) > len(numbers))
+
+
+def _recur(strings: DistinctStrings) -> bool:
+    return bool(strings.counts.sum() >= _MIN_ROWS_PER_CODE * np.count_nonzero(strings.counts))

@@ -1,0 +1,179 @@
+"""Dates and times of day. A time with a zone becomes UTC."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from committee.data.parsing.centuries import CENTURY
+from committee.data.parsing.strings import to_mask
+from committee.data.parsing.value_format import ValueFormat
+from committee.engine.runtime.arrays import Floats, Mask
+
+EPOCH_YEAR = 1970
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_TIME = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<am_pm>[ap]m)?"
+_DAYS = r"(?P<days>-?\d{1,7}) days?,? ?\+?"
+_ZONE = r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
+_CLOCK = rf"(?:(?:t|,? +){_TIME}{_ZONE})?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_UNAMBIGUOUS = (
+    r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
+    r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+    rf"{_WEEKDAY}(?P<day>\d\d?)\.?[- /]?{_MONTH_NAME}[- /]?{_YEAR}",
+    rf"{_WEEKDAY}{_MONTH_NAME} (?P<day>\d\d?),? {_YEAR}",
+)
+_FULL_YEAR = r"(?P<year>(?:19|20)\d\d)"
+# A month or a quarter stands for its first day.
+_FURTHER_FORMS = (
+    rf"{_FULL_YEAR}(?P<month>\d\d)(?P<day>\d\d)t(?P<hour>\d\d)(?P<minute>\d\d)"
+    rf"(?P<second>\d\d(?:\.\d+)?)?{_ZONE}",
+    rf"{_MONTH_NAME}(?:[-/]| ?'){_YEAR}",
+    rf"{_MONTH_NAME},? ?{_FULL_YEAR}",
+    rf"{_FULL_YEAR}[- /]{_MONTH_NAME}(?:[- /](?P<day>\d\d?))?",
+    rf"{_FULL_YEAR}(?:/|m|年)(?P<month>\d\d?)月?",
+    rf"(?P<month>\d\d?)[-/]{_FULL_YEAR}",
+    rf"{_FULL_YEAR}[- /]?q(?P<quarter>[1-4])",
+    rf"q(?P<quarter>[1-4])[- /]?{_FULL_YEAR}",
+    rf"{_WEEKDAY}(?P<day>\d\d?)(?:st|nd|rd|th) (?:of )?{_MONTH_NAME},? {_YEAR}{_CLOCK}",
+    rf"{_WEEKDAY}{_MONTH_NAME}[- /](?P<day>\d\d?)(?:st|nd|rd|th)?(?:[-/]|, ?| ){_YEAR}{_CLOCK}",
+    rf"{_WEEKDAY}{_MONTH_NAME} +(?P<day>\d\d?) {_TIME}{_ZONE} {_FULL_YEAR}",
+    rf"(?P<day>\d\d?)[-/]?{_MONTH_NAME}[-/]?{_YEAR}:{_TIME}{_ZONE}",
+)
+_BY_DAY_FIRST = {
+    True: rf"(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.]{_YEAR}",
+    False: rf"(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.]{_YEAR}",
+}
+_SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
+_MIN_SERIAL, _MAX_SERIAL = 10_000, 80_000  # These day numbers fall in 1927 and 2119.
+_SECONDS_PER_DAY = 86_400
+_MIN_COMPACT, _MAX_COMPACT = 1800_00_00, 2200_00_00  # These are dates written as yyyymmdd.
+_MONTHS_PER_QUARTER = 3
+
+
+class DateFields(NamedTuple):
+    """The parts of each string's date. The month is 0 for a string that is no date."""
+
+    year: NDArray[np.int64]
+    month: NDArray[np.int64]
+    day: NDArray[np.int64]
+    time: NDArray[np.timedelta64]  # The time since that day's midnight in UTC.
+    is_short: Mask  # Whether the year has two digits.
+
+    def to_dates(self, first_year: int) -> NDArray[np.datetime64]:
+        """Two-digit years fall in the century that starts with `first_year`."""
+        year = np.where(self.is_short, first_year + (self.year - first_year) % CENTURY, self.year)
+        return _days(year, self.month, self.day) + self.time
+
+
+def parse_dates(strings: pa.Array, value_format: ValueFormat) -> NDArray[np.datetime64]:
+    """Each string's date and time, or NaT.
+
+    >>> strings = pa.array(["3/4/24 1:30 PM", "31 Jan 2024", "31/31/2024"])
+    >>> print(*parse_dates(strings, ValueFormat("date", day_first=True)))
+    2024-04-03T13:30:00.000000 2024-01-31T00:00:00.000000 NaT
+    """
+    return split_dates(strings, value_format).to_dates(value_format.first_year)
+
+
+def split_dates(strings: pa.Array, value_format: ValueFormat) -> DateFields:
+    """The month comes first, unless the format says that the day does."""
+    year, month, day = np.zeros((3, len(strings)), np.int64)
+    time = np.zeros(len(strings), "timedelta64[us]")
+    is_short = np.zeros(len(strings), bool)
+    in_order = _BY_DAY_FIRST[bool(value_format.day_first)]
+    patterns = [pattern + _CLOCK for pattern in (*_UNAMBIGUOUS, in_order)]
+    if not value_format.basic:
+        patterns += _FURTHER_FORMS
+    unparsed = np.flatnonzero(to_mask(strings.is_valid()))
+    strings = pc.utf8_lower(strings)
+    for pattern in patterns:
+        if not len(unparsed):
+            break
+        # Finding the matches is many times as fast as extracting their groups.
+        matched = to_mask(pc.match_substring_regex(strings.take(unparsed), f"^{pattern}$"))
+        if not matched.any():
+            continue
+        found, unparsed = unparsed[matched], unparsed[~matched]
+        matches = pc.extract_regex(strings.take(found), f"^{pattern}$")
+        year[found] = _field(matches, "year")
+        months_before = _MONTHS_PER_QUARTER * (_field(matches, "quarter", 1) - 1)
+        month[found] = months_before + _field(matches, "month", 1)
+        day[found] = _field(matches, "day", 1)
+        time[found] = _time_of_day(matches) - _zone_offset(matches)
+        has_two_digits = to_mask(pc.equal(pc.binary_length(matches.field("year")), 2))
+        is_short[found] = year[found] < CENTURY if value_format.basic else has_two_digits
+    return DateFields(year, month, day, time, is_short)
+
+
+def parse_times(strings: pa.Array) -> NDArray[np.timedelta64]:
+    """Each string's time since midnight, or its duration as in "2 days 01:30:00", or NaT."""
+    matches = pc.extract_regex(pc.utf8_lower(strings), f"^(?:{_DAYS})?(?:{_TIME})?$")
+    times = _duration(_SECONDS_PER_DAY * _field(matches, "days")) + _time_of_day(matches)
+    return np.where(to_mask(matches.is_valid()), times, np.timedelta64("NaT", "us"))
+
+
+def numeric_dates(numbers: Floats, basic: bool = False) -> NDArray[np.datetime64]:
+    """Dates from the day numbers of spreadsheets and, unless `basic`, from such as 20210305."""
+    days = np.where((numbers > _MIN_SERIAL) & (numbers < _MAX_SERIAL), numbers, np.nan)
+    dates = _SPREADSHEET_EPOCH + _duration(np.round(days * _SECONDS_PER_DAY))
+    is_compact = (
+        (numbers > _MIN_COMPACT) & (numbers < _MAX_COMPACT) & (numbers == np.trunc(numbers))
+    )
+    if not basic and is_compact.any():
+        year_and_month, day = np.divmod(numbers[is_compact].astype(np.int64), 100)
+        year, month = np.divmod(year_and_month, 100)
+        dates[is_compact] = _days(year, month, day)
+    return dates
+
+
+def _has_field(matches: pa.StructArray, name: str) -> bool:
+    return matches.type.get_field_index(name) >= 0
+
+
+def _field(matches: pa.StructArray, name: str, default: int = 0) -> Floats:
+    """A named group of the matches, as numbers. The name of a month gives its number."""
+    if not _has_field(matches, name):
+        return np.full(len(matches), float(default))
+    text = matches.field(name)
+    if name == "month":
+        text = pc.coalesce(pc.add(pc.index_in(text, pa.array(_MONTHS)), 1).cast(pa.string()), text)
+    return pc.if_else(pc.equal(text, ""), str(default), text).cast("f8").to_numpy()
+
+
+def _field_equals(matches: pa.StructArray, name: str, text: str) -> Mask:
+    if not _has_field(matches, name):
+        return np.zeros(len(matches), bool)
+    return to_mask(pc.equal(matches.field(name), text))
+
+
+def _duration(seconds: Floats) -> NDArray[np.timedelta64]:
+    return np.round(seconds * 1e6).astype("timedelta64[us]")
+
+
+def _days(
+    year: NDArray[np.int64], month: NDArray[np.int64], day: NDArray[np.int64]
+) -> NDArray[np.datetime64]:
+    """NaT where the calendar has no such day."""
+    months = (len(_MONTHS) * (year - EPOCH_YEAR) + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+    exists = (year > 0) & (month >= 1) & (month <= len(_MONTHS))
+    exists &= days.astype("datetime64[M]") == months
+    return np.where(exists, days, np.datetime64("NaT", "D")).astype("datetime64[us]")
+
+
+def _time_of_day(matches: pa.StructArray) -> NDArray[np.timedelta64]:
+    hour, minute, second = (_field(matches, name) for name in ("hour", "minute", "second"))
+    hour = np.where(_field_equals(matches, "am_pm", "am"), hour % 12, hour)
+    hour = np.where(_field_equals(matches, "am_pm", "pm"), hour % 12 + 12, hour)
+    return _duration(np.where(minute < 60, 3600 * hour + 60 * minute + second, np.nan))
+
+
+def _zone_offset(matches: pa.StructArray) -> NDArray[np.timedelta64]:
+    seconds = 3600 * _field(matches, "zone_hour") + 60 * _field(matches, "zone_minute")
+    return _duration(np.where(_field_equals(matches, "sign", "-"), -seconds, seconds))

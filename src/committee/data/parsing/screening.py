@@ -1,0 +1,19 @@
+"""A quick test, which spares each column of words a dozen slow patterns."""
+
+import re
+from collections.abc import Iterable
+
+PROBED_STRINGS = 200
+MAX_DISTINCT_STRAYS = 3  # A column of many distinct values keeps its kind beside so many words.
+
+_MAX_CHARACTERS = 64
+# Every number, date and duration matches this. A date may start with a weekday and a month.
+_MAY_BE_VALUE = re.compile(
+    r"(?i)\W*(inf|([^\W\d]{1,4}\W*|(mon|tue|wed|thu|fri|sat|sun|jan|feb|ma[ry]|apr|ju[nl]|aug"
+    r"|sep|oct|nov|dec)\D*)?\d)"
+)
+
+
+def may_hold_values(strings: Iterable[str]) -> bool:
+    """False if none of the strings can be a number, a date or a duration."""
+    return any(len(each) <= _MAX_CHARACTERS and _MAY_BE_VALUE.match(each) for each in strings)
