@@ -208,6 +208,22 @@ def test_too_little_to_learn_from_gives_no_scorer(texts):
     assert fit(np.array(texts, object), np.ones(8)) is None
 
 
+def test_keywords_are_the_deciding_words():
+    texts, y = reviews(300)
+    model = fit(texts[:200], y[:200])
+    assert model.feature_names == ("score", "keyword 0", "keyword 1")
+    presence = model.transform(Documents.of(texts))[:, 1:]
+    assert sorted(presence.T.tolist()) == sorted([y.tolist(), (1 - y).tolist()])
+
+
+def test_every_word_of_a_small_vocabulary_is_a_keyword():
+    tags = vocabulary(20)
+    has_tag = np.random.default_rng(0).random((200, 20)) < 0.4
+    texts = np.array([" ".join(tags[row]) for row in has_tag])
+    presence = fit(texts, has_tag[:, 0]).transform(Documents.of(texts))[:, 1:]
+    assert sorted(presence.T.tolist()) == sorted(has_tag.T.tolist())
+
+
 def test_a_damaged_scorer_is_refused():
     model = fit(*reviews(100))
     for name in ("idf", "coefficients", "text_scores", "term_hashes"):

@@ -12,10 +12,9 @@ from scipy import sparse
 from committee.engine.runtime.arrays import Floats, Floats32, Indices
 from committee.engine.runtime.threads import stop_if_cancelled
 
-_PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)  # They suit rows of length 1 and weights near 1.
+_PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # They suit rows of length 1 and weights near 1.
 _N_STEPS = 16
 _MIN_NORM = 1e-5  # A shorter Lanczos vector is rounding error: the solution has been found.
-_POWER = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,12 @@ class Product:
 
     left: sparse.csr_array
     right: sparse.csr_array
+
+    def compacted(self) -> "Product":
+        """The same matrix, without the inner positions that add nothing to it."""
+        is_used = np.bincount(self.left.indices, minlength=self.right.shape[0]) > 0
+        kept = np.flatnonzero(is_used & (np.diff(self.right.indptr) > 0))
+        return Product(self.left[:, kept], self.right[kept])
 
     def times(self, columns: Floats32) -> Floats32:
         return self.left @ (self.right @ columns)
@@ -87,7 +92,7 @@ def _relevance(X: Product, root_weight: Floats32, residuals: Floats32) -> Floats
     """Each term's prior variance in each fold, which grows with its correlation with the target."""
     squares = Product(X.left.power(2), X.right.power(2)).transposed_times(root_weight**2)
     covariance = X.transposed_times(root_weight * residuals)
-    relevance = (covariance**2 / (squares + np.float32(1e-9))) ** np.float32(_POWER)
+    relevance = np.abs(covariance) / np.maximum(np.sqrt(squares), _MIN_NORM)
     mean = _column_sums(relevance * squares) / np.maximum(_column_sums(squares), _MIN_NORM)
     return (relevance / np.maximum(mean, _MIN_NORM)).astype(np.float32, copy=False)
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from committee.data.records import FieldsOnly
 from committee.data.targets import Target
 from committee.data.text.documents import Documents, TextHashes
+from committee.data.text.keywords import choose_keywords
 from committee.data.text.ridge import Product, RidgeFit, fit_ridge
 from committee.data.text.terms import TermCounts, TermHashes
 from committee.data.text.training import TrainingTexts
@@ -22,7 +23,6 @@ _MIN_TEXTS_PER_TERM = 2
 _MAX_TERMS = 2**17
 _MAX_COEFFICIENTS = 2**20
 _MIN_T_STATISTIC = 3.0
-_IDF_POWER = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +38,16 @@ class TextScorer(FieldsOnly):
     coefficients: Floats16  # Terms by scores.
     text_hashes: TextHashes  # Those of the training texts, in rising order.
     text_scores: Floats32  # Training texts by scores.
+    keyword_hashes: TermHashes  # In rising order.
 
     def __post_init__(self) -> None:
-        n_scores = self.coefficients.shape[-1]
-        _check_table("term", self.term_hashes, np.uint32, self.idf, ())
-        _check_table("term", self.term_hashes, np.uint32, self.coefficients, (n_scores,))
-        _check_table("text", self.text_hashes, np.uint64, self.text_scores, (n_scores,))
+        _check_hashes("term", self.term_hashes, np.uint32)
+        _check_hashes("text", self.text_hashes, np.uint64)
+        _check_hashes("keyword", self.keyword_hashes, np.uint32)
+        n_scores = self.coefficients.shape[-1] if self.coefficients.ndim else 0
+        _check_values("idf", self.idf, self.term_hashes.shape)
+        _check_values("coefficients", self.coefficients, (len(self.term_hashes), n_scores))
+        _check_values("text_scores", self.text_scores, (len(self.text_hashes), n_scores))
 
     @classmethod
     def fit(
@@ -63,7 +67,7 @@ class TextScorer(FieldsOnly):
         terms, idf = _choose_terms(counts, min(_MAX_TERMS, _MAX_COEFFICIENTS // n_scores))
         if len(terms) == 0:
             return None
-        X = _tf_idf(counts, terms, idf)
+        X = _tf_idf(counts, terms, idf).compacted()
 
         def fit_score(y: Floats) -> RidgeFit:
             return fit_ridge(X, y, texts.weight, texts.folds)
@@ -77,6 +81,7 @@ class TextScorer(FieldsOnly):
             np.column_stack([fit.coefficients for fit in fits]).astype(np.float16),
             documents.corpus.hashes[texts.positions],
             np.column_stack([fit.out_of_fold for fit in fits]),
+            choose_keywords(counts, texts),
         )
 
     @property
@@ -85,39 +90,60 @@ class TextScorer(FieldsOnly):
 
     @property
     def n_features(self) -> int:
-        return self.n_scores
+        """The scores come first. Then each keyword has a feature that is 1 if a text has it."""
+        return self.n_scores + len(self.keyword_hashes)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        if self.n_features == 1:
-            return ("score",)
-        return tuple(f"score {index}" for index in range(self.n_features))
+        scores = [f"score {index}" for index in range(self.n_scores)]
+        keywords = [f"keyword {index}" for index in range(len(self.keyword_hashes))]
+        return (*(scores if self.n_scores > 1 else ["score"]), *keywords)
 
     def transform(self, documents: Documents) -> Floats:
         """The features of each row, which are NaN if its text is missing."""
-        corpus = documents.corpus
         positions = documents.distinct
-        # The last row is for the code -1.
-        features = np.full((len(corpus.texts) + 1, self.n_features), np.nan)
-        is_known, found = _look_up(self.text_hashes, corpus.hashes[positions])
-        features[positions[is_known]] = self.text_scores[found]
-        for block, counts in corpus.blocks(positions[~is_known]):
-            is_term, terms = _look_up(self.term_hashes, counts.hashes)
-            X = _tf_idf(counts, np.flatnonzero(is_term), self.idf[terms])
-            features[block] = X.times(self.coefficients[terms].astype(np.float32))
-        return features[documents.codes]
+        features = np.zeros((len(positions) + 1, self.n_features))
+        features[-1] = np.nan
+        scores = features[:, : self.n_scores]
+        is_known, found = _look_up(self.text_hashes, documents.corpus.hashes[positions])
+        scores[np.flatnonzero(is_known)] = self.text_scores[found]
+        to_read = positions if len(self.keyword_hashes) else positions[~is_known]
+        for block, counts in documents.corpus.blocks(to_read):
+            rows = positions.searchsorted(block)
+            words, keywords = self.find_keywords(counts)
+            has_word = counts.text_tokens[:, words].tocoo()
+            features[rows[has_word.row], self.n_scores + keywords[has_word.col]] = 1
+            unknown = np.flatnonzero(~is_known[rows])
+            if len(unknown):
+                text_tokens, token_scores = self.score_tokens(counts.take(unknown))
+                scores[rows[unknown]] = text_tokens @ token_scores
+        rows_by_code = np.full(len(documents.corpus.texts) + 1, -1)
+        rows_by_code[positions] = np.arange(len(positions))
+        return features[rows_by_code[documents.codes]]
+
+    def score_tokens(self, counts: TermCounts) -> tuple[sparse.csr_array, Floats32]:
+        """Texts by tokens, and tokens by scores. Their product is the model's scores."""
+        is_term, terms = _look_up(self.term_hashes, counts.hashes)
+        X = _tf_idf(counts, np.flatnonzero(is_term), self.idf[terms])
+        return X.left, X.right @ self.coefficients[terms].astype(np.float32)
+
+    def find_keywords(self, counts: TermCounts) -> tuple[Indices, Indices]:
+        """The positions of the keywords among the counted words, and among the keywords."""
+        words = np.flatnonzero(np.isin(counts.word_hashes, self.keyword_hashes))
+        return words, self.keyword_hashes.searchsorted(counts.word_hashes[words])
 
 
-def _check_table(
-    name: str, hashes: np.ndarray, dtype: type, values: np.ndarray, row_shape: tuple[int, ...]
-) -> None:
-    if hashes.dtype != dtype or hashes.ndim != 1 or len(hashes) == 0:
+def _check_hashes(name: str, hashes: np.ndarray, dtype: type) -> None:
+    if hashes.dtype != dtype or hashes.ndim != 1:
         raise ValueError(f"A text scorer's {name} hashes have the wrong type or shape.")
     if (hashes[1:] < hashes[:-1]).any():
         raise ValueError(f"A text scorer's {name} hashes are not sorted.")
-    is_shaped = values.dtype.kind == "f" and values.shape == (len(hashes), *row_shape)
+
+
+def _check_values(name: str, values: np.ndarray, shape: tuple[int, ...]) -> None:
+    is_shaped = values.dtype.kind == "f" and values.shape == shape and values.size > 0
     if not is_shaped or not np.isfinite(values).all():
-        raise ValueError(f"A text scorer lacks finite values for each {name}.")
+        raise ValueError(f"A text scorer's {name} must be finite numbers of shape {shape}.")
 
 
 def _look_up(known: np.ndarray, hashes: np.ndarray) -> tuple[Mask, Indices]:
@@ -137,7 +163,7 @@ def _choose_terms(counts: TermCounts, max_terms: int) -> tuple[Indices, Floats16
     if len(terms) > max_terms:
         terms = np.sort(terms[np.argsort(-frequency[terms], kind="stable")[:max_terms]])
     idf = (1 + np.log(n_texts / frequency[terms])) / (1 + np.log(n_texts))
-    return terms, (idf**_IDF_POWER).astype(np.float16)
+    return terms, idf.astype(np.float16)
 
 
 def _tf_idf(counts: TermCounts, terms: Indices, idf: Floats16) -> Product:
@@ -153,9 +179,7 @@ def _tf_idf(counts: TermCounts, terms: Indices, idf: Floats16) -> Product:
     text_tokens = _scaled(
         counts.text_tokens, np.repeat(1 / lengths, _row_sizes(counts.text_tokens))
     )
-    is_used = np.bincount(text_tokens.indices, minlength=token_terms.shape[0]) > 0
-    tokens = np.flatnonzero(is_used & (_row_sizes(token_terms) > 0))
-    return Product(text_tokens[:, tokens], token_terms[tokens])
+    return Product(text_tokens, token_terms)
 
 
 def _row_sizes(matrix: sparse.csr_array) -> Indices:

@@ -4,7 +4,7 @@ Saved models hold these hashes, so how they are made is part of the file format.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
 
@@ -23,8 +23,7 @@ _N_CHARACTER_HASHES = 2**31 - 1  # The most that scikit-learn allows.
 _WORD_BIT = np.uint32(2**31)  # It keeps the hashes of words apart from those of characters.
 _PAIR_MULTIPLIER = np.uint32(0x9E3779B1)
 # A word has many character n-grams, which together should not outweigh the word itself by much.
-_CHARACTER_VALUE = 0.35
-_PAIR_VALUE = 0.7
+_CHARACTER_VALUE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +41,7 @@ class TermCounts:
     token_terms: sparse.csr_array
     hashes: TermHashes  # Each term's hash, in rising order.
     words: list[str]
+    word_hashes: TermHashes
     pairs: Indices  # The positions in `words` of each pair's two words.
 
     @classmethod
@@ -58,12 +58,13 @@ class TermCounts:
         shape = (len(texts), len(words) + len(pairs))
         text_tokens = sparse.csr_array((np.ones(len(rows), np.float32), (rows, tokens)), shape)
         text_tokens.data = 1 + np.log(text_tokens.data)
-        return cls(text_tokens, *_terms_of_tokens(words, pairs), words, pairs)
+        word_hashes = _hash_words(words)
+        token_terms, hashes = _terms_of_tokens(words, word_hashes, pairs)
+        return cls(text_tokens, token_terms, hashes, words, word_hashes, pairs)
 
     def take(self, texts: Indices) -> Self:
         """The counts of these texts, with every token and term kept."""
-        text_tokens = self.text_tokens[texts]
-        return type(self)(text_tokens, self.token_terms, self.hashes, self.words, self.pairs)
+        return replace(self, text_tokens=self.text_tokens[texts])
 
 
 def _read_words(texts: Sequence[str]) -> tuple[list[str], Indices, Indices]:
@@ -75,12 +76,14 @@ def _read_words(texts: Sequence[str]) -> tuple[list[str], Indices, Indices]:
     return words, word_ids, np.repeat(np.arange(len(texts)), list(map(len, split)))
 
 
-def hash_words(words: Sequence[str]) -> TermHashes:
+def _hash_words(words: Sequence[str]) -> TermHashes:
     hashes = [murmurhash3_32(word, positive=True) for word in words]
     return np.array(hashes, np.uint32) | _WORD_BIT
 
 
-def _terms_of_tokens(words: list[str], pairs: Indices) -> tuple[sparse.csr_array, TermHashes]:
+def _terms_of_tokens(
+    words: list[str], word_hashes: TermHashes, pairs: Indices
+) -> tuple[sparse.csr_array, TermHashes]:
     from sklearn.feature_extraction.text import HashingVectorizer  # Only text needs it.
 
     vectoriser = HashingVectorizer(
@@ -95,13 +98,12 @@ def _terms_of_tokens(words: list[str], pairs: Indices) -> tuple[sparse.csr_array
     # a whole word.
     spelled = ["" if word.isdigit() or len(word) == 1 else word for word in words]
     ngrams = vectoriser.transform(spelled).tocoo()
-    word_hashes = hash_words(words)
     pair_hashes = word_hashes[pairs[:, 0]] * _PAIR_MULTIPLIER + word_hashes[pairs[:, 1]]
 
     n_tokens = len(words) + len(pairs)
     all_hashes = [word_hashes, pair_hashes | _WORD_BIT, ngrams.col.astype(np.uint32)]
     hashes, terms = np.unique(np.concatenate(all_hashes), return_inverse=True)
     tokens = np.concatenate([np.arange(n_tokens), ngrams.row])
-    values = np.repeat([1, _PAIR_VALUE, _CHARACTER_VALUE], list(map(len, all_hashes)))
+    values = np.repeat([1, 1, _CHARACTER_VALUE], list(map(len, all_hashes)))
     positions = (tokens.astype(np.int32), terms.astype(np.int32))
     return sparse.csr_array((values.astype(np.float32), positions), (n_tokens, len(hashes))), hashes

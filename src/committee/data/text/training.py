@@ -13,7 +13,7 @@ from committee.data.text.documents import MAX_COUNTED_CHARACTERS, Documents
 from committee.engine.runtime.arrays import Floats, Indices
 
 MAX_SCORES = 32
-_N_FOLDS = 5
+_N_FOLDS = 8
 _MIN_TEXTS = 6
 _MAX_TEXTS = 200_000
 _MAX_CHARACTERS_TIMES_SCORES = 100_000_000  # The time of a fit grows with this product.
