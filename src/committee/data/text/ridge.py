@@ -97,7 +97,7 @@ def _relevance(X: Product, root_weight: Floats32, residuals: Floats32) -> Floats
     return (relevance / np.maximum(mean, _MIN_NORM)).astype(np.float32, copy=False)
 
 
-def _column_sums(values: Floats32) -> Floats32:
+def _column_sums(values: Floats | Floats32) -> Floats32:
     return values.sum(axis=0, dtype=np.float64).astype(np.float32)
 
 
