@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from itertools import count
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from committee.auto.candidate import Candidate, TableShape
 from committee.auto.context import SearchContext
 from committee.auto.selection import selection_cost
-from committee.auto.trials import Trial
+from committee.auto.trials import OutOfTime, Trial
 from committee.engine.runtime.arrays import ceil_div
 
 # Estimates count on no speed-up from any more threads than these.
@@ -58,10 +59,6 @@ class ComputeBudget:
         trial.advance()
 
 
-class _OutOfTime(Exception):
-    pass
-
-
 class Deadline:
     """A moment by which the stages, and the blending that follows them, must be over.
 
@@ -86,6 +83,7 @@ class Deadline:
     def spend(self, trial: Trial, n_members: int) -> None:
         """A stage that turns out too long is given up between folds, unless it is the first."""
         is_first = not self._last_slowdowns
+        n_checks = count()
         timer = self._context.compile_timer
         timer_at_start = timer.seconds
 
@@ -95,18 +93,31 @@ class Deadline:
             return max(self._context.executor.warm_up_seconds - counted, 0)
 
         def check_time() -> None:
-            if not is_first and self._seconds_left(n_members) + remote_compile_seconds() < 0:
-                raise _OutOfTime
+            needed = 0.0
+            if trial.candidate.is_extra:
+                elapsed = self._now() - started - remote_compile_seconds()
+                needed = self._seconds_to_finish(elapsed, n_earlier_checks=next(n_checks))
+            if not is_first and self._seconds_left(n_members) + remote_compile_seconds() < needed:
+                raise OutOfTime
 
         started = self._now()
         nominal = self._nominal_wall_time(trial)
-        with suppress(_OutOfTime):
+        with suppress(OutOfTime):
             trial.advance(check_time)
         self._remote_compile_seconds += remote_compile_seconds()
+        if trial.candidate.is_extra:  # It had no estimate, so its time says nothing of the others'.
+            return
         measured = max(self._now() - started, 0)
         self._last_slowdowns[trial.candidate.name] = measured / nominal
         self._nominal_seconds += nominal
         self._measured_seconds += measured
+
+    def _seconds_to_finish(self, elapsed: float, n_earlier_checks: int) -> float:
+        """The time that a stage's remaining fits need, at the pace of those that have ended."""
+        n_threads = self._context.executor.n_threads
+        n_ended = n_earlier_checks // n_threads
+        n_left = ceil_div(len(self._context.train_sets), n_threads) - n_ended
+        return elapsed / n_ended * n_left if n_ended else 0.0
 
     def _now(self) -> float:
         """The time on a clock that stands still while kernels are compiled."""

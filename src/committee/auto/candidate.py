@@ -100,7 +100,7 @@ class Candidate(NamedTuple):
     name: str  # It is public, and seeds the member's fits.
     family: str  # The search expects the candidates of one family to do about equally well.
     estimator: BaseEstimator
-    parameter: str
+    parameter: str | None  # An extra member has none, and is fitted once as the user set it up.
     values: tuple[int, ...]  # The parameter has one for each stage.
     # From a number of rows and a value of the parameter to the cost of training that far.
     training_seconds: Callable[[int, int], float]
@@ -114,6 +114,11 @@ class Candidate(NamedTuple):
     @property
     def n_stages(self) -> int:
         return len(self.values)
+
+    @property
+    def is_extra(self) -> bool:
+        """Whether it is one of the user's own estimators, whose cost and size are not known."""
+        return self.parameter is None
 
     def cost(self, stage: int, n_rows: int) -> float:
         """The nominal seconds of one stage on one fold."""

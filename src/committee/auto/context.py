@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 
 from committee.auto.candidate import MAX_FEW_CLASSES, TableShape
 from committee.auto.compile_timer import COMPILER_LOCK_EVENT, CompileTimer
+from committee.auto.objective import Objective
 from committee.core.splitters import Fold, check_folds_have_weight
 from committee.data.dataset import Dataset
 from committee.data.table import Table
@@ -42,6 +43,7 @@ class FoldRequest(NamedTuple):
     fold: int
     estimator: BaseEstimator
     max_rows: int
+    may_split_rows: bool = False  # Whether it gets the groups and times, for folds of its own.
     check_time: Callable[[], None] | None = None  # It is called before the fit, and may raise.
 
 
@@ -55,7 +57,8 @@ class FoldResult(NamedTuple):
 class FoldFitter:
     """The folds' data, which is all that a cluster's worker needs of the search."""
 
-    train_sets: list[Dataset]
+    train_sets: list[Dataset]  # These have no groups or times, which the folds have dealt with.
+    grouped_sets: list[Dataset]  # These are the same rows, with their groups and times.
     test_tables: list[Table]  # There is none for a last training set of all rows.
     method: str
     seed: int
@@ -63,7 +66,7 @@ class FoldFitter:
     def fit(self, request: FoldRequest) -> FoldResult:
         if request.check_time is not None:
             request.check_time()
-        train = self.train_sets[request.fold]
+        train = (self.grouped_sets if request.may_split_rows else self.train_sets)[request.fold]
         if train.n_rows > request.max_rows:
             train = train.take(_subsample(np.arange(train.n_rows), request.max_rows, self.seed))
         has_test = request.fold < len(self.test_tables)
@@ -115,7 +118,7 @@ class SearchContext:
         *,
         refits: bool,
         max_rows: int,
-        absolute_error: bool,
+        objective: Objective,
         seed: int,
         n_threads: int,
     ) -> None:
@@ -123,7 +126,7 @@ class SearchContext:
         self.data = data
         self.folds = folds
         self.refits = refits
-        self.absolute_error = absolute_error
+        self.objective = objective
         self.seed = seed
         self.n_threads = n_threads
         self.method = "predict" if data.task.is_regression else "predict_proba"
@@ -132,7 +135,8 @@ class SearchContext:
         self.counts = pooling.as_counts(self.out_of_fold.weight, len(self.out_of_fold.rows))
         self._entry_order = entry_order(folds)
         check_folds_have_weight(folds, data.weight)
-        self.train_sets = self._make_train_sets(max_rows)
+        self._grouped_sets = self._make_train_sets(max_rows)
+        self.train_sets = [replace(each, groups=None, times=None) for each in self._grouped_sets]
         self.compile_timer = CompileTimer()  # It runs inside `with_executor`.
 
     def _make_train_sets(self, max_rows: int) -> list[Dataset]:
@@ -141,15 +145,15 @@ class SearchContext:
             row_sets.append(np.arange(self.data.n_rows))
         if self.data.weight is not None:
             row_sets = [rows[self.data.weight[rows] > 0] for rows in row_sets]
-        # The folds have dealt with groups and times, and the members split no rows themselves.
-        plain = replace(self.data, groups=None, times=None)
-        return [plain.take(_subsample(rows, max_rows, self.seed)) for rows in row_sets]
+        return [self.data.take(_subsample(rows, max_rows, self.seed)) for rows in row_sets]
 
     @contextmanager
     def with_executor(self) -> Iterator[None]:
         """`fit_each` works in this block. A cluster's workers keep the folds until it ends."""
         test_tables = [self.data.table.take(fold.test) for fold in self.folds]
-        fitter = FoldFitter(self.train_sets, test_tables, self.method, self.seed)
+        fitter = FoldFitter(
+            self.train_sets, self._grouped_sets, test_tables, self.method, self.seed
+        )
         with (
             event.install_listener(COMPILER_LOCK_EVENT, self.compile_timer),
             open_executor(fitter.fit, self.n_threads, Workload.KERNELS) as self.executor,
@@ -186,11 +190,12 @@ class SearchContext:
             return meta_features(model, self.method, table, self.data.task)
 
     def losses(self, predicted: Floats) -> Floats:
-        """Each entry's loss. Probabilities are calibrated first, as the blend will do."""
+        """Each entry's loss. Predictions are calibrated first, as the blend will do."""
         target = self.out_of_fold.target
         if target.task.is_regression:
-            errors = (predicted - target.values)[:, 0]
-            return np.abs(errors) if self.absolute_error else np.square(errors)
+            loss = self.objective.value_loss
+            y = target.values[:, 0]
+            return loss.of_rows(loss.calibrate(predicted[:, 0], y, self.counts), y)
         floor = probability_floor(self.counts, target.n_outputs)
         scores = np.ascontiguousarray(log_probabilities(predicted, target.n_outputs, floor))
         sample = slice(None, None, 1 + scores.size // _MAX_CALIBRATION_SCORES)

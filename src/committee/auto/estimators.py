@@ -9,27 +9,33 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.callback import with_callbacks
 
 from committee.auto.budget import MAX_USEFUL_THREADS, ComputeBudget, Deadline, default_seconds
 from committee.auto.candidate import Candidate, TableShape
+from committee.auto.constraints import monotone_candidates, with_loss
 from committee.auto.context import SearchContext
+from committee.auto.extra_members import extra_candidates
 from committee.auto.leaderboard import LeaderboardColumns, leaderboard_frame
+from committee.auto.objective import Objective
 from committee.auto.portfolio import portfolio
 from committee.auto.recipe import Recipe
 from committee.auto.schedule import replay, search
+from committee.auto.scorers import Scorer
 from committee.auto.selection import HeldOutFold, select_ensemble
 from committee.auto.trials import Trial
 from committee.core.base import Classifier, Ensemble, Regressor
 from committee.core.callbacks import Progress, ProgressMixin
 from committee.core.contracts import HeldOutPredictions
-from committee.core.parameters import ParameterError, check_choice, check_number, draw_seeds
+from committee.core.leakage import check_frozen_members
+from committee.core.parameters import ParameterError, check_number, draw_seeds
 from committee.core.splitters import CVLike
 from committee.data.dataset import Dataset
 from committee.data.groups import time_ranks
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.data.types import RandomStateLike, TableLike
+from committee.data.types import MonotonicConstraints, RandomStateLike, TableLike
 from committee.data.weights import weigh_classes
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.out_of_fold import OutOfFold
@@ -46,6 +52,12 @@ _SHARED_DOCS = """time_budget : float, optional
     recipe : dict, optional
         An earlier fit's `recipe_`, which gives the same model again from the same rows. Its seed
         takes the place of `random_state`.
+    extra_members : list of (str, estimator), optional
+        Estimators of your own, which are fitted on the same folds and compete for weight. They
+        receive X in the form in which you pass it.
+    monotonic_cst : array of -1, 0 and 1, or dict by column name, optional
+        The direction in which the prediction, or the second class's probability, may move. Only
+        members that can keep to it are tried.
     n_jobs : int, optional
         Threads; all cores by default.
     random_state : int, RandomState or None, default=0
@@ -69,12 +81,13 @@ _SHARED_DOCS = """time_budget : float, optional
 
 class _Committee(ProgressMixin, Ensemble):
     __metadata_request__fit: ClassVar = {"groups": True, "times": True}
-    _metrics: ClassVar[tuple[str, ...]]
 
     time_budget: float | None
-    metric: str
+    metric: str | Scorer
     cv: CVLike
     recipe: Mapping[str, object] | None
+    extra_members: Sequence[tuple[str, BaseEstimator]] | None
+    monotonic_cst: MonotonicConstraints
     random_state: RandomStateLike
     stack_: StackedEnsemble
     board_: LeaderboardColumns
@@ -112,10 +125,11 @@ class _Committee(ProgressMixin, Ensemble):
         self._check_parameters()
         data = self._read(X, y, sample_weight, groups, times)
         shape = TableShape.of(data)
-        candidates = portfolio(shape, absolute_error=self.metric == "mae")
+        objective = Objective.of(self.metric, self._quantile_level(), data)
+        candidates = self._candidates(data, shape, objective)
         seconds = self._nominal_seconds(shape, candidates[0])
         recipe = self._first_recipe(seconds, shape, candidates)
-        context = self._search_context(data, recipe)
+        context = self._search_context(data, objective, recipe)
         trials = [Trial(candidate, context) for candidate in candidates]
         steps: Iterator[Trial]
         if self.recipe is not None:
@@ -131,8 +145,8 @@ class _Committee(ProgressMixin, Ensemble):
             max_steps = sum(candidate.n_stages for candidate in candidates)
 
         def fitted_so_far() -> dict[str, object] | None:
-            begun = [trial for trial in trials if trial.has_begun]
-            return self._fitted_attributes(begun, context, recipe) if begun else None
+            has_begun = any(trial.has_begun for trial in trials)
+            return self._fitted_attributes(trials, context, recipe) if has_begun else None
 
         progress = Progress(self, max_steps, X, y, fitted_so_far, sample_weight=sample_weight)
         # BLAS gets one thread, so that the number of threads changes no bit.
@@ -154,10 +168,12 @@ class _Committee(ProgressMixin, Ensemble):
         return leaderboard_frame(self.board_)
 
     def _check_parameters(self) -> None:
-        check_choice("metric", self.metric, self._metrics)
         check_number("time_budget", self.time_budget, 0, closed="neither", optional=True)
         if self.time_budget is not None and self.recipe is not None:
             raise ParameterError("A recipe fixes the work to be done. Set time_budget=None.")
+
+    def _quantile_level(self) -> float | None:
+        return None
 
     def _member_names(self) -> tuple[str, ...]:
         return self.member_names_
@@ -191,6 +207,16 @@ class _Committee(ProgressMixin, Ensemble):
             data = replace(data, weight=weigh_classes("balanced", data.target, data.weight))
         return replace(data, groups=data.group_codes, times=time_ranks(times, data.n_rows))
 
+    def _candidates(
+        self, data: Dataset, shape: TableShape, objective: Objective
+    ) -> list[Candidate]:
+        """The portfolio and then the extra members."""
+        own = [with_loss(each, objective) for each in portfolio(shape, objective.is_robust)]
+        extras = extra_candidates(self.extra_members, data, taken=[each.name for each in own])
+        for extra in extras:
+            check_frozen_members(extra.estimator, data)
+        return monotone_candidates([*own, *extras], self.monotonic_cst, data)
+
     def _nominal_seconds(self, shape: TableShape, first: Candidate) -> float:
         """The work that the fit may do, summed over its threads."""
         if self.time_budget is None:
@@ -206,7 +232,7 @@ class _Committee(ProgressMixin, Ensemble):
         recipe = Recipe.within(seconds, shape, first=candidates[0], seed=seed)
         return recipe if self.recipe is None else recipe.overridden_by(self.recipe, candidates)
 
-    def _search_context(self, data: Dataset, recipe: Recipe) -> SearchContext:
+    def _search_context(self, data: Dataset, objective: Objective, recipe: Recipe) -> SearchContext:
         is_shuffled = data.times is None and (self.cv is None or isinstance(self.cv, Real))
         return SearchContext(
             data,
@@ -214,7 +240,7 @@ class _Committee(ProgressMixin, Ensemble):
             # Other folds may never train on some rows, such as the latest.
             refits=not is_shuffled,
             max_rows=recipe.most_rows,
-            absolute_error=self.metric == "mae",
+            objective=objective,
             seed=recipe.seed,
             n_threads=self._n_threads(),
         )
@@ -222,9 +248,14 @@ class _Committee(ProgressMixin, Ensemble):
     def _fitted_attributes(
         self, trials: Sequence[Trial], context: SearchContext, recipe: Recipe
     ) -> dict[str, object]:
-        """Those of the best committee of these trials, all of which have begun."""
-        stack, leaderboard, held_out = select_ensemble(trials, context, self.metric)
-        stages = {trial.candidate.name: len(trial.stages) for trial in trials}
+        """Those of the best committee of the trials that have begun."""
+        begun = [trial for trial in trials if trial.has_begun]
+        stack, leaderboard, held_out = select_ensemble(begun, context)
+        stages = {
+            trial.candidate.name: len(trial.stages)
+            for trial in trials
+            if trial.has_begun or trial.candidate.is_extra
+        }
         return {
             "stack_": stack,
             "board_": leaderboard,
@@ -246,8 +277,10 @@ class CommitteeClassifier(Classifier, _Committee):
 
     Parameters
     ----------
-    metric : {{"log_loss", "accuracy", "balanced_accuracy", "roc_auc"}}, default="log_loss"
-        What to aim at. With "balanced_accuracy", the probabilities are those of equal classes.
+    metric : str or scorer, default="log_loss"
+        What to aim at: "log_loss", "accuracy", "balanced_accuracy", "roc_auc", "average_precision",
+        or any of scikit-learn's scorers. With "balanced_accuracy", the probabilities are those of
+        equal classes. With a scorer of labels, such as "f1", they are shifted to suit it.
     {_SHARED_DOCS}
 
     Examples
@@ -261,15 +294,15 @@ class CommitteeClassifier(Classifier, _Committee):
     ['accuracy', 'weight', 'seconds']
     """
 
-    _metrics = ("log_loss", "accuracy", "balanced_accuracy", "roc_auc")
-
     def __init__(
         self,
         *,
         time_budget: float | None = None,
-        metric: str = "log_loss",
+        metric: str | Scorer = "log_loss",
         cv: CVLike = None,
         recipe: Mapping[str, object] | None = None,
+        extra_members: Sequence[tuple[str, BaseEstimator]] | None = None,
+        monotonic_cst: MonotonicConstraints = None,
         n_jobs: int | None = None,
         random_state: RandomStateLike = 0,
         verbose: int = 0,
@@ -278,6 +311,8 @@ class CommitteeClassifier(Classifier, _Committee):
         self.metric = metric
         self.cv = cv
         self.recipe = recipe
+        self.extra_members = extra_members
+        self.monotonic_cst = monotonic_cst
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -288,8 +323,11 @@ class CommitteeRegressor(Regressor, _Committee):
 
     Parameters
     ----------
-    metric : {{"rmse", "mae"}}, default="rmse"
-        What to aim at: the mean or the median.
+    metric : str or scorer, default="rmse"
+        What to aim at: "rmse", "mae", "poisson" (the deviance), "quantile" (the pinball loss), or
+        any of scikit-learn's scorers.
+    alpha : float, optional
+        The level for `metric="quantile"`; 0.9 by default.
     {_SHARED_DOCS}
 
     Examples
@@ -300,23 +338,30 @@ class CommitteeRegressor(Regressor, _Committee):
     [1.0]
     """
 
-    _metrics = ("rmse", "mae")
-
     def __init__(
         self,
         *,
         time_budget: float | None = None,
-        metric: str = "rmse",
+        metric: str | Scorer = "rmse",
+        alpha: float | None = None,
         cv: CVLike = None,
         recipe: Mapping[str, object] | None = None,
+        extra_members: Sequence[tuple[str, BaseEstimator]] | None = None,
+        monotonic_cst: MonotonicConstraints = None,
         n_jobs: int | None = None,
         random_state: RandomStateLike = 0,
         verbose: int = 0,
     ) -> None:
         self.time_budget = time_budget
         self.metric = metric
+        self.alpha = alpha
         self.cv = cv
         self.recipe = recipe
+        self.extra_members = extra_members
+        self.monotonic_cst = monotonic_cst
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def _quantile_level(self) -> float | None:
+        return self.alpha

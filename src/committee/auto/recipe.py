@@ -62,11 +62,16 @@ class Recipe(NamedTuple):
             )
         recipe = self._replace(**given)
         max_stages = {candidate.name: candidate.n_stages for candidate in candidates}
+        extras = [candidate.name for candidate in candidates if candidate.is_extra]
+        # An extra member is trained unless the recipe says that it had no stage.
+        recipe = recipe._replace(stages=dict.fromkeys(extras, 1) | dict(recipe.stages))
         for name, n_stages in recipe.stages.items():
             if name not in max_stages:
                 raise ParameterError(f"recipe names {name!r}, but the members are {[*max_stages]}.")
             label = f"recipe's stages of {name!r}"
-            check_number(label, n_stages, 1, max_stages[name], integer=True)
+            check_number(label, n_stages, int(name not in extras), max_stages[name], integer=True)
+        if not any(recipe.stages.values()):
+            raise ParameterError("recipe must give some member a stage.")
         check_number("recipe's seed", recipe.seed, 0, integer=True)
         check_number("recipe's n_folds", recipe.n_folds, 1, integer=True)
         check_number("recipe's most_rows", recipe.most_rows, 1, integer=True)

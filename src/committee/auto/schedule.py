@@ -3,6 +3,7 @@
 A gain is a guess at the share of the committee's loss that a stage removes.
 """
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -40,19 +41,28 @@ def search(
 ) -> Iterator[Trial]:
     """Advance a trial at a time, and yield it, until no stage that pays is left or affordable."""
     max_bytes = TableShape.of(context.data).max_bytes
-    trial = trials[0]
-    begun: list[Trial] = []
-    while True:
-        budget.spend(trial, len(begun))
-        if trial.is_finished:
-            trial.drop_last_models()
+    extras = [trial for trial in trials if trial.candidate.is_extra]
+    # The first stage of boosting makes sure of a model, whatever time the extra members take.
+    for n_members, trial in enumerate([trials[0], *extras]):
+        budget.spend(trial, n_members)
+        if not trial.has_begun:
+            warnings.warn(
+                f"The extra member {trial.candidate.name!r} was left out, because time_budget is "
+                "too short to fit it on every fold. Allow more time, or fewer folds by cv.",
+                stacklevel=2,
+            )
         yield trial
+    while True:
         begun = [each for each in trials if each.has_begun]
         weights = dict(
             zip(begun, mean_weights([each.best for each in begun], context), strict=True)
         )
         usual_loss = _usual_loss(begun, context)
-        gains = {each: _gain(each, weights, usual_loss) for each in trials if not each.is_finished}
+        gains = {
+            each: _gain(each, weights, usual_loss)
+            for each in trials
+            if not (each.is_finished or each.candidate.is_extra)
+        }
         worthwhile = [
             each
             for each, gain in gains.items()
@@ -62,6 +72,10 @@ def search(
         if not worthwhile:
             return
         trial = max(worthwhile, key=lambda each: gains[each] / _cost_of_gain(each))
+        budget.spend(trial, len(begun))
+        if trial.is_finished:
+            trial.drop_last_models()
+        yield trial
 
 
 def replay(trials: Sequence[Trial], recipe: Recipe) -> Iterator[Trial]:
@@ -83,7 +97,7 @@ def _usual_loss(begun: Sequence[Trial], context: SearchContext) -> float:
     Wild targets add the same to every absolute error, and would make each gain look too small.
     """
     best = min((trial.best for trial in begun), key=lambda stage: stage.loss)
-    if not context.absolute_error:
+    if not context.objective.is_robust:
         return best.loss
     return float(np.average(winsorise(best.losses, context.counts), weights=context.counts))
 

@@ -9,13 +9,15 @@ import numpy as np
 
 from committee.auto.context import SearchContext
 from committee.auto.leaderboard import LeaderboardColumns, leaderboard_columns
+from committee.auto.threshold import N_THRESHOLDS, with_best_threshold
 from committee.auto.trials import Stage, Trial
-from committee.core.metrics import METRICS, mae
+from committee.core.metrics import PointwiseLoss
 from committee.core.splitters import Fold, tested_rows
+from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.threads import map_in_order
 from committee.ensembles.stacking import pooling
-from committee.ensembles.stacking.blend import Blend, make_blend
+from committee.ensembles.stacking.blend import Blend, BlendClassifier
 from committee.ensembles.stacking.fold_layout import (
     FoldLayout,
     is_outdated_by_refit,
@@ -24,7 +26,6 @@ from committee.ensembles.stacking.fold_layout import (
 from committee.ensembles.stacking.meta_features import as_outputs, meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold
 from committee.ensembles.stacking.stacking import StackedEnsemble, assemble_stack
-from committee.ensembles.stacking.value_losses import VALUE_LOSSES
 
 # A member with less of the blend's weight is dropped. This is below one over the size of the
 # portfolio, so that some member always stays.
@@ -33,6 +34,7 @@ _MIN_WEIGHT = 0.02
 _N_TOP_MEMBERS = 3
 # Beyond this `_blending_size`, half of the entries choose as well as all.
 _LARGE_BLENDING_SIZE = 10_000
+_N_SCORES_OF_BLENDS = 10  # A choice by a metric scores its blends about this many times.
 _BLENDS_WITH_REPEATS = 3  # Where rows repeat, about this many blends are fitted in place of one.
 
 
@@ -50,14 +52,14 @@ class Selection(NamedTuple):
     held_out: tuple[HeldOutFold, ...]
 
 
-def select_ensemble(trials: Sequence[Trial], context: SearchContext, metric: str) -> Selection:
+def select_ensemble(trials: Sequence[Trial], context: SearchContext) -> Selection:
     """The stack of the members worth keeping, and every member's scores beside the stack's.
 
     The choice is made on all entries. For the scores it is made again without each fold.
     """
     selection_folds = _selection_folds(context)
     entry_sets = [None, *(fold.entries for fold in selection_folds)]
-    choose = partial(_choose, trials, context, metric)
+    choose = partial(_choose, trials, context)
     final, *held_out_choices = map_in_order(choose, entry_sets, context.n_threads)
 
     # This goes by fold and then by member, with the committee last.
@@ -72,7 +74,7 @@ def select_ensemble(trials: Sequence[Trial], context: SearchContext, metric: str
     if predictions:
         tested = tested_rows(context.entry_folds)
         scores = [
-            _score(metric, np.vstack(by_fold), context, tested)
+            _score(np.vstack(by_fold), context, tested)
             for by_fold in zip(*predictions, strict=True)
         ]
         held_out = _held_out_folds([by_member[-1] for by_member in predictions], context)
@@ -84,7 +86,9 @@ def select_ensemble(trials: Sequence[Trial], context: SearchContext, metric: str
     weights[final.kept] = final.blend.weights_
     return Selection(
         stack=_stack_of([trials[index] for index in final.kept], final.blend, context),
-        leaderboard=leaderboard_columns(trials, metric=metric, scores=scores, weights=weights),
+        leaderboard=leaderboard_columns(
+            trials, metric=context.objective.name, scores=scores, weights=weights
+        ),
         held_out=held_out,
     )
 
@@ -96,6 +100,11 @@ def selection_cost(context: SearchContext, n_members: int) -> float:
     per_choice = (n_members + 4) * (5e-4 + size * 1.3e-7)
     if context.out_of_fold.repeats is not None:
         per_choice *= _BLENDS_WITH_REPEATS
+    if not context.objective.follows_loss:
+        n_scores = n_members + _N_SCORES_OF_BLENDS
+        if context.objective.tunes_threshold:
+            n_scores += 3 * N_THRESHOLDS
+        per_choice += n_scores * (1.5e-3 + size * 6e-8)
     return 0.01 + per_choice * n_choices / min(context.n_threads, 1.3)
 
 
@@ -107,12 +116,9 @@ def mean_weights(stages: Sequence[Stage], context: SearchContext) -> Floats:
     if target.task.is_classification:
         likelihoods = np.exp([-stage.losses for stage in stages])
         return pooling.mixture_weights(likelihoods, counts * folds.recency)
-    errors = np.hstack([stage.predicted for stage in stages]) - target.values
-    return VALUE_LOSSES[_value_loss(context)].best_mean(errors, counts, folds).weights
-
-
-def _value_loss(context: SearchContext) -> str:
-    return "absolute_error" if context.absolute_error else "squared_error"
+    predicted = np.hstack([stage.predicted for stage in stages])
+    loss = context.objective.value_loss
+    return loss.best_mean(predicted, target.values[:, 0], counts, folds).weights
 
 
 def _blending_size(context: SearchContext) -> float:
@@ -120,7 +126,7 @@ def _blending_size(context: SearchContext) -> float:
     target = context.out_of_fold.target
     if target.task.is_classification:
         return len(target.values) * (1 + target.n_outputs)
-    return len(target.values) * (1.2 if context.absolute_error else 0.2)
+    return len(target.values) * (0.2 if context.objective.loss == "squared_error" else 1.2)
 
 
 class _SelectionFold(NamedTuple):
@@ -159,13 +165,8 @@ class _BlendedMembers(NamedTuple):
         folds = FoldLayout.of(record).take(entries)
 
         def fit_to(mixed: OutOfFold) -> Blend:
-            blend = make_blend(
-                record.target.task,
-                kinds=(context.method,) * len(kept),
-                loss=_value_loss(context),
-                corrects=not (context.refits and is_outdated_by_refit(record, cv=None)),
-            )
-            return blend.fit(
+            corrects = not (context.refits and is_outdated_by_refit(record, cv=None))
+            return context.objective.make_blend(len(kept), corrects).fit(
                 np.hstack([columns[entries] for columns in mixed.answers]),
                 mixed.target.take(entries),
                 None if mixed.weight is None else mixed.weight[entries],
@@ -176,8 +177,20 @@ class _BlendedMembers(NamedTuple):
             predicted = cls(stages, kept, blend).predict(context, entries)
             return as_outputs(predicted, context.method, context.data.task)
 
-        loss = mae if context.absolute_error else None
+        def value_losses(target: Target, predicted: Floats) -> Floats:
+            return context.objective.value_loss.of_rows(predicted[:, 0], target.values[:, 0])
+
+        loss = PointwiseLoss(value_losses) if record.target.task.is_regression else None
         return cls(stages, kept, record.fit_with_repeats(fit_to, outputs, entries, loss))
+
+    def tuned(self, context: SearchContext, entries: Indices) -> Self:
+        """With the threshold that is best on these entries, if the metric asks for that."""
+        if not (context.objective.tunes_threshold and isinstance(self.blend, BlendClassifier)):
+            return self
+        rows = context.data.take(context.out_of_fold.rows[entries])
+        score = partial(context.objective.score, rows)
+        blend = with_best_threshold(self.blend, self.features(entries), rows.target.values, score)
+        return self._replace(blend=blend)
 
     def features(self, entries: Indices) -> Floats:
         return np.hstack([self.stages[index].predicted[entries] for index in self.kept])
@@ -188,7 +201,7 @@ class _BlendedMembers(NamedTuple):
 
 
 def _choose(
-    trials: Sequence[Trial], context: SearchContext, metric: str, entries: Indices | None
+    trials: Sequence[Trial], context: SearchContext, entries: Indices | None
 ) -> _BlendedMembers:
     """The stages, members and blend that do best on these entries. None means all."""
     if entries is None:
@@ -200,13 +213,14 @@ def _choose(
     kept = np.flatnonzero(blended.blend.weights_ >= _MIN_WEIGHT).tolist()
     if len(kept) < len(stages):
         blended = _BlendedMembers.fit(stages, kept, context, entries)
-    if not METRICS[metric].greater_is_better:  # The metric is the loss that the blend minimises.
+    if context.objective.follows_loss:
         return blended
 
-    score = partial(_score, metric, context=context, entries=entries)
+    score = partial(_score, context=context, entries=entries)
     ranking = np.argsort([-score(stage.predicted[entries]) for stage in stages], kind="stable")
     top = _BlendedMembers.fit(stages, sorted(ranking[:_N_TOP_MEMBERS].tolist()), context, entries)
-    blended = max(blended, top, key=lambda each: score(each.predict(context, entries)))
+    rivals = (each.tuned(context, entries) for each in (blended, top))
+    blended = max(rivals, key=lambda each: score(each.predict(context, entries)))
 
     # A member that ranks well may be so badly calibrated that no blend under log loss keeps it.
     best = int(ranking[0])
@@ -215,21 +229,20 @@ def _choose(
     folds = FoldLayout.of(context.out_of_fold).take(entries)
     leads = np.array(
         [
-            _score(metric, stages[best].predicted[tested], context, tested)
-            - _score(metric, blended.predict(context, tested), context, tested)
+            _score(stages[best].predicted[tested], context, tested)
+            - _score(blended.predict(context, tested), context, tested)
             for tested in (entries[fold] for fold in folds.entries_by_fold(context.counts[entries]))
         ]
     )
     leads = leads[np.isfinite(leads)]
     if not is_surely_positive(leads, np.ones(len(leads))):
         return blended
-    return _BlendedMembers.fit(stages, [best], context, entries)
+    return _BlendedMembers.fit(stages, [best], context, entries).tuned(context, entries)
 
 
-def _score(metric: str, predicted: Floats, context: SearchContext, entries: Indices) -> float:
-    target = context.out_of_fold.target.take(entries)
-    outputs = as_outputs(predicted, context.method, target.task)
-    return METRICS[metric].evaluate(target, outputs, context.counts[entries])
+def _score(predicted: Floats, context: SearchContext, entries: Indices) -> float:
+    rows = context.data.take(context.out_of_fold.rows[entries])
+    return context.objective.score(rows, as_outputs(predicted, context.method, rows.task))
 
 
 def _record_of(stages: Sequence[Stage], context: SearchContext) -> OutOfFold:

@@ -13,6 +13,11 @@ from committee.auto.context import FoldRequest, SearchContext
 from committee.core.parameters import draw_seeds
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.fold_average import average_fold_models
+from committee.learners.external.estimators import seeded_clone
+
+
+class OutOfTime(Exception):
+    """The `check_time` of `Trial.advance` raises this to give up a stage."""
 
 
 class Stage(NamedTuple):
@@ -73,10 +78,25 @@ class Trial:
 
     def advance(self, check_time: Callable[[], None] = lambda: None) -> None:
         """Train the next stage. If that is interrupted, the trial stays as it was."""
+        try:
+            self._advance(check_time)
+        except OutOfTime:
+            raise
+        except Exception as error:
+            if not self.candidate.is_extra:
+                raise
+            raise ValueError(
+                f"The extra member {self.candidate.name!r} failed with {type(error).__name__}: "
+                f"{error}"
+            ) from error
+
+    def _advance(self, check_time: Callable[[], None]) -> None:
         context = self._context
         requests = [self._next_request(fold) for fold in range(len(context.train_sets))]
         results = list(context.fit_each(requests, check_time))
         predicted = context.entry_predictions(results)
+        if self.candidate.is_extra and not np.isfinite(predicted).all():
+            raise ValueError("It predicts NaN or infinity.")
         losses = context.losses(predicted)
         stage = Stage(
             predicted=predicted,
@@ -99,6 +119,9 @@ class Trial:
 
     def _next_request(self, fold: int) -> FoldRequest:
         candidate = self.candidate
+        if candidate.parameter is None:
+            estimator = seeded_clone(candidate.estimator, self._seeds[fold], keep_seeds=True)
+            return FoldRequest(fold, estimator, candidate.max_rows, may_split_rows=True)
         if self.has_begun:
             # A warm start of a shallow copy leaves the earlier model as it is.
             estimator = copy(self._last_estimators[fold])
@@ -111,6 +134,8 @@ class Trial:
 
     def template(self) -> BaseEstimator:
         """An unfitted estimator with the best stage's settings."""
+        if self.candidate.parameter is None:
+            return clone(self.candidate.estimator)
         value = self.candidate.values[int(np.argmin([stage.loss for stage in self.stages]))]
         return clone(self.candidate.estimator).set_params(**{self.candidate.parameter: value})
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import xlogy
 
 from committee.core.parameters import check_choice
 from committee.data.targets import Target
@@ -62,6 +63,16 @@ def _absolute_error(target: Target, predicted: Floats) -> Floats:
     return np.abs(predicted - target.values).mean(axis=1)
 
 
+def pinball_losses(errors: Floats, alpha: float) -> Floats:
+    """The loss that the quantile `alpha` minimises, of predictions minus targets."""
+    return np.maximum(-alpha * errors, (1 - alpha) * errors)
+
+
+def poisson_deviances(y: Floats, predicted: Floats) -> Floats:
+    """The deviance of each prediction, which must be positive."""
+    return 2 * (xlogy(y, y / predicted) - y + predicted)
+
+
 error_rate = PointwiseLoss(_is_wrong)
 log_loss = PointwiseLoss(_negative_log_likelihood)
 rmse = PointwiseLoss(_squared_error, lambda mean: float(np.sqrt(mean)))
@@ -83,16 +94,29 @@ def roc_auc(target: Target, probabilities: Floats, weight: Floats | None = None)
     """The AUC of each class that occurs against the rest, averaged; NaN if only one occurs."""
     from sklearn.metrics import roc_auc_score  # It is slow to import, and most fits do without.
 
+    return _one_against_rest(roc_auc_score, target, probabilities, weight)
+
+
+def average_precision(target: Target, probabilities: Floats, weight: Floats | None = None) -> float:
+    """That of the second of two classes, or the mean over more; NaN if only one class occurs."""
+    from sklearn.metrics import average_precision_score
+
+    return _one_against_rest(average_precision_score, target, probabilities, weight)
+
+
+def _one_against_rest(
+    score: Callable[..., float], target: Target, probabilities: Floats, weight: Floats | None
+) -> float:
     present = np.unique(target.values if weight is None else target.values[weight > 0])
     if len(present) < 2:
         return np.nan
     if probabilities.shape[1] == 2:
         present = present[1:]
-    areas = [
-        roc_auc_score(target.values == code, probabilities[:, code], sample_weight=weight)
+    by_class = [
+        score(target.values == code, probabilities[:, code], sample_weight=weight)
         for code in present
     ]
-    return float(np.mean(areas))
+    return float(np.mean(by_class))
 
 
 def r2(target: Target, predicted: Floats, weight: Floats | None = None) -> float:
@@ -114,6 +138,7 @@ METRICS = {
     "accuracy": Metric(accuracy, greater_is_better=True),
     "balanced_accuracy": Metric(balanced_accuracy, greater_is_better=True),
     "roc_auc": Metric(roc_auc, greater_is_better=True),
+    "average_precision": Metric(average_precision, greater_is_better=True),
 }
 
 

@@ -132,6 +132,7 @@ _ESTIMATORS = [
         "blend_regressor",
         "ensembles.stacking.blend.BlendRegressor",
         added(loss="squared_error", corrects=True),
+        added(alpha=0.9, min_value=None),
     ),
     _ours(
         "boosting_classifier",
@@ -145,8 +146,18 @@ _ESTIMATORS = [
         added(fingerprints_=()),
         added(unshifted_base_=None),
     ),
-    _ours("committee_classifier", "auto.estimators.CommitteeClassifier", added(fingerprints_=())),
-    _ours("committee_regressor", "auto.estimators.CommitteeRegressor", added(fingerprints_=())),
+    _ours(
+        "committee_classifier",
+        "auto.estimators.CommitteeClassifier",
+        added(fingerprints_=()),
+        added(extra_members=None, monotonic_cst=None),
+    ),
+    _ours(
+        "committee_regressor",
+        "auto.estimators.CommitteeRegressor",
+        added(fingerprints_=()),
+        added(alpha=None, extra_members=None, monotonic_cst=None),
+    ),
     _ours("conformal", "analysis.conformal_prediction.Conformal"),
     _ours(
         "extra_trees_classifier",
@@ -204,6 +215,7 @@ _ESTIMATORS = [
         "ensembles.stacking.stacking.StackingRegressor",
         added(loss="squared_error"),
         added(fingerprints_=()),
+        added(alpha=0.9),
     ),
     _ours(
         "stump_classifier", "learners.trees.stump.DecisionStumpClassifier", added(fingerprints_=())
@@ -259,7 +271,7 @@ _RECORDS = [
     _ours("tree_members", "learners.trees.members.TreeMembers", added(sparse_values=None)),
     _ours("trees", "engine.tree.trees.Trees"),
     _ours("value_format", "data.parsing.value_format.ValueFormat"),
-    _ours("value_pool", "ensembles.stacking.blend.ValuePool"),
+    _ours("value_pool", "ensembles.stacking.blend.ValuePool", added(min_value=None)),
     _ours("weighted_median", "core.rules.weighted_median.WeightedMedian"),
     _ours("weighted_sum", "core.rules.weighted_sum.WeightedSum", added(calibration=None)),
 ]

@@ -124,3 +124,7 @@ class Rule(ABC):
     def as_weighted_sum(self) -> "WeightedSum | None":
         """The same rule as a sum of the members' outputs, if it is one before its link."""
         return None
+
+    def sum_before_floor(self) -> "WeightedSum | None":
+        """As `as_weighted_sum`, but ignoring any lowest value to which the rule raises its sum."""
+        return self.as_weighted_sum()

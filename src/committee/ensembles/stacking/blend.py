@@ -18,16 +18,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from committee.core.base import Classifier, Regressor, SingleModel, as_decision
 from committee.core.contracts import Predictor
-from committee.core.parameters import check_choice
 from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.data.targets import Target, one_hot
-from committee.data.task import Task
 from committee.data.types import NumericMatrix, TableLike
 from committee.engine.runtime.arrays import Floats, Mask
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.fold_layout import FoldLayout
-from committee.ensembles.stacking.value_losses import VALUE_LOSSES, in_unit_range
+from committee.ensembles.stacking.value_losses import make_value_loss
 from committee.learners.dense.standardiser import Standardiser
 from committee.parallel.native_threads import limit_blas
 
@@ -159,11 +157,14 @@ class ValuePool:
     intercept: float
     coefficients: Floats  # There is one for each standardised column.
     standardiser: Standardiser | None
+    min_value: float | None = None  # Any lower sum is raised to this.
 
     def predict(self, table: Table) -> Floats:
         values = _member_predictions(table, len(self.weights)) @ self.weights + self.intercept
         if self.standardiser is not None:
             values += self.standardiser.transform(table) @ self.coefficients
+        if self.min_value is not None:
+            values = np.maximum(values, self.min_value)
         return values[:, None]
 
 
@@ -317,8 +318,12 @@ class BlendRegressor(Regressor, Blend):
     kinds : tuple of str
         One for each member. The members' values are X's first columns, and any further columns
         enter a penalised linear term.
-    loss : {"squared_error", "absolute_error"}, default="squared_error"
+    loss : {"squared_error", "absolute_error", "quantile", "poisson"}, default="squared_error"
         What to minimise.
+    alpha : float, default=0.9
+        The level of the quantile.
+    min_value : float, optional
+        Any lower prediction is raised to this. Under "poisson", the default is just above zero.
     corrects : bool, default=True
         False takes the weighted mean as it is.
 
@@ -335,18 +340,21 @@ class BlendRegressor(Regressor, Blend):
         kinds: tuple[str, ...] = ("predict",),
         *,
         loss: str = "squared_error",
+        alpha: float = 0.9,
+        min_value: float | None = None,
         corrects: bool = True,
     ) -> None:
         super().__init__(kinds, corrects=corrects)
         self.loss = loss
+        self.alpha = alpha
+        self.min_value = min_value
 
     def _learn(self, data: Dataset, counts: Floats, folds: FoldLayout) -> ValuePool:
-        check_choice("loss", self.loss, tuple(VALUE_LOSSES))
-        loss = VALUE_LOSSES[self.loss]
+        loss = make_value_loss(self.loss, self.alpha)
+        y = data.target.values[:, 0]
         predicted = _member_predictions(data.table, len(self.kinds))
         standardiser = Standardiser.of(data.table, len(self.kinds), counts)
-        errors = predicted - data.target.values
-        self.weights_, fold_counts = loss.best_mean(errors, counts, folds)
+        self.weights_, fold_counts = loss.best_mean(predicted, y, counts, folds)
 
         inputs = pooling.CorrectionInputs(
             mean=predicted @ self.weights_,
@@ -355,22 +363,15 @@ class BlendRegressor(Regressor, Blend):
         )
         correction = pooling.LinearCorrection.none(inputs)
         if self.corrects:
-            residuals = data.target.values[:, 0] - inputs.mean
-            fitted = loss.correction(inputs, residuals, fold_counts)
-            both = np.stack([residuals, residuals - fitted.predict(inputs)])
-            before, after = loss.of_errors(in_unit_range(both))
-            if folds.transfers(before - after, counts):
+            fitted = loss.correction(inputs, y, fold_counts)
+            gains = loss.gains(inputs.mean, inputs.mean + fitted.predict(inputs), y)
+            if folds.transfers(gains, counts):
                 correction = fitted
+        min_value = loss.min_prediction(y) if self.min_value is None else self.min_value
         return ValuePool(
             weights=(1 + correction.extra_slope) * self.weights_,
             intercept=float(correction.intercept),
             coefficients=correction.coefficients,
             standardiser=standardiser,
+            min_value=min_value,
         )
-
-
-def make_blend(task: Task, kinds: tuple[str, ...], *, loss: str, corrects: bool) -> Blend:
-    """An unfitted blend for the task. `loss` is that of values, as classes have only log loss."""
-    if task.is_classification:
-        return BlendClassifier(kinds, corrects=corrects)
-    return BlendRegressor(kinds, loss=loss, corrects=corrects)

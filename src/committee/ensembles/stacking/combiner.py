@@ -185,6 +185,11 @@ class FittedCombiner(Rule):
         return MemberEffects(values, base, is_exact)
 
     def as_weighted_sum(self) -> WeightedSum | None:
+        is_blend = isinstance(self.estimator, BlendRegressor)
+        has_floor = is_blend and self.estimator.predictor_.min_value is not None
+        return None if has_floor else self.sum_before_floor()
+
+    def sum_before_floor(self) -> WeightedSum | None:
         """The default final estimator for values is linear, unless it reads the columns too."""
         if not isinstance(self.estimator, BlendRegressor) or self.passthrough:
             return None

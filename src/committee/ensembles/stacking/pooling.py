@@ -216,7 +216,8 @@ def fit_linear_correction(
     sum_of_squares = counts @ np.square(centred) + _SLOPE_PRECISION * noise_variance
     extra_slope = 0.0
     if inputs.moves_level and sum_of_squares > 0:
-        extra_slope = (counts * centred) @ (residuals - bias) / sum_of_squares
+        # The whole slope stays at or above zero, so that the blend never reverses its members.
+        extra_slope = max((counts * centred) @ (residuals - bias) / sum_of_squares, -1.0)
     intercept = bias
     coefficients = np.empty(0)
     if inputs.columns is not None:

@@ -1,5 +1,6 @@
 """Stacked generalisation (Wolpert, 1992): a final estimator learns from out-of-fold predictions."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from numbers import Integral, Real
@@ -23,7 +24,7 @@ from committee.data.table import Table
 from committee.data.types import Labels, RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.base import FitInputs, NamedEnsemble
-from committee.ensembles.stacking.blend import Blend, BlendRegressor, make_blend
+from committee.ensembles.stacking.blend import Blend, BlendClassifier, BlendRegressor
 from committee.ensembles.stacking.combiner import FittedCombiner
 from committee.ensembles.stacking.composition import NamedEstimator
 from committee.ensembles.stacking.cross_fitting import MemberFits
@@ -33,7 +34,7 @@ from committee.ensembles.stacking.leaderboard import stack_leaderboard
 from committee.ensembles.stacking.meta_features import STACK_METHODS, distinct_from, meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold
 from committee.ensembles.stacking.rounding import rounding_steps
-from committee.ensembles.stacking.value_losses import VALUE_LOSSES
+from committee.ensembles.stacking.value_losses import make_value_loss
 from committee.learners.external.estimators import class_codes, seeded_clone
 from committee.learners.external.members import EstimatorMembers
 from committee.parallel.budget import thread_budget
@@ -123,9 +124,9 @@ class StackedEnsemble(NamedEnsemble):
         is_holdout = isinstance(self.cv, Real) and not isinstance(self.cv, Integral)
         return not (is_holdout or self._is_prefit())
 
-    def _value_loss(self) -> str:
-        """What the default final estimator minimises, if it blends values."""
-        return "squared_error"
+    @abstractmethod
+    def _make_blend(self, kinds: tuple[str, ...], corrects: bool) -> Blend:
+        """The default final estimator, unfitted."""
 
     def _fit(self, inputs: FitInputs) -> None:
         data = inputs.data
@@ -251,7 +252,7 @@ class StackedEnsemble(NamedEnsemble):
             for member, method in zip(self.members_, self.stack_method_, strict=True)
         )
         corrects = not (self._refits() and is_outdated_by_refit(record, self.cv))
-        return make_blend(self.task_, kinds, loss=self._value_loss(), corrects=corrects)
+        return self._make_blend(kinds, corrects)
 
     def _rule_with(self, final_estimator: BaseEstimator) -> FittedCombiner:
         widths = [columns.shape[1] for columns in self.out_of_fold_.answers]
@@ -363,6 +364,9 @@ class StackingClassifier(Classifier, StackedEnsemble):
     def _requested_method(self) -> str:
         return self.stack_method
 
+    def _make_blend(self, kinds: tuple[str, ...], corrects: bool) -> Blend:
+        return BlendClassifier(kinds, corrects=corrects)
+
 
 class StackingRegressor(Regressor, StackedEnsemble):
     __doc__ = f"""A regressor that learns how to combine regressors of different kinds.
@@ -373,8 +377,10 @@ class StackingRegressor(Regressor, StackedEnsemble):
         The members, which may be ensembles or stacks themselves. "drop" leaves one out.
     final_estimator : regressor, default=None
         The meta-learner. The default is a weighted mean with no negative weight, then a line.
-    loss : {{"squared_error", "absolute_error"}}, default="squared_error"
-        What the default final estimator minimises, so whether it aims at the mean or the median.
+    loss : {{"squared_error", "absolute_error", "quantile", "poisson"}}, default="squared_error"
+        What the default final estimator minimises, so whether it aims at the mean or a quantile.
+    alpha : float, default=0.9
+        The level of the quantile, with `loss="quantile"`.
     {_SHARED_DOCS}
 
     Examples
@@ -395,6 +401,7 @@ class StackingRegressor(Regressor, StackedEnsemble):
         final_estimator: BaseEstimator | None = None,
         *,
         loss: str = "squared_error",
+        alpha: float = 0.9,
         cv: CVLike = None,
         refit: bool | str = "auto",
         passthrough: bool = False,
@@ -405,6 +412,7 @@ class StackingRegressor(Regressor, StackedEnsemble):
         self.estimators = estimators
         self.final_estimator = final_estimator
         self.loss = loss
+        self.alpha = alpha
         self.cv = cv
         self.refit = refit
         self.passthrough = passthrough
@@ -419,10 +427,15 @@ class StackingRegressor(Regressor, StackedEnsemble):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("loss", self.loss, tuple(VALUE_LOSSES))
+        make_value_loss(self.loss, self.alpha)
 
-    def _value_loss(self) -> str:
-        return self.loss
+    def _fit(self, inputs: FitInputs) -> None:
+        if self.final_estimator is None:
+            make_value_loss(self.loss, self.alpha).check_targets(inputs.data.target.values)
+        super()._fit(inputs)
+
+    def _make_blend(self, kinds: tuple[str, ...], corrects: bool) -> Blend:
+        return BlendRegressor(kinds, loss=self.loss, alpha=self.alpha, corrects=corrects)
 
 
 def assemble_stack(
@@ -440,7 +453,7 @@ def assemble_stack(
     """
     stack: StackedEnsemble
     if isinstance(blend, BlendRegressor):
-        stack = StackingRegressor(templates, loss=blend.loss, refit=refit)
+        stack = StackingRegressor(templates, loss=blend.loss, alpha=blend.alpha, refit=refit)
     else:
         stack = StackingClassifier(templates, refit=refit)
     stack._record(data.table.schema, data.target)

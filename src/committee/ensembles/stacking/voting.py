@@ -131,8 +131,8 @@ class _Voting(NamedEnsemble):
         return record.fit_with_repeats(fit, predict, np.arange(n_entries), loss)
 
     def _best_weights(self, record: OutOfFold, counts: Floats, folds: FoldLayout) -> Floats:
-        errors = np.hstack(record.answers) - record.target.values
-        return SquaredError().best_mean(errors, counts, folds).weights
+        y = record.target.values[:, 0]
+        return SquaredError().best_mean(np.hstack(record.answers), y, counts, folds).weights
 
     def _outputs(self, X: TableLike) -> list[Floats]:
         table = self._table(X)

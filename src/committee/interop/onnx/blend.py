@@ -23,6 +23,8 @@ def convert_value_pool(model: BlendRegressor, X: GraphTable, where: str) -> Grap
     if pool.standardiser is not None:
         design = DesignMatrix.standardised(pool.standardiser, table, model.schema_)
         values += design.times(pool.coefficients[None])
+    if pool.min_value is not None:
+        values = apply("Max", values, pool.min_value)
     return GraphPredictions.of(model, values)
 
 

@@ -1,0 +1,165 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.optimize import minimize_scalar
+from sklearn import metrics
+from sklearn.base import clone
+from support.tables import sample_table
+
+import committee
+from committee import CommitteeClassifier, CommitteeRegressor
+from committee.ensembles.stacking.blend import BlendRegressor
+
+FEW = {"stages": {"boosting": 2, "extra trees": 1, "linear": 2}}
+
+
+def pinball(alpha):
+    return metrics.make_scorer(metrics.mean_pinball_loss, alpha=alpha, greater_is_better=False)
+
+
+def counts(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 3))
+    return X, rng.poisson(np.exp(X[:, 0] - 1)).astype(float)
+
+
+def held_out(model):
+    _, rows, predicted = map(np.concatenate, zip(*model.held_out_, strict=True))
+    return rows, predicted
+
+
+@pytest.mark.parametrize(
+    ("parameters", "reference", "loss"),
+    [
+        ({"metric": "poisson"}, metrics.mean_poisson_deviance, "poisson"),
+        ({"metric": "quantile"}, partial(metrics.mean_pinball_loss, alpha=0.9), "quantile"),
+        ({"metric": "r2"}, metrics.r2_score, "squared_error"),
+        ({"metric": "explained_variance"}, metrics.explained_variance_score, "squared_error"),
+        (
+            {"metric": metrics.make_scorer(metrics.d2_tweedie_score, power=1)},
+            partial(metrics.d2_tweedie_score, power=1),
+            "poisson",
+        ),
+        (
+            {"metric": metrics.make_scorer(metrics.d2_absolute_error_score)},
+            metrics.d2_absolute_error_score,
+            "absolute_error",
+        ),
+    ],
+)
+def test_the_stated_score_is_the_metric_of_the_held_out_values(parameters, reference, loss):
+    X, y = counts(300)
+    weight = np.arange(300) % 3
+    model = CommitteeRegressor(recipe=FEW, cv=3, **parameters).fit(X, y, weight)
+    rows, predicted = held_out(model)
+    expected = reference(y[rows], predicted[:, 0], sample_weight=weight[rows])
+    assert model.leaderboard_.iloc[0, 0] == pytest.approx(expected)
+    assert np.isfinite(model.leaderboard_.iloc[:, 0]).all()
+    assert model.stack_.loss == loss
+    assert dict(model.stack_.estimators)["boosting"].loss == loss
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.8])
+def test_a_quantile_covers_its_share_whether_named_or_scored(alpha, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(6000, 2))
+    y = 3 * X[:, 0] + (0.2 + X[:, 1]) * rng.normal(size=6000)
+    for parameters in ({"metric": pinball(alpha)}, {"metric": "quantile", "alpha": alpha}):
+        model = CommitteeRegressor(recipe=FEW, cv=3, **parameters).fit(X[:1000], y[:1000])
+        assert model.stack_.alpha == alpha
+        assert np.mean(y[1000:] <= model.predict(X[1000:])) == pytest.approx(alpha, abs=0.035)
+    committee.save(model, tmp_path / "model")
+    assert_array_equal(committee.load(tmp_path / "model").predict(X), model.predict(X))
+    refitted = clone(model.stack_).set_params(cv=2).fit(X[:1000], y[:1000])
+    assert np.mean(y[1000:] <= refitted.predict(X[1000:])) == pytest.approx(alpha, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("loss", "reference"),
+    [
+        ("poisson", metrics.mean_poisson_deviance),
+        ("quantile", partial(metrics.mean_pinball_loss, alpha=0.9)),
+    ],
+)
+def test_the_blend_is_as_good_as_the_best_weighted_mean(loss, reference):
+    X, y = counts(4000)
+    members = np.exp(X[:, :1] - 1 + X[:, 1:] * [0.3, 0.6])
+    best = minimize_scalar(lambda w: reference(y, members @ [w, 1 - w]), bounds=(0, 1)).fun
+    blend = BlendRegressor(("predict",) * 2, loss=loss).fit(members, y)
+    assert reference(y, blend.predict(members)) <= 1.001 * best
+
+
+@pytest.mark.parametrize(
+    ("metric", "reference"),
+    [
+        ("average_precision", lambda y, p: metrics.average_precision_score(y == "elm", p[:, 1])),
+        ("neg_brier_score", lambda y, p: -metrics.brier_score_loss(y == "elm", p[:, 1])),
+        (
+            metrics.make_scorer(metrics.f1_score, pos_label="ash"),
+            lambda y, p: metrics.f1_score(y == "ash", p[:, 0] >= 0.5),
+        ),
+    ],
+)
+def test_the_stated_score_is_the_metric_of_the_held_out_probabilities(metric, reference):
+    X, y = sample_table("binary")
+    if metric == "neg_brier_score":
+        metric = metrics.make_scorer(
+            metrics.brier_score_loss,
+            response_method="predict_proba",
+            greater_is_better=False,
+            pos_label="elm",
+        )
+    model = CommitteeClassifier(metric=metric, recipe=FEW, cv=2).fit(X, y)
+    rows, predicted = held_out(model)
+    assert model.leaderboard_.iloc[0, 0] == pytest.approx(reference(y[rows], predicted))
+
+
+@pytest.mark.parametrize(("metric", "n_rare"), [("f1", 1), ("recall_macro", 2)])
+def test_a_scorer_of_labels_moves_the_threshold(metric, n_rare):
+    rng = np.random.default_rng(0)
+    y = (rng.random(6000) < 0.08) * rng.integers(1, n_rare + 1, 6000)
+    X = rng.normal(size=(6000, 2)) + (y[:, None] == [1, 2])
+    plain, tuned = (
+        CommitteeClassifier(metric=each, recipe=FEW, cv=2).fit(X[:1000], y[:1000])
+        for each in ("log_loss", metric)
+    )
+    scorer = metrics.get_scorer(metric)
+    score = scorer(tuned, X[1000:], y[1000:])
+    assert score > scorer(plain, X[1000:], y[1000:]) + 0.1
+    assert tuned.leaderboard_.loc["(committee)", metric] == pytest.approx(score, abs=0.1)
+
+
+def test_a_scorer_may_read_the_users_columns():
+    X, y = sample_table("regression")
+
+    def on_one_kind(model, X, y):
+        return -np.abs(model.predict(X) - y)[X["kind"] == "v"].mean()
+
+    model = CommitteeRegressor(metric=on_one_kind, recipe=FEW, cv=2).fit(X, y)
+    rows, predicted = held_out(model)
+    errors = np.abs(predicted[:, 0] - y[rows])[X["kind"].iloc[rows] == "v"]
+    assert model.leaderboard_.loc["(committee)", "score"] == pytest.approx(-errors.mean())
+
+
+@pytest.mark.parametrize(
+    ("task", "parameters", "message"),
+    [
+        ("regression", {"metric": "poisson"}, "never negative"),
+        ("regression", {"metric": "neg_mean_poisson_deviance"}, "cannot score"),
+        ("regression", {"metric": "roc_auc"}, "cannot score this regression"),
+        ("regression", {"metric": "pinball"}, "metric must be one of"),
+        ("regression", {"metric": None}, "metric must be one of"),
+        ("regression", {"metric": metrics.r2_score}, "make_scorer"),
+        ("regression", {"metric": lambda m, X, y: m.predict(X[:5]).sum()}, "no other table"),
+        ("regression", {"alpha": 0.5}, "alpha is the level"),
+        ("regression", {"metric": "quantile", "alpha": 1}, "alpha must be"),
+        ("multiclass", {"metric": "f1"}, "cannot score this classification"),
+        ("binary", {"metric": "r2"}, "cannot score"),
+    ],
+)
+def test_an_unsuitable_metric_is_refused_before_the_search(task, parameters, message):
+    estimator_class = CommitteeRegressor if task == "regression" else CommitteeClassifier
+    with pytest.raises(ValueError, match=message):
+        estimator_class(**parameters).fit(*sample_table(task, 40))
