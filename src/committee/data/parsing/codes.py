@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from committee.data.parsing.numbers import plain_numbers
+from committee.data.parsing.patterns import matches
 from committee.data.parsing.screening import PROBED_STRINGS
 from committee.data.parsing.strings import ArrowColumn, DistinctStrings, to_mask
 from committee.data.text_values import MAX_EXACT_INTEGER
@@ -31,12 +32,12 @@ def are_zero_padded_codes(text: ArrowColumn) -> bool:
 
 
 def has_leading_zeros(numerals: pa.Array) -> bool:
-    return bool(pc.any(pc.match_substring_regex(numerals, r"^0\d\d")).as_py())
+    return bool(matches(numerals, r"^0\d\d").any())
 
 
 def are_among_lettered_codes(strings: DistinctStrings, is_stray: Mask) -> bool:
     """Whether recurring numerals stand beside codes with a letter, as 250.01 does beside V57."""
-    is_code = to_mask(pc.match_substring_regex(strings.values.filter(is_stray), _LETTERED_CODE))
+    is_code = matches(strings.values.filter(is_stray), _LETTERED_CODE)
     return bool(strings.counts[is_stray][is_code].sum() > 1 and _recur(strings))
 
 

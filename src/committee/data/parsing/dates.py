@@ -1,6 +1,6 @@
 """Dates and times of day. A time with a zone becomes UTC."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -8,20 +8,23 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from committee.data.parsing.centuries import CENTURY
+from committee.data.parsing.patterns import extract, matches
+from committee.data.parsing.screening import MONTHS, WEEKDAYS
 from committee.data.parsing.strings import to_mask
-from committee.data.parsing.value_format import ValueFormat
+from committee.data.parsing.value_format import PLAIN_DATE, ValueFormat
 from committee.engine.runtime.arrays import Floats, Mask
+
+_Groups: TypeAlias = dict[str, pa.Array]  # The text of each named group of a pattern.
 
 EPOCH_YEAR = 1970
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _TIME = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<am_pm>[ap]m)?"
 _DAYS = r"(?P<days>-?\d{1,7}) days?,? ?\+?"
 _ZONE = r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
 _CLOCK = rf"(?:(?:t|,? +){_TIME}{_ZONE})?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
-_MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})[a-z]*\.?"
+_WEEKDAY = rf"(?:(?:{'|'.join(WEEKDAYS)})[a-z]*,? )?"
 _UNAMBIGUOUS = (
     r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
     r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
@@ -81,6 +84,16 @@ def parse_dates(strings: pa.Array, value_format: ValueFormat) -> NDArray[np.date
     return split_dates(strings, value_format).to_dates(value_format.first_year)
 
 
+def plain_dates(strings: pa.Array) -> NDArray[np.datetime64] | None:
+    """The dates, or None unless every one is written as a program would. This is fast."""
+    if matches(strings, f"^{PLAIN_DATE.pattern}$").sum() + strings.null_count < len(strings):
+        return None
+    try:
+        return strings.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:  # The calendar lacks one of the days.
+        return None
+
+
 def split_dates(strings: pa.Array, value_format: ValueFormat) -> DateFields:
     """The month comes first, unless the format says that the day does."""
     year, month, day = np.zeros((3, len(strings)), np.int64)
@@ -96,26 +109,26 @@ def split_dates(strings: pa.Array, value_format: ValueFormat) -> DateFields:
         if not len(unparsed):
             break
         # Finding the matches is many times as fast as extracting their groups.
-        matched = to_mask(pc.match_substring_regex(strings.take(unparsed), f"^{pattern}$"))
+        matched = matches(strings.take(unparsed), f"^{pattern}$")
         if not matched.any():
             continue
         found, unparsed = unparsed[matched], unparsed[~matched]
-        matches = pc.extract_regex(strings.take(found), f"^{pattern}$")
-        year[found] = _field(matches, "year")
-        months_before = _MONTHS_PER_QUARTER * (_field(matches, "quarter", 1) - 1)
-        month[found] = months_before + _field(matches, "month", 1)
-        day[found] = _field(matches, "day", 1)
-        time[found] = _time_of_day(matches) - _zone_offset(matches)
-        has_two_digits = to_mask(pc.equal(pc.binary_length(matches.field("year")), 2))
+        groups = extract(strings.take(found), f"^{pattern}$")
+        year[found] = _field(groups, "year")
+        months_before = _MONTHS_PER_QUARTER * (_field(groups, "quarter", 1) - 1)
+        month[found] = months_before + _field(groups, "month", 1)
+        day[found] = _field(groups, "day", 1)
+        time[found] = _time_of_day(groups) - _zone_offset(groups)
+        has_two_digits = to_mask(pc.equal(pc.binary_length(groups["year"]), 2))
         is_short[found] = year[found] < CENTURY if value_format.basic else has_two_digits
     return DateFields(year, month, day, time, is_short)
 
 
 def parse_times(strings: pa.Array) -> NDArray[np.timedelta64]:
     """Each string's time since midnight, or its duration as in "2 days 01:30:00", or NaT."""
-    matches = pc.extract_regex(pc.utf8_lower(strings), f"^(?:{_DAYS})?(?:{_TIME})?$")
-    times = _duration(_SECONDS_PER_DAY * _field(matches, "days")) + _time_of_day(matches)
-    return np.where(to_mask(matches.is_valid()), times, np.timedelta64("NaT", "us"))
+    groups = extract(pc.utf8_lower(strings), f"^(?:{_DAYS})?(?:{_TIME})?$")
+    times = _duration(_SECONDS_PER_DAY * _field(groups, "days")) + _time_of_day(groups)
+    return np.where(to_mask(groups["days"].is_valid()), times, np.timedelta64("NaT", "us"))
 
 
 def numeric_dates(numbers: Floats, basic: bool = False) -> NDArray[np.datetime64]:
@@ -132,24 +145,26 @@ def numeric_dates(numbers: Floats, basic: bool = False) -> NDArray[np.datetime64
     return dates
 
 
-def _has_field(matches: pa.StructArray, name: str) -> bool:
-    return matches.type.get_field_index(name) >= 0
+def _n_rows(groups: _Groups) -> int:
+    return len(next(iter(groups.values())))
 
 
-def _field(matches: pa.StructArray, name: str, default: int = 0) -> Floats:
+def _field(groups: _Groups, name: str, default: int = 0) -> Floats:
     """A named group of the matches, as numbers. The name of a month gives its number."""
-    if not _has_field(matches, name):
-        return np.full(len(matches), float(default))
-    text = matches.field(name)
+    if name not in groups:
+        return np.full(_n_rows(groups), float(default))
+    text = groups[name]
     if name == "month":
-        text = pc.coalesce(pc.add(pc.index_in(text, pa.array(_MONTHS)), 1).cast(pa.string()), text)
-    return pc.if_else(pc.equal(text, ""), str(default), text).cast("f8").to_numpy()
+        text = pc.coalesce(pc.add(pc.index_in(text, pa.array(MONTHS)), 1).cast(pa.string()), text)
+    return (
+        pc.if_else(pc.equal(text, ""), str(default), text).cast("f8").to_numpy(zero_copy_only=False)
+    )
 
 
-def _field_equals(matches: pa.StructArray, name: str, text: str) -> Mask:
-    if not _has_field(matches, name):
-        return np.zeros(len(matches), bool)
-    return to_mask(pc.equal(matches.field(name), text))
+def _field_equals(groups: _Groups, name: str, text: str) -> Mask:
+    if name not in groups:
+        return np.zeros(_n_rows(groups), bool)
+    return to_mask(pc.equal(groups[name], text))
 
 
 def _duration(seconds: Floats) -> NDArray[np.timedelta64]:
@@ -160,20 +175,20 @@ def _days(
     year: NDArray[np.int64], month: NDArray[np.int64], day: NDArray[np.int64]
 ) -> NDArray[np.datetime64]:
     """NaT where the calendar has no such day."""
-    months = (len(_MONTHS) * (year - EPOCH_YEAR) + month - 1).astype("datetime64[M]")
+    months = (len(MONTHS) * (year - EPOCH_YEAR) + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    exists = (year > 0) & (month >= 1) & (month <= len(_MONTHS))
+    exists = (year > 0) & (month >= 1) & (month <= len(MONTHS))
     exists &= days.astype("datetime64[M]") == months
     return np.where(exists, days, np.datetime64("NaT", "D")).astype("datetime64[us]")
 
 
-def _time_of_day(matches: pa.StructArray) -> NDArray[np.timedelta64]:
-    hour, minute, second = (_field(matches, name) for name in ("hour", "minute", "second"))
-    hour = np.where(_field_equals(matches, "am_pm", "am"), hour % 12, hour)
-    hour = np.where(_field_equals(matches, "am_pm", "pm"), hour % 12 + 12, hour)
+def _time_of_day(groups: _Groups) -> NDArray[np.timedelta64]:
+    hour, minute, second = (_field(groups, name) for name in ("hour", "minute", "second"))
+    hour = np.where(_field_equals(groups, "am_pm", "am"), hour % 12, hour)
+    hour = np.where(_field_equals(groups, "am_pm", "pm"), hour % 12 + 12, hour)
     return _duration(np.where(minute < 60, 3600 * hour + 60 * minute + second, np.nan))
 
 
-def _zone_offset(matches: pa.StructArray) -> NDArray[np.timedelta64]:
-    seconds = 3600 * _field(matches, "zone_hour") + 60 * _field(matches, "zone_minute")
-    return _duration(np.where(_field_equals(matches, "sign", "-"), -seconds, seconds))
+def _zone_offset(groups: _Groups) -> NDArray[np.timedelta64]:
+    seconds = 3600 * _field(groups, "zone_hour") + 60 * _field(groups, "zone_minute")
+    return _duration(np.where(_field_equals(groups, "sign", "-"), -seconds, seconds))

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from committee.data.parsing.patterns import matches
 from committee.data.parsing.strings import WHITESPACE, ArrowColumn, to_mask
 from committee.engine.runtime.arrays import Floats
 
@@ -17,6 +18,7 @@ _TO_ASCII = {
     **dict.fromkeys((0x2212, 0x2013), ord("-")),
     0x2019: ord("'"),
 }
+_HAS_OTHER_FORMS = f"[{''.join(map(chr, _TO_ASCII))}]"
 
 
 def _number_pattern(mark: str, group: str) -> str:
@@ -60,9 +62,7 @@ def parse_numerals(strings: pa.Array, mark: str) -> Floats:
     if (plain := plain_numbers(strings, mark)) is not None:
         return plain
     group = "," if mark == "." else "."
-    strings = pc.if_else(
-        pc.match_substring_regex(strings, _number_pattern(mark, group)), strings, None
-    )
+    strings = pc.if_else(matches(strings, _number_pattern(mark, group)), strings, None)
     for separator in (group, " ", "'"):
         strings = pc.replace_substring(strings, separator, "")
     return (
@@ -72,7 +72,9 @@ def parse_numerals(strings: pa.Array, mark: str) -> Floats:
 
 def to_ascii(strings: pa.Array) -> pa.Array:
     """With ASCII in place of full-width forms, and of other spaces, minus signs and apostrophes."""
-    chosen = pc.match_substring_regex(strings, f"[{''.join(map(chr, _TO_ASCII))}]").fill_null(False)
+    chosen = matches(strings, _HAS_OTHER_FORMS)
+    if not chosen.any():
+        return strings
     changed = [string.translate(_TO_ASCII) for string in strings.filter(chosen).to_pylist()]
     return pc.replace_with_mask(strings, chosen, pa.array(changed, pa.string()))
 

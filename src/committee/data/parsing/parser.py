@@ -18,16 +18,23 @@ from committee.data.parsing.dates import (
     numeric_dates,
     parse_dates,
     parse_times,
+    plain_dates,
     split_dates,
 )
 from committee.data.parsing.numbers import parse_numbers
+from committee.data.parsing.patterns import matches
 from committee.data.parsing.quantities import (
     Quantities,
     choose_unit,
     is_formatted,
     split_quantities,
 )
-from committee.data.parsing.screening import MAX_DISTINCT_STRAYS, PROBED_STRINGS, may_hold_values
+from committee.data.parsing.screening import (
+    MAX_DISTINCT_STRAYS,
+    MONTHS,
+    PROBED_STRINGS,
+    may_hold_values,
+)
 from committee.data.parsing.strings import DistinctStrings, to_mask
 from committee.data.parsing.units import PERCENT, Affix
 from committee.data.parsing.value_format import ValueFormat, ValueKind
@@ -38,9 +45,9 @@ _MAX_STRAY_RATIO = 0.05
 _MAX_NAMED_UNITS = 4  # More endings than these, if none is a known unit, belong to labels.
 
 # These mean "missing" among numbers or dates, but may be categories among other text.
-_PLACEHOLDER = r"(?i)^([-\x{2013}\x{2014}.*]+|none|nil|null|nat|n[./]?a\.?|missing|#[a-z/0]+[!?])$"
+_PLACEHOLDER = "(?i)^([-\u2013\u2014.*]+|none|nil|null|nat|n[./]?a[.]?|missing|#[a-z/0]+[!?])$"
 _STARTS_WITH_DAY_OR_MONTH = r"^\d\d?[-/.]\d"
-_MAY_BE_DATE = r"\d\D+\d+\D+\d|\d[-/T]\d|(?i:q\d|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)"
+_MAY_BE_DATE = rf"\d\D+\d+\D+\d|\d{{4}}[-/Tt年mM]\d|\d[-/]\d{{4}}|(?i:q\d|{'|'.join(MONTHS)})"
 _POINT_CURRENCIES = ("$", "USD", "GBP", "¥", "JPY", "INR")
 _DAYS_AND_CLOCK = r"^-?\d+ days?,? \+?\d+:"
 _DATE_NAME = re.compile(
@@ -103,7 +110,7 @@ class TextParser:
     def infer_as(self, kind: ValueKind) -> Parsed:
         """The column as the kind that the user says it is, however much stray text it has."""
         if kind == "number":
-            parsed = self._numbers(None)[0]
+            parsed = self._numbers(split_quantities(self.strings.values), None)[0]
         elif kind == "date":
             parsed = self._dates(ValueFormat("date"), is_new=True)
             self._refuse_ambiguous_order(parsed)
@@ -140,7 +147,7 @@ class TextParser:
     def has_days_and_clock(self) -> bool:
         """Whether it holds durations as pandas writes them, such as 2 days 01:30:00."""
         probe = self.strings.values[:PROBED_STRINGS]
-        return bool(pc.any(pc.match_substring_regex(probe, _DAYS_AND_CLOCK)).as_py())
+        return bool(matches(probe, _DAYS_AND_CLOCK).any())
 
     def _count(self, chosen: Mask) -> int:
         return int(self.strings.counts[chosen].sum())
@@ -153,7 +160,7 @@ class TextParser:
         is_stray = self._unparsed(parsed)
         if is_stray.any():
             unparsed = self.strings.values.filter(is_stray)
-            is_stray[is_stray] = ~to_mask(pc.match_substring_regex(unparsed, _PLACEHOLDER))
+            is_stray[is_stray] = ~matches(unparsed, _PLACEHOLDER)
         return is_stray
 
     def _fits(self, parsed: Parsed) -> bool:
@@ -224,10 +231,14 @@ class TextParser:
         return self._accept(parsed) if self._fits(parsed) else None
 
     def _infer_numbers(self, probe: pa.Array) -> Parsed | None:
-        first = split_quantities(probe)
-        if all(np.isnan(first.magnitudes(mark)).all() for mark in ".,"):
+        if len(probe) < len(self.strings.values):
+            first = split_quantities(probe)
+            if all(np.isnan(first.magnitudes(mark)).all() for mark in ".,"):
+                return None
+        quantities = split_quantities(self.strings.values)
+        if not any(quantities.affixes):
             return None
-        parsed, quantities, is_quantity = self._numbers(None)
+        parsed, is_quantity = self._numbers(quantities, None)
         if self._mixes_units(quantities, is_quantity, parsed):
             return None
         if self._are_labels(quantities, parsed) or not self._fits(parsed):
@@ -237,9 +248,8 @@ class TextParser:
             parsed = as_dates(parsed.values) or parsed
         return self._accept(parsed)
 
-    def _numbers(self, known: ValueFormat | None) -> tuple[Parsed, Quantities, Mask]:
-        """The numbers in one unit, the split strings, and which are numbers in any unit."""
-        quantities = split_quantities(self.strings.values)
+    def _numbers(self, quantities: Quantities, known: ValueFormat | None) -> tuple[Parsed, Mask]:
+        """The numbers in one unit, and which strings are numbers in any unit."""
         mark, magnitudes = self._with_best_mark(quantities.magnitudes)
         is_quantity = ~np.isnan(magnitudes)
         found = quantities.count_affixes(self.strings.counts * is_quantity)
@@ -253,7 +263,7 @@ class TextParser:
         values = self.strings.or_declared(quantities.convert(magnitudes, known.unit))
         if known.needs_unit:
             values = np.where(quantities.is_bare & (values != 0), np.nan, values)
-        return Parsed(replace(known, decimal=mark), values), quantities, is_quantity
+        return Parsed(replace(known, decimal=mark), values), is_quantity
 
     def _known_numbers(self, known: ValueFormat) -> Parsed:
         text = self.strings.values
@@ -261,7 +271,7 @@ class TextParser:
             mark, values = self._with_best_mark(lambda mark: parse_numbers(text, mark))
             parsed = Parsed(replace(known, decimal=mark), values)
         else:
-            parsed = self._numbers(known)[0]
+            parsed = self._numbers(split_quantities(text), known)[0]
         self._refuse_ambiguous_commas(parsed)
         if known.unit == PERCENT and not pc.any(pc.match_substring(text, PERCENT)).as_py():
             self.remarks.extend(lost_percent_signs(self.subject, parsed.values))
@@ -346,7 +356,7 @@ class TextParser:
             )
 
     def _infer_dates(self, probe: pa.Array) -> Parsed | None:
-        if not pc.any(pc.match_substring_regex(probe, _MAY_BE_DATE)).as_py():
+        if not matches(probe, _MAY_BE_DATE).any():
             return None
         in_any_order = (ValueFormat("date", day_first=each) for each in (True, False))
         if all(np.isnat(parse_dates(probe, each)).all() for each in in_any_order):
@@ -376,11 +386,13 @@ class TextParser:
         return swapped
 
     def _starts_with_day_or_month(self) -> bool:
-        matches = pc.match_substring_regex(self.strings.values, _STARTS_WITH_DAY_OR_MONTH)
-        return bool(pc.any(matches).as_py())
+        return bool(matches(self.strings.values, _STARTS_WITH_DAY_OR_MONTH).any())
 
     def _dates_in(self, known: ValueFormat, is_new: bool) -> Parsed:
         """A new column's own years choose the century of those that have two digits."""
+        if (dates := plain_dates(self.strings.values)) is not None:
+            first_year = format_of_dates(dates).first_year if is_new else known.first_year
+            return Parsed(replace(known, first_year=first_year), dates)
         fields = split_dates(self.strings.values, known)
         if is_new and fields.is_short.any():
             years = np.repeat(fields.year[fields.is_short], self.strings.counts[fields.is_short])

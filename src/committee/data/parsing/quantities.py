@@ -9,16 +9,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from committee.data.parsing.numbers import parse_numerals, to_ascii
+from committee.data.parsing.patterns import extract, matches
 from committee.data.parsing.units import CURRENCY_NAMES, PERCENT, Affix, read_affix
 from committee.engine.runtime.arrays import Floats, Mask
 
 # A point after a letter ends an abbreviation, as in Rs.500.
 _PARTS = (
-    r"^(?P<before>\D{0,8}\pL\.|\D{0,9}?)"
+    r"^(?P<before>\D{0,8}[A-Za-z]\.|\D{0,9}?)"
     r"(?P<numeral>[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?$))(?P<after>.{0,20})$"
 )
 _CURRENCY = rf"[A-Z]{{0,3}}\p{{Sc}}|{'|'.join(CURRENCY_NAMES)}"
 _ACCOUNTING_ZERO = rf"^(?:({_CURRENCY}) *-|- *({_CURRENCY}))$"
+_PADDING = r"\s\s+|\n"
 _NUMERAL_PLACE = "\n"  # No affix holds this character.
 _MAX_ROUNDING_ERROR = 1e-15
 _MAX_COMPARED_UNITS = 10
@@ -70,10 +72,11 @@ class Quantities(NamedTuple):
 def split_quantities(strings: pa.Array) -> Quantities:
     """Excel's accounting format writes zero as a dash beside the currency, and that is read too."""
     strings = to_ascii(strings)
-    if pc.any(pc.match_substring(strings, "-")).as_py():
+    if matches(strings, r"^\D*-\D*$").any():
         strings = pc.replace_substring_regex(strings, _ACCOUNTING_ZERO, r"\1\2 0")
-    parts = pc.extract_regex(pc.replace_substring_regex(strings, r"\s\s+|\n", " "), _PARTS)
-    before, numerals, after = parts.flatten()
+    if matches(strings, _PADDING).any():
+        strings = pc.replace_substring_regex(strings, _PADDING, " ")
+    before, numerals, after = extract(strings, _PARTS).values()
     around = pc.binary_join_element_wise(before, after, _NUMERAL_PLACE).dictionary_encode()
     affixes = [read_affix(*each.split(_NUMERAL_PLACE)) for each in around.dictionary.to_pylist()]
     return Quantities(numerals, [*affixes, None], around.indices.fill_null(-1).to_numpy())

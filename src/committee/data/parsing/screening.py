@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable
 
+from committee.data.parsing.units import CURRENCY
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 PROBED_STRINGS = 200
 MAX_DISTINCT_STRAYS = 3  # A column of many distinct values keeps its kind beside so many words.
 
 _MAX_CHARACTERS = 64
 # Every number, date and duration matches this. A date may start with a weekday and a month.
 _MAY_BE_VALUE = re.compile(
-    r"(?i)\W*(inf|([^\W\d]{1,4}\W*|(mon|tue|wed|thu|fri|sat|sun|jan|feb|ma[ry]|apr|ju[nl]|aug"
-    r"|sep|oct|nov|dec)\D*)?\d)"
+    rf"\W*((?i:inf(inity)?\W*$)|({CURRENCY}\W*|(?i:q|({'|'.join(MONTHS + WEEKDAYS)})\D*))?\d)"
 )
 
 

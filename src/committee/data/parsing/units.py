@@ -22,11 +22,11 @@ _SAME_CURRENCY = {
 _SYMBOLS = "".join(
     each for each in map(chr, range(0x20D0)) if unicodedata.category(each) == "Sc"
 ).replace("$", r"\$")
-_CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SYMBOLS}]|(?:{'|'.join(CURRENCY_NAMES)})(?![^\W\d])\.?)"
-_BEFORE = re.compile(rf"(?P<outer>[-+(]?) ?(?P<currency>{_CURRENCY})? ?(?P<inner>[-+(]?) ?")
+CURRENCY = rf"(?:[A-Z]{{0,3}}[{_SYMBOLS}]|(?:{'|'.join(CURRENCY_NAMES)})(?![^\W\d])\.?)"
+_BEFORE = re.compile(rf"(?P<outer>[-+(]?) ?(?P<currency>{CURRENCY})? ?(?P<inner>[-+(]?) ?")
 _AFTER = re.compile(
-    rf"\.?(?P<inner>[-)]?) ?(?:(?P<multiplier>[kKmMbB]|[bBmM]n|MM) ?(?={_CURRENCY})|"
-    rf"(?P<scale>[kKM]) (?=\w))?(?P<currency>{_CURRENCY})? ?(?P<word>.*?) ?(?P<outer>[-)]?)[*†‡]*"
+    rf"\.?(?P<inner>[-)]?) ?(?:(?P<multiplier>[kKmMbB]|[bBmM]n|MM) ?(?={CURRENCY})|"
+    rf"(?P<scale>[kKM]) (?=\w))?(?P<currency>{CURRENCY})? ?(?P<word>.*?) ?(?P<outer>[-)]?)[*†‡]*"
 )
 # A second word with a capital belongs to a name, as in 12 Oak St, unless the first is Sq.
 _WORD = re.compile(
@@ -114,7 +114,7 @@ class Affix(NamedTuple):
         if self.unit in _SIZES and unit in _SIZES:
             (quantity, size), (wanted_quantity, wanted_size) = _SIZES[self.unit], _SIZES[unit]
             return self.factor * size / wanted_size if quantity == wanted_quantity else None
-        is_money = bool(re.fullmatch(_CURRENCY, unit)) and self.currency in ("", unit)
+        is_money = bool(re.fullmatch(CURRENCY, unit)) and self.currency in ("", unit)
         if (is_money or not unit) and (self.is_multiple or not self.word):
             return Fraction(self.factor * _MULTIPLIERS.get(self.word, 1))
         return None

@@ -21,7 +21,7 @@ _MAX_ROWS_ONE_BY_ONE = 256
 _MAX_CACHED_STRINGS = 4096
 _MAX_YEAR = 9999
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
-_PLAIN_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?", re.ASCII)
+PLAIN_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class ValueFormat(FieldsOnly):
                 return None
             if takes_bare and self.decimal != "," and _PLAIN_NUMBER.fullmatch(value):
                 return float(value)
-            if self.kind == "date" and _PLAIN_DATE.fullmatch(value):
+            if self.kind == "date" and PLAIN_DATE.fullmatch(value):
                 return np.datetime64(value, "us")
             return self._cache[value]
         if value is None or (isinstance(value, float) and np.isnan(value)):
