@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from committee.data.text import documents as documents_module
 from committee.data.text import ridge, scorer, training
 from committee.data.text.documents import Documents
 from committee.data.text.scorer import TextScorer
+from committee.data.text.terms import TermCounts
 
 
 def fit(texts, y, weight=None, units=None, n_threads=1):
@@ -164,6 +166,28 @@ def test_the_fit_depends_on_neither_threads_nor_other_rows():
     assert_same(alone, fit(texts, y, weight=1.0 * (np.arange(300) < 200)))
     shared = Documents.of(texts).take(np.arange(200)[::-1])
     assert_same(alone, TextScorer.fit(shared, Target.of_labels(y[:200][::-1])))
+
+
+def test_fits_to_the_same_rows_share_one_scorer():
+    texts, y = reviews(200)
+    documents = Documents.of(texts)
+
+    def fit_rows(n_rows, y=y):
+        return TextScorer.fit(documents.take(slice(n_rows)), Target.of_labels(y[:n_rows]))
+
+    with ThreadPoolExecutor(4) as pool:
+        first, second, other, third = pool.map(fit_rows, [150, 150, 160, 150])
+    assert first is second is third
+    assert other is not first
+    assert fit_rows(150, 1 - y) is not first
+
+
+def test_the_scores_of_the_words_add_up_to_that_of_a_new_text():
+    texts, y = reviews(201)
+    model = fit(texts[:200], y[:200])
+    text = f"{texts[200]}, {texts[0]} {texts[0]}"
+    by_word = model.score_words(TermCounts.of([text]))
+    np.testing.assert_allclose(by_word.sum(axis=0), scores(model, [text])[0], atol=1e-6)
 
 
 def test_a_weight_acts_as_repeats():

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from threading import Lock
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from committee.data.columns import as_list
+from committee.data.text.memo import Memo
 from committee.data.text.terms import TermCounts
 from committee.data.text.words import MAX_CHARACTERS, normalise
 from committee.data.types import ColumnLike
 from committee.engine.runtime.arrays import Floats, Indices, Mask
 from committee.engine.runtime.threads import stop_if_cancelled
+
+if TYPE_CHECKING:
+    from committee.data.text.scorer import TextScorer
 
 TextHashes = NDArray[np.uint64]
 
@@ -22,15 +25,16 @@ TextHashes = NDArray[np.uint64]
 # kept, but made again for each use, in blocks.
 MAX_COUNTED_CHARACTERS = 20_000_000
 _CHARACTERS_PER_BLOCK = 4_000_000
+_MAX_SCORERS = 64  # Enough for the folds of a committee, which asks for each again and again.
 
 
 class Corpus:
-    """Distinct normalised texts. Their terms are counted once, by the first thread to ask."""
+    """Distinct normalised texts, with their term counts and the scorers fitted to them."""
 
     def __init__(self, texts: list[str]) -> None:
         self.texts = texts
-        self._counts: TermCounts | None = None
-        self._lock = Lock()
+        self.scorers: Memo[TextScorer | None] = Memo(_MAX_SCORERS)
+        self._counts: Memo[TermCounts] = Memo(1)
 
     def __reduce__(self) -> tuple[type, tuple[list[str]]]:
         return type(self), (self.texts,)
@@ -58,10 +62,7 @@ class Corpus:
         """The counts of the texts at these positions, of which there is at least one."""
         if not self._keeps_counts:
             return TermCounts.of([self.texts[position] for position in positions.tolist()])
-        with self._lock:
-            if self._counts is None:
-                self._counts = TermCounts.of(self.texts)
-        return self._counts.take(positions)
+        return self._counts.get("all", lambda: TermCounts.of(self.texts)).take(positions)
 
     def blocks(self, positions: Indices) -> Iterator[tuple[Indices, TermCounts]]:
         """The positions in runs whose counts fit in memory, each with those counts."""

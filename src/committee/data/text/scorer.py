@@ -1,7 +1,6 @@
 """Turn each text into a few scores that predict the target, for trees to split on."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +8,7 @@ from scipy import sparse
 
 from committee.data.records import FieldsOnly
 from committee.data.targets import Target
-from committee.data.text.documents import Documents, TextHashes
+from committee.data.text.documents import Corpus, Documents, TextHashes
 from committee.data.text.keywords import choose_keywords
 from committee.data.text.ridge import Product, RidgeFit, fit_ridge
 from committee.data.text.terms import TermCounts, TermHashes
@@ -57,12 +56,18 @@ class TextScorer(FieldsOnly):
         weight: Floats | None = None,
         units: Indices | None = None,
         n_threads: int = 1,
-    ) -> Self | None:
+    ) -> "TextScorer | None":
         """Learn from these rows, with each unit in one fold. None if the texts predict nothing."""
         texts = TrainingTexts.of(documents, target, weight, units)
         if texts is None:
             return None
-        counts = documents.corpus.term_counts(texts.positions)
+        # The members of a fold all ask for this, and so get one scorer, which a file holds once.
+        corpus = documents.corpus
+        return corpus.scorers.get(texts.digest(), lambda: cls._fit(corpus, texts, n_threads))
+
+    @classmethod
+    def _fit(cls, corpus: Corpus, texts: TrainingTexts, n_threads: int) -> "TextScorer | None":
+        counts = corpus.term_counts(texts.positions)
         n_scores = texts.targets.shape[1]
         terms, idf = _choose_terms(counts, min(_MAX_TERMS, _MAX_COEFFICIENTS // n_scores))
         if len(terms) == 0:
@@ -79,7 +84,7 @@ class TextScorer(FieldsOnly):
             counts.hashes[terms],
             idf,
             np.column_stack([fit.coefficients for fit in fits]).astype(np.float16),
-            documents.corpus.hashes[texts.positions],
+            corpus.hashes[texts.positions],
             np.column_stack([fit.out_of_fold for fit in fits]),
             choose_keywords(counts, texts),
         )
@@ -115,13 +120,22 @@ class TextScorer(FieldsOnly):
             features[rows[has_word.row], self.n_scores + keywords[has_word.col]] = 1
             unknown = np.flatnonzero(~is_known[rows])
             if len(unknown):
-                text_tokens, token_scores = self.score_tokens(counts.take(unknown))
+                text_tokens, token_scores = self._score_tokens(counts.take(unknown))
                 scores[rows[unknown]] = text_tokens @ token_scores
         rows_by_code = np.full(len(documents.corpus.texts) + 1, -1)
         rows_by_code[positions] = np.arange(len(positions))
         return features[rows_by_code[documents.codes]]
 
-    def score_tokens(self, counts: TermCounts) -> tuple[sparse.csr_array, Floats32]:
+    def score_words(self, counts: TermCounts) -> Floats:
+        """What each word of one counted text adds to its scores. A pair gives half to each word."""
+        text_tokens, token_scores = self._score_tokens(counts)
+        added = text_tokens.toarray().T.astype(np.float64) * token_scores
+        by_word, by_pair = np.split(added, [len(counts.words)])
+        for words in counts.pairs.T:
+            np.add.at(by_word, words, by_pair / 2)
+        return by_word
+
+    def _score_tokens(self, counts: TermCounts) -> tuple[sparse.csr_array, Floats32]:
         """Texts by tokens, and tokens by scores. Their product is the model's scores."""
         is_term, terms = _look_up(self.term_hashes, counts.hashes)
         X = _tf_idf(counts, np.flatnonzero(is_term), self.idf[terms])

@@ -1,6 +1,7 @@
 """What a scorer learns from: the distinct texts, each with a mean target, a weight and a fold."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Self
 
 import numpy as np
@@ -56,6 +57,11 @@ class TrainingTexts:
         if folds.max() == 0:  # One unit has filled the sample.
             folds = np.arange(len(kept))
         return cls(positions[kept], targets, text_weight, folds % _N_FOLDS)
+
+    def digest(self) -> bytes:
+        """A hash of all that a scorer's fit depends on, within one corpus."""
+        arrays = (self.positions, self.targets, self.weight, self.folds)
+        return sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
 
 def _units_of_texts(text_ids: Indices, units: Indices | None) -> Indices:
