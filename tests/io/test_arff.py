@@ -85,3 +85,52 @@ def test_damaged_text_is_read_or_refused_with_a_reason():
 def test_an_undeclared_value_is_named():
     with pytest.raises(ValueError, match="line 4: 'c' is no value of 'x'"):
         list(read_arff(["@attribute x {a,b}", "@data", "a", "c"]))
+
+
+def value_of(kind, written):
+    (block,) = read_arff([f"@attribute x {kind}", "@data", written])
+    return block.table["x"][0].as_py()
+
+
+# The expected values here and below are those of Java's StreamTokenizer and SimpleDateFormat.
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("山田\u3000太郎", "山田\u3000太郎"),
+        ("New\xa0York", "New\xa0York"),
+        (r"'caf\351'", "café"),
+        (r"'\a\b\f\v\477\8\%'", "\a\b\f\v'78%"),
+    ],
+)
+def test_spaces_and_escapes_are_javas(written, expected):
+    assert value_of("string", written) == expected
+
+
+@pytest.mark.parametrize(
+    ("pattern", "written", "expected"),
+    [
+        ("yyyy-MM-dd HH:mm:ss.SSS", "2024-01-01 10:00:00.5", "2024-01-01 10:00:00.005"),
+        ("dd/MM/yy", "01/02/2055", "2055-02-01"),
+        ("yyyyMMddHHmm", "202401021030", "2024-01-02 10:30"),
+        ("yyyy-MM-dd kk:mm", "2024-01-01 24:30", "2024-01-01 00:30"),
+        ("yyyy-MM-dd KK:mm a", "2024-01-01 00:30 PM", "2024-01-01 12:30"),
+        ("yyyy-MM-dd hh:mm", "2024-1-1  12:30", "2024-01-01 00:30"),
+        ("yyyy-DDD", "2024-060", "2024-02-29"),
+        ("EEE, d MMMM yyyy", "Sunday, 3 mar 2024", "2024-03-03"),
+        ("HH:mm", "10:30", "1970-01-01 10:30"),
+        ("yyyy-MM-dd h 'o''clock' a", "2024-01-01 3 o'clock PM", "2024-01-01 15:00"),
+        ("MMM ''yy", "Mar '24", "2024-03-01"),
+        ("yyyy-MM-dd'T'HH:mm:ssX", "2024-01-01T10:00:00Z", "2024-01-01 10:00"),
+        ("yyyy-MM-dd HH:mmX", "2024-01-01 10:00+02", "2024-01-01 08:00"),
+        ("yyyy-MM-dd HH:mm z", "2024-01-01 10:00 GMT-02:30", "2024-01-01 12:30"),
+        ("yyyy-MM-dd HH:mm z", "2024-01-01 10:00 PST", "2024-01-01 18:00"),
+    ],
+)
+def test_date_patterns_are_javas(pattern, written, expected):
+    assert value_of(f'date "{pattern}"', f'"{written}"') == pd.Timestamp(expected)
+
+
+@pytest.mark.parametrize("years_ahead", [-79, 0, 18])
+def test_a_year_of_two_digits_lies_in_javas_century(years_ahead):
+    year = pd.Timestamp.now().year + years_ahead
+    assert value_of("date dd/MM/yy", f"01/02/{year % 100:02}").year == year

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
@@ -11,40 +11,21 @@ import numpy as np
 import pyarrow as pa
 
 from committee.io.header import column_names
+from committee.io.java_dates import JavaDateFormat
 from committee.io.notes import quoted
 from committee.io.records import RowBlock
 
 _VALUES_PER_BLOCK = 1_000_000
-_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{}'"]|[^\s,{}%'"][^\s,{}%]*""")
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_JAVA_TO_STRPTIME = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "MM": "%m",
-    "M": "%m",
-    "dd": "%d",
-    "d": "%d",
-    "HH": "%H",
-    "H": "%H",
-    "hh": "%I",
-    "h": "%I",
-    "mm": "%M",
-    "ss": "%S",
-    "SSS": "%f",
-    "a": "%p",
-    "EEE": "%a",
-    "EEEE": "%A",
-    "Z": "%z",
-    "XXX": "%z",
-    "z": "%Z",
-}
+# As in Java's StreamTokenizer, only ASCII's space and control characters separate values.
+_TOKEN = re.compile(
+    r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{}'"]|[^\0- ,{}%'"][^\0- ,{}%]*"""
+)
+_ESCAPE = re.compile(r"\\(?:([0-3][0-7]{2}|[0-7]{1,2})|(.))")
+_CONTROL_CHARACTERS = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+_DEFAULT_DATE_FORMAT = "yyyy-MM-dd'T'HH:mm:ss"
 
 _Lines: TypeAlias = Iterator[tuple[int, list[str]]]  # Each line's number and its tokens.
-_ArffValue: TypeAlias = (
-    float | str | datetime | None
-)  # A category is its code, and None is missing.
+_ArffValue: TypeAlias = float | str | datetime | None  # A category is its code.
 
 
 class _Attribute(NamedTuple):
@@ -90,7 +71,12 @@ def _unquote(token: str) -> str:
         return token
     if len(token) == 1:
         raise ValueError("a quote is never closed")
-    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+    return _ESCAPE.sub(_unescape, token[1:-1])
+
+
+def _unescape(match: re.Match[str]) -> str:
+    octal, letter = match.groups()
+    return chr(int(octal, 8)) if octal else _CONTROL_CHARACTERS.get(letter, letter)
 
 
 def _read_attributes(lines: _Lines) -> list[_Attribute]:
@@ -118,7 +104,7 @@ def _parse_attribute(name: str, kind: str, details: list[str]) -> _Attribute:
             name, str, "", lambda values: pa.array(values, pa.string()).dictionary_encode()
         )
     if kind == "date":
-        parse = _date_parser(_unquote(details[0]) if details else "yyyy-MM-dd'T'HH:mm:ss")
+        parse = JavaDateFormat(_unquote(details[0]) if details else _DEFAULT_DATE_FORMAT).parse
         return _Attribute(name, parse, 0, lambda values: pa.array(values, pa.timestamp("us")))
     if kind == "{" and details[-1:] == ["}"]:
         levels = list(dict.fromkeys(map(_unquote, details[:-1])))
@@ -131,28 +117,6 @@ def _parse_attribute(name: str, kind: str, details: list[str]) -> _Attribute:
             ),
         )
     raise ValueError(f"{quoted(name)} is not numeric, string, date or a closed {{list}} of values")
-
-
-def _date_parser(java_pattern: str) -> Callable[[str], datetime]:
-    """A parser of dates in a pattern of Java's SimpleDateFormat, which ARFF uses."""
-    seen = set()
-
-    def translate(match: re.Match[str]) -> str:
-        if match[1] is not None:
-            return match[1].replace("%", "%%")
-        directive = _JAVA_TO_STRPTIME.get(match[0])
-        if directive is None or directive in seen:
-            raise ValueError(f"cannot read {match[0]!r} in the date format {quoted(java_pattern)}")
-        seen.add(directive)
-        return directive
-
-    pattern = re.sub(r"'([^']*)'|([A-Za-z%])\2*", translate, java_pattern)
-
-    def parse(text: str) -> datetime:
-        date = datetime.strptime(text, pattern)
-        return date.astimezone(UTC) if date.tzinfo else date
-
-    return parse
 
 
 def _parse_row(tokens: list[str], attributes: list[_Attribute]) -> list[_ArffValue]:
