@@ -25,12 +25,18 @@ from committee.data.parsing.parser import (
     is_named_date,
     lost_percent_signs,
 )
-from committee.data.parsing.strings import ArrowColumn, DistinctStrings, distinct_strings
+from committee.data.parsing.strings import (
+    ArrowColumn,
+    DistinctStrings,
+    distinct_strings,
+    with_numbers,
+)
 from committee.data.parsing.units import PERCENT
 from committee.data.parsing.value_format import ValueFormat
 from committee.data.text_values import MAX_EXACT_INTEGER, MISSING_MARKERS, quoted
 from committee.engine.runtime.arrays import Floats, Mask
 from committee.io.categories import infer_categories, known_categories
+from committee.io.mixed_columns import MIXED, as_shown, declared_numbers
 from committee.io.notes import Notes
 from committee.io.option_names import option
 from committee.io.records import FileColumn, ReadOptions
@@ -61,8 +67,14 @@ class ColumnReader:
             return typed
         is_categorical = pa.types.is_dictionary(raw.type)
         markers = self._missing_markers(is_categorical)
+        has_numbers = raw.type == MIXED or pa.types.is_floating(raw.type)
+        if has_numbers and not (self.known and self.known.kind in ("text", "id")):
+            text = self._cast_to_strings(as_shown(raw))
+            strings = with_numbers(text, declared_numbers(raw), markers)
+            strings = strings._replace(rows_above=self.rows_above)
+            return self._as_values(strings) or self._as_categories(strings)
         if not is_categorical:
-            raw = self._cast_to_strings(raw)
+            raw = self._cast_to_strings(as_shown(raw))
             if self._may_be_bare_numbers() and (plain := self._as_plain_numbers(raw, markers)):
                 return plain
         if self.known and self.known.kind == "id":

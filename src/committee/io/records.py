@@ -50,6 +50,7 @@ class ReadHints(NamedTuple):
     sep: str | None = None
     sheet: str | None = None
     encoding: str | None = None
+    keeps_single_quotes: bool = False  # Whether the training file's were part of its values.
 
 
 class RowBlock(NamedTuple):
@@ -58,6 +59,7 @@ class RowBlock(NamedTuple):
     table: pa.Table
     weights: Floats | None = None
     rows_in_file: int = 0  # It is 0 unless the format states it beforehand.
+    may_gain_columns: bool = False  # In JSON Lines, a key may first appear in a later block.
 
 
 @dataclass(frozen=True)
