@@ -34,8 +34,8 @@ def both_errors(capsys, content, flags="", **options):
         (PLAIN, "--encoding x", {"encoding": "x"}, "encoding='x' is", "--encoding 'x' is"),
         (PLAIN, "--sheet s", {"sheet": "s"}, "sheet= does not", "--sheet does not"),
         (PLAIN, "--skip-rows 9", {"skip_rows": 9}, "after skip_rows=", "after --skip-rows"),
-        (b"a,b\n1,2\n", "", {}, "header=False", "--no-header"),
-        (b"a,y\n1,2\n3,4,5\n", "", {}, "sep= and skip_rows=", "--sep and --skip-rows"),
+        (b"3,4\n1,2\n", "", {}, "header=False", "--no-header"),
+        (b"a y\n1 2\n", "", {}, "give sep=' '", "give --sep ' '"),
         (b"a,y\n\xfc,1\n", "", {}, "with encoding=", "with --encoding"),
         (b'a,y\n"1,234",1\n5,2\n', "", {}, "or decimal=','", "or --decimal ','"),
         (

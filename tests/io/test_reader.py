@@ -47,6 +47,11 @@ SAVED_AGAIN = {
     "marker": CLEAN.replace(",,", ",NA,"),
     "title": "Sales, by day\n\n" + CLEAN,
     "totals": CLEAN + "Total,,52254.25,10,\n",
+    "footnotes": CLEAN + "\nSource: a survey\n* provisional figures\n",
+    "single quotes": CLEAN.replace('"', "'").replace("New York", "'New York'"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "big-endian UTF-16": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "repeated header": CLEAN.replace("yes\n", "yes\nday,city,income,count,bought\n"),
     "day first": CLEAN.replace("2024-01-15", "15/01/2024").replace("2024-02-03", "3.2.24"),
     "month first": CLEAN.replace("2024-01-15", "1/15/2024").replace("2024-02-03", "2/3/2024"),
@@ -127,7 +132,7 @@ def test_blocks_may_end_anywhere(read, monkeypatch, size):
         ("a,y\nb,1\n".encode("utf-16-le"), "encoding="),
         ("a,y\n01/02/2024,1\n03/04/2024,2\n", "day_first=True"),
         ('a,y\n"1,234",1\n5,2\n', "decimal="),
-        ("a,b\n1,2\n", "no column 'y'. It starts 'a, b' then '1, 2'.*header=False"),
+        ("a,b\n1,2\n", "no column 'y'. It starts 'a, b' then '1, 2'.$"),
     ],
 )
 def test_refusals_name_the_cause(read, content, message):

@@ -15,6 +15,7 @@ from committee.io.header import SEARCHED_ROWS, count_names, find_header
 from committee.io.lines import MAX_LINE_CHARACTERS, read_line, read_lines
 from committee.io.notes import Notes
 from committee.io.option_names import option
+from committee.io.quotes import convert_single_quotes, escape_stray_quotes
 from committee.io.records import ReadHints, ReadOptions, RowBlock
 from committee.io.rows import data_rows
 
@@ -44,14 +45,25 @@ class _CsvReader(Protocol):
 def read_delimited(
     text: TextIO, options: ReadOptions, hints: ReadHints, notes: Notes
 ) -> Iterator[RowBlock]:
+    tables = _read_tables(text, options, hints, notes)
+    return map(RowBlock, data_rows(tables, options, notes))
+
+
+def _read_tables(
+    text: TextIO, options: ReadOptions, hints: ReadHints, notes: Notes
+) -> Iterator[pa.Table]:
+    """All rows below the header, a block at a time."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     n_lines_above = sum(1 for _ in islice(read_lines(text), options.skip_rows))
-    head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff") + read_line(text)
-    if head.count("\0") > len(head) / 4:
-        # UTF-16 with no byte order mark decodes as UTF-8, with a NUL beside every letter.
-        raise UnicodeError
+    head = text.read(_HEAD_CHARACTERS) + read_line(text)
     sep = options.sep or _find_separator(head, hints)
-    names, n_above = find_header(_first_rows(head, sep), options, hints, notes)
+    first_rows = _first_rows(head, sep, hints)
+    if first_rows and any("\0" in value.rstrip("\0") for value in first_rows[0]):
+        raise ValueError(
+            "its first line holds NUL characters. If it is text, name its encoding, "
+            f"such as {option('encoding', 'utf-16-le')}."
+        )
+    names, n_above = find_header(first_rows, options, hints, notes)
 
     rest = io.StringIO(head)
     header_reader = _split(rest, sep)
@@ -60,13 +72,18 @@ def read_delimited(
     n_lines_above += header_reader.line_num
     block = rest.read() + text.read(_BLOCK_CHARACTERS) + read_line(text)
     while True:
-        table = _parse_regular(block, sep, names)
+        if sep == "\t":
+            block = escape_stray_quotes(block, len(names), notes)
+        converted = block if hints.keeps_single_quotes else convert_single_quotes(block, sep)
+        table = _parse_regular(converted, sep, names)
+        if table is None and converted is not block:
+            table = _parse_regular(block, sep, names)  # They were apostrophes after all.
         n_lines = block.count("\n")
         if table is None:
-            table, n_lines = _parse_irregular(block, text, sep, names, n_lines_above)
+            table, n_lines = _parse_irregular(converted, text, sep, names, n_lines_above)
         n_lines_above += n_lines
+        yield table
         block = text.read(_BLOCK_CHARACTERS) + read_line(text)
-        yield RowBlock(data_rows(table, notes, ends_file=not block))
         if not block:
             return
 
@@ -75,7 +92,9 @@ def _split(lines: Iterable[str], sep: str) -> _CsvReader:
     return csv.reader(lines, delimiter=sep, skipinitialspace=True)
 
 
-def _first_rows(head: str, sep: str) -> list[list[str]]:
+def _first_rows(head: str, sep: str, hints: ReadHints) -> list[list[str]]:
+    if not hints.keeps_single_quotes:
+        head = convert_single_quotes(head, sep)
     return list(islice(_split(io.StringIO(head), sep), SEARCHED_ROWS))
 
 
@@ -83,7 +102,8 @@ def _find_separator(head: str, hints: ReadHints) -> str:
     """The separator that splits off an expected name; failing that, CleverCSV's choice."""
     if hints.names:
         for sep in (hints.sep or "") + _SEPARATORS:
-            split_rows = [row[:MAX_COLUMNS] for row in _first_rows(head, sep) if len(row) > 1]
+            rows = _first_rows(head, sep, hints)
+            split_rows = [row[:MAX_COLUMNS] for row in rows if len(row) > 1]
             if any(count_names(split_rows, hints.names)):
                 return sep
     if hints.sep and hints.sep in head:
@@ -135,15 +155,17 @@ def _parse_irregular(
         if row and row[-1].endswith(_SENTINEL):
             raise ValueError(f'a quote (") in the row on line {line:,} is never closed.')
         if "".join(row[width:]).strip():
+            if width > 1:
+                advice = f"Put quotes around cells that hold {sep!r}"
+            else:
+                advice = f"If a title stands above the table, give {option('skip_rows')}"
             raise ValueError(
-                f"line {line:,} has {len(row):,} cells, but the header has {width}. Put quotes "
-                f"around cells that hold {sep!r}, or check {option('sep')} and "
-                f"{option('skip_rows')}."
+                f"line {line:,} has {len(row):,} cells, but the header has {width}. {advice}."
             )
         if len(rows) * width > _MAX_PADDED_VALUES:
             raise ValueError(
                 f"its header has {width:,} cells, and most rows up to line {line:,} have far "
-                f"fewer. Check {option('sep')} and {option('skip_rows')}."
+                f"fewer. If that line is not the header, give {option('skip_rows')}."
             )
         rows.append(row[:width] + [""] * (width - len(row)))
     columns = zip(*rows, strict=True) if rows else [()] * width

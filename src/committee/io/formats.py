@@ -10,14 +10,16 @@ import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, TextIO
 
 import pyarrow as pa
 
 from committee.io.arff import read_arff
+from committee.io.decoding import decoded, marked_encoding, note_overruled_encoding, refusing_utf8
 from committee.io.delimited import read_delimited
 from committee.io.excel import read_excel
 from committee.io.header import column_names
+from committee.io.json_lines import read_json_lines
 from committee.io.lines import read_lines
 from committee.io.notes import Notes
 from committee.io.option_names import option
@@ -26,6 +28,7 @@ from committee.io.records import ReadHints, ReadOptions, RowBlock
 STANDARD_INPUT = "-"
 _VALUES_PER_BLOCK = 2_000_000
 _WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 _COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zip"}
 _DAMAGED_FILE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
@@ -53,13 +56,6 @@ def read_blocks(
             yield read_excel(path, options, hints, notes)
         else:
             yield from _read_text(path, options, hints, notes)
-    except UnicodeError:
-        encoding = options.encoding or hints.encoding or "UTF-8"
-        raise ValueError(
-            f"it is not text in {encoding}. Name its encoding with {option('encoding')}, "
-            "such as cp1252 (Windows), utf-16 (Excel's Unicode text), latin-1 or gbk. "
-            "Other formats are known by the end of the name, such as .parquet, .xlsx or .gz."
-        ) from None
     except (*_DAMAGED_FILE_ERRORS, OSError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
@@ -91,27 +87,54 @@ def _open_bytes(path: Path) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]
 def _read_text(
     path: Path, options: ReadOptions, hints: ReadHints, notes: Notes
 ) -> Iterator[RowBlock]:
-    is_compressed = path.suffix.lower() in _COMPRESSED_SUFFIXES
-    is_arff = (Path(path.stem) if is_compressed else path).suffix.lower() == ".arff"
     _refuse_options(options, "a text file", "sheet")
-    with _open_bytes(path) as stream:
-        encoding = options.encoding or hints.encoding or "utf-8-sig"
-        text = io.TextIOWrapper(stream, encoding)
+    with _open_bytes(path) as unbuffered:
+        assert isinstance(unbuffered, io.BufferedIOBase)  # The types of zipfile do not say so.
+        stream: io.BufferedReader = io.BufferedReader(unbuffered)
         try:
-            if is_arff:
-                _refuse_options(options, "ARFF", "sep", "skip_rows")
-                yield from read_arff(read_lines(text))
-            else:
-                yield from read_delimited(text, options, hints, notes)
+            suffix = _text_suffix(path, stream)
+            marked = marked_encoding(stream)
+            note_overruled_encoding(options.encoding, marked, notes)
+            named = marked or options.encoding
+            # JSON is UTF-8 by its definition, whatever the training file was.
+            inherited = None if named or suffix in _JSON_SUFFIXES else hints.encoding
+            with decoded(stream, named or inherited or "UTF-8", bool(inherited)) as text:
+                blocks = _parse_text(text, suffix, options, hints, notes)
+                yield from refusing_utf8(blocks, inherited) if inherited else blocks
         finally:
-            text.detach()  # Otherwise it would close standard input.
+            stream.detach()  # Otherwise it would close standard input.
+
+
+def _text_suffix(path: Path, stream: io.BufferedReader) -> str:
+    """The end of the name that tells the format. Standard input has none, so its start tells."""
+    if str(path) == STANDARD_INPUT:
+        return ".jsonl" if stream.peek().startswith(b'{"') else ""
+    if path.suffix.lower() == ".zip":
+        member = Path(stream.name).suffix.lower()
+        if member in (".arff", *_JSON_SUFFIXES):
+            return member
+    is_compressed = path.suffix.lower() in _COMPRESSED_SUFFIXES
+    return (Path(path.stem) if is_compressed else path).suffix.lower()
+
+
+def _parse_text(
+    text: TextIO, suffix: str, options: ReadOptions, hints: ReadHints, notes: Notes
+) -> Iterator[RowBlock]:
+    if suffix == ".arff":
+        _refuse_options(options, "ARFF", "sep", "skip_rows")
+        return read_arff(read_lines(text))
+    if suffix in _JSON_SUFFIXES:
+        _refuse_options(options, "JSON Lines", "sep", "skip_rows")
+        return read_json_lines(read_lines(text), hints.names, notes)
+    return read_delimited(text, options, hints, notes)
 
 
 def _read_parquet(path: Path) -> Iterator[RowBlock]:
     from pyarrow.parquet import ParquetFile
 
     # The file is opened twice because Python's error for an absent file is clearer than Arrow's.
-    with path.open("rb"), ParquetFile(path) as file:
+    # In nanoseconds, the INT96 timestamps of Spark and Hive would overflow outside 1677 to 2262.
+    with path.open("rb"), ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
         schema = file.schema_arrow
         # pandas stores a frame's index in columns of this name.
         kept = {

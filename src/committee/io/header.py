@@ -1,5 +1,6 @@
 """Find the line that names the columns, below any title, and tidy the names."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,8 @@ from committee.io.records import ReadHints, ReadOptions
 
 SEARCHED_ROWS = 100  # The header must be among this many first rows.
 TextRows = Sequence[Sequence[str]]
+# Before a digit, a hyphen or point may be a sign or a decimal mark. Between digits, all count.
+_WORD_JOINT = re.compile(r"(?<=[^\W_])[ _.-]++(?=[^\W\d])|(?<=[^\W\d_])[ _]++(?=\d)|[ _](?=[(\[])")
 
 
 def tidy(name: str) -> str:
@@ -23,8 +26,14 @@ def tidy(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """A key shared by names that differ only in spacing or letter case."""
-    return tidy(name).casefold()
+    """A key shared by names that differ only in letter case, or in what joins their words.
+
+    >>> {name_key(name) for name in ("Order Date", "order_date", "orderDate", "order.date")}
+    {'orderdate'}
+    >>> name_key("x 1"), name_key("x-1"), name_key("x1_1")
+    ('x1', 'x-1', 'x1_1')
+    """
+    return _WORD_JOINT.sub("", tidy(name)).casefold()
 
 
 def positional_name(position: int) -> str:
@@ -49,7 +58,17 @@ def column_names(header: Sequence[str]) -> list[str]:
 def count_names(rows: TextRows, names: Iterable[str]) -> list[int]:
     """How many of the names each row holds."""
     keys = set(map(name_key, names))
-    return [len(keys.intersection(map(name_key, row))) if keys else 0 for row in rows]
+    if not keys:
+        return [0] * len(rows)
+    # Most values are numbers, which are slow to turn into keys and can only match as they are.
+    return [
+        len(keys.intersection(each if _is_plain_number(each) else name_key(each) for each in row))
+        for row in rows
+    ]
+
+
+def _is_plain_number(text: str) -> bool:
+    return not text.strip("0123456789.-")
 
 
 def find_header(

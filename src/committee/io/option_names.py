@@ -29,6 +29,11 @@ def option(parameter: str, value: OptionValue = None) -> str:
     return _spelling.get()(parameter, value)
 
 
+def command_option(parameter: str, value: OptionValue = None) -> str | None:
+    """The flag for a setting that only the commands have, or None for a caller in Python."""
+    return None if _spelling.get() is _as_keyword else option(parameter, value)
+
+
 @contextmanager
 def options_spelled(spelling: OptionSpelling) -> Iterator[None]:
     """In this block, and on this thread, `option` calls `spelling`."""

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
-from difflib import get_close_matches
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -20,12 +19,13 @@ from committee.data.limits import MAX_ROWS, check_limit
 from committee.data.parsing.numbers import find_decimal_mark
 from committee.engine.runtime.arrays import Floats
 from committee.engine.runtime.threads import map_in_order
+from committee.io.column_matching import check_columns, match_names
 from committee.io.columns import ColumnReader, ParsedColumn
 from committee.io.file_schema import FileSchema
 from committee.io.formats import STANDARD_INPUT, read_blocks
-from committee.io.header import name_key, positional_name
-from committee.io.notes import Notes, quoted
-from committee.io.option_names import option
+from committee.io.header import positional_name
+from committee.io.mixed_columns import concatenate, without_numbers
+from committee.io.notes import Notes
 from committee.io.records import FileColumn, ReadHints, ReadOptions, RowBlock
 from committee.parallel.budget import count_threads
 
@@ -33,9 +33,6 @@ if TYPE_CHECKING:  # Reading a file should not wait for scikit-learn to load.
     from sklearn.base import BaseEstimator
 
 _MAX_ROWS_ON_ONE_THREAD = 10_000
-_MAX_LISTED_COLUMNS = 10
-_MIN_NAME_SIMILARITY = 0.75
-_MAX_SHOWN_CHARACTERS = 200
 
 
 def read_table(
@@ -53,7 +50,7 @@ def read_table(
     sheet: str | None = None,
     like: "BaseEstimator | None" = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Parquet, Excel or ARFF file into a frame of numbers, dates and categories.
+    """Read a CSV, TSV, Parquet, Excel, JSON Lines or ARFF file into a data frame.
 
     Parameters
     ----------
@@ -62,6 +59,7 @@ def read_table(
     target : str, optional
         A column that must be there. The line that holds its name is the header.
     encoding : str, default UTF-8
+        A byte-order mark takes precedence.
     header : bool, default True
         Without a header the columns are called column0, column1 and so on.
     sep, decimal, day_first, sheet : optional
@@ -160,10 +158,12 @@ class Reader:
                 n_rows += len(block.table)
                 check_limit("it", max(n_rows, block.rows_in_file), MAX_ROWS, "rows")
                 self._keep_weights(block)
-                tables.append(_match_names(block.table, expected=required, required=required))
+                tables.append(match_names(block.table, required))
+                if not block.may_gain_columns:
+                    check_columns(tables[-1], required, self.options)
             if not n_rows:
                 raise ValueError("it has a header but no rows.")
-            table = pa.concat_tables(tables)
+            table = concatenate(tables)
             if required:
                 self._raw_target = table[required[0]]
             self.columns = {name: FileColumn(name, "text") for name in as_text}
@@ -193,8 +193,8 @@ class Reader:
         """
         self.columns = {column.name: column for column in (*schema.columns, *extra)}
         self.columns |= {key: FileColumn(key, "id") for key in map(id_key, schema.ids)}
-        required = list(dict.fromkeys(feature.column for feature in schema.features))
-        required += [column.name for column in extra]
+        features = dict.fromkeys(feature.column for feature in schema.features)
+        required = [*features, *(column.name for column in extra)]
         expected = tuple(dict.fromkeys([*required, *schema.ids]))
         trained = schema.options
         self.options = replace(
@@ -203,13 +203,24 @@ class Reader:
             missing=(*trained.missing, *self.options.missing),
             not_missing=(*trained.not_missing, *self.options.not_missing),
         )
-        hints = ReadHints(expected, sep=trained.sep, sheet=trained.sheet, encoding=trained.encoding)
+        hints = ReadHints(
+            expected,
+            sep=trained.sep,
+            sheet=trained.sheet,
+            encoding=trained.encoding,
+            keeps_single_quotes=_has_single_quotes(schema),
+        )
+        ids = None
         with self._errors_naming_the_file():
             for block in read_blocks(self.path, self.options, hints, self.notes):
                 self._keep_weights(block)
-                table = _match_names(_allow_absent_target(block.table, schema), expected, required)
+                table = match_names(_allow_absent_target(block.table, schema), expected)
+                if block.may_gain_columns:
+                    table = _with_missing_columns(table, required)
+                check_columns(table, required, self.options, features)
+                if ids is None:  # Every block must give the same columns.
+                    ids = [name for name in schema.ids if name in table.column_names]
                 if len(table):
-                    ids = set(schema.ids).intersection(table.column_names)
                     chosen = {name: table[name] for name in required}
                     chosen |= {id_key(name): table[name] for name in ids}
                     yield self._convert(pa.table(chosen))
@@ -229,7 +240,7 @@ class Reader:
             self._weights.append(block.weights)
 
     def _convert(self, table: pa.Table) -> pd.DataFrame:
-        mark = self.options.decimal or find_decimal_mark(table)
+        mark = self.options.decimal or find_decimal_mark(without_numbers(table))
         # A file that shows another mark than the training file did was saved in another locale.
         known_marks = {None, *(column.decimal for column in self.columns.values())}
         uses_known_marks = not self.options.decimal and mark in known_marks
@@ -254,17 +265,6 @@ class Reader:
         return pd.DataFrame({column.name: values for column, values in parsed})
 
 
-def _match_names(table: pa.Table, expected: Sequence[str], required: Sequence[str]) -> pa.Table:
-    """The table, with the `expected` spelling of names that differ only in case or spacing."""
-    names = table.column_names
-    exact = set(names).intersection(expected)
-    loose = {name_key(name): name for name in expected if name not in exact}
-    names = [name if name in exact else loose.pop(name_key(name), name) for name in names]
-    if absent := sorted(set(required).difference(names), key=required.index):
-        raise ValueError(_describe_absence(absent, table))
-    return table.rename_columns(names)
-
-
 def _allow_absent_target(table: pa.Table, schema: FileSchema) -> pa.Table:
     """Without a header, a file that lacks the target has the later columns one place early."""
     one_fewer = [positional_name(index) for index in range(len(schema.names) - 1)]
@@ -273,17 +273,16 @@ def _allow_absent_target(table: pa.Table, schema: FileSchema) -> pa.Table:
     return table
 
 
-def _describe_absence(absent: list[str], table: pa.Table) -> str:
-    names = table.column_names
-    listed = ", ".join(map(quoted, absent[:_MAX_LISTED_COLUMNS]))
-    if len(absent) > _MAX_LISTED_COLUMNS:
-        listed += ", ..."
-    if close := get_close_matches(absent[0], names, n=1, cutoff=_MIN_NAME_SIMILARITY):
-        return f"it has no column {listed}. Did you mean {quoted(close[0])}?"
-    rows = [names, *(row.values() for row in table.slice(0, 1).to_pylist())]
-    shown = " then ".join(quoted(", ".join(map(str, row)), _MAX_SHOWN_CHARACTERS) for row in rows)
-    return (
-        f"it has no column {listed}. It starts {shown}. If that looks wrong, try {option('sep')}, "
-        f"{option('skip_rows')}, {option('header', False)}, {option('encoding')} "
-        f"or {option('sheet')}."
-    )
+def _with_missing_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    """The table, with only missing values in those of these columns that it lacks."""
+    present = set(table.column_names)
+    absent = [name for name in names if name not in present]
+    columns = [*table.columns, *[pa.nulls(len(table))] * len(absent)]
+    return pa.table(columns, names=[*table.column_names, *absent])
+
+
+def _has_single_quotes(schema: FileSchema) -> bool:
+    """Whether the model knows a name or a category with single quotes around it."""
+    levels = (level for column in schema.columns for level in column.levels or ())
+    texts = (each for each in chain(schema.names, levels) if isinstance(each, str))
+    return any(len(text) > 1 and text[0] == text[-1] == "'" for text in texts)
