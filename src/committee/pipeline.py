@@ -18,6 +18,7 @@ from committee.analysis.conformal_prediction import HeldOutErrors
 from committee.core.base import Ensemble, Model
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.view import EnsembleView, HasMembers
+from committee.data.column_settings import ColumnSettings
 from committee.data.table import Table
 from committee.data.types import TableLike
 from committee.engine.runtime.arrays import Floats, Indices
@@ -201,8 +202,8 @@ class TrainedPipeline(Model, HasMembers):
     def _encodes(self) -> bool:
         return self.ensemble._encodes()
 
-    def _categorical_features(self) -> object:
-        return self.ensemble._categorical_features()
+    def _column_settings(self) -> ColumnSettings:
+        return self.ensemble._column_settings()
 
     def _table(self, X: TableLike) -> Table:
         return self.ensemble._table(X)

@@ -73,8 +73,8 @@ def test_codes_that_differ_as_text_stay_apart():
         ([str(2**60 + 1), str(2**60 + 2)], float(2**60 + 1)),
         (SPANS, 90),
         (SPANS, DAYS[0]),
-        (DAYS, "20240131"),
-        (DAYS, "2024-01-31"),
+        (DAYS, "12.5"),
+        (DAYS, "01/02/2024"),
         (DAYS, 1.7e9),
         ([1.5, 2.5], SPANS[0]),
         ([1.5, 2.5], DAYS[0]),
@@ -117,7 +117,7 @@ def test_codes_that_look_like_decimals_stay_categories():
     [["02134", "?"], ["NA", "?"], ["EU", "NA", "1"], [str(2**60), "?"], pd.Categorical(["1", "?"])],
 )
 def test_other_text_with_a_marker_stays_categorical(values):
-    assert Schema.of(frame(values)).n_levels[0] == len(values)
+    assert Schema.of(frame(values)).kinds == ("category",)
 
 
 def test_an_arrow_dictionary_is_categorical():
@@ -148,7 +148,7 @@ def test_the_limits_hold_in_python(monkeypatch):
     with pytest.raises(ValueError, match="100,001 columns"):
         Schema.of(wide)
     assert Schema.of(sparse.csr_array(wide)).n_columns == wide.size
-    monkeypatch.setattr("committee.data.schema.MAX_CATEGORIES", 2)
+    monkeypatch.setattr("committee.data.encoders.choice.MAX_CATEGORIES", 2)
     with pytest.raises(ValueError, match="'key' has 3 categories"):
         Schema.of(frame(["a", "b", "c"]))
 

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ def test_text_is_sorted_and_declared_levels_keep_their_order():
     schema = Schema.of(FRAME)
     assert schema.levels == (("a", "b"), (3, 2, 1), None, None)
     assert schema.n_levels.tolist() == [2, 3, 0, 0]
-    assert schema.select([2, 0]) == Schema(("count", "text"), 2, (None, ("a", "b")), times=())
+    assert schema.select([2, 0]) == Schema.of(FRAME[["count", "text"]])
 
 
 def test_polars_enums_declare_levels_and_categoricals_do_not():
@@ -57,12 +58,7 @@ def test_digits_in_a_frame_of_text_are_categories():
 def test_levels_are_plain_values_and_caches_are_not_pickled():
     schema = Schema.of(pd.DataFrame({"band": pd.cut([1, 9], [0, 5, 10])}))
     assert schema.codes == {0: {"(0, 5]": 0, "(5, 10]": 1}}
-    assert set(vars(pickle.loads(pickle.dumps(schema)))) == {
-        "names",
-        "n_columns",
-        "levels",
-        "times",
-    }
+    assert set(vars(pickle.loads(pickle.dumps(schema)))) == {each.name for each in fields(Schema)}
 
 
 @pytest.mark.parametrize(

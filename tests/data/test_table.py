@@ -190,7 +190,8 @@ def mixed_frame(rng, n_rows):
 @pytest.mark.parametrize("seed", range(40))
 def test_every_size_and_mix_of_types_reads_as_value_by_value(seed):
     frame = mixed_frame(np.random.default_rng(seed), 600)
-    schema = Schema.of(frame[:100])
+    words = [name for name in frame if frame[name].dtype.kind == "O"]
+    schema = Schema.of(frame[:100], column_kinds=dict.fromkeys(words, "category"))
 
     def number(value, levels):
         if levels is None:

@@ -13,4 +13,5 @@ from .diagnostics.resampling import bootstrap_error as bootstrap_error
 from .explain.by_feature import feature_contributions as feature_contributions
 from .explain.by_member import member_contributions as member_contributions
 from .explain.by_member import member_disagreement as member_disagreement
+from .explain.dependence import partial_dependence as partial_dependence
 from .explain.permutation import permutation_importance as permutation_importance

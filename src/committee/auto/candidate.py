@@ -42,7 +42,7 @@ class TableShape(NamedTuple):
     @classmethod
     def of(cls, data: Dataset) -> Self:
         numbers = data.table.numbers
-        n_columns = data.table.schema.n_columns
+        n_columns = data.table.schema.n_features
         values_per_row: float = n_columns
         if not isinstance(numbers, np.ndarray):
             values_per_row = numbers.nnz / data.n_rows + n_columns / _SPARSE_COLUMNS_PER_VALUE

@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator, clone
 
 from committee.auto.candidate import Candidate
 from committee.auto.objective import Objective
+from committee.core.monotonic import monotonic_signs
 from committee.core.parameters import ParameterError
 from committee.data.dataset import Dataset
 from committee.data.schema import Schema
 from committee.data.types import MonotonicConstraints
 from committee.ensembles.boosting.gradient import GradientBoostingRegressor
-from committee.learners.trees.parameters import check_monotonic_outputs, monotonic_signs
+from committee.learners.trees.parameters import check_monotonic_outputs
 
 
 def with_loss(candidate: Candidate, objective: Objective) -> Candidate:

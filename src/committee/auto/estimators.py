@@ -35,7 +35,7 @@ from committee.data.dataset import Dataset
 from committee.data.groups import time_ranks
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.data.types import MonotonicConstraints, RandomStateLike, TableLike
+from committee.data.types import ColumnKinds, MonotonicConstraints, RandomStateLike, TableLike
 from committee.data.weights import weigh_classes
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.out_of_fold import OutOfFold
@@ -58,6 +58,9 @@ _SHARED_DOCS = """time_budget : float, optional
     monotonic_cst : array of -1, 0 and 1, or dict by column name, optional
         The direction in which the prediction, or the second class's probability, may move. Only
         members that can keep to it are tried.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_jobs : int, optional
         Threads; all cores by default.
     random_state : int, RandomState or None, default=0
@@ -217,6 +220,9 @@ class _Committee(ProgressMixin, Ensemble):
             check_frozen_members(extra.estimator, data)
         return monotone_candidates([*own, *extras], self.monotonic_cst, data)
 
+    def _reads_features(self) -> bool:
+        return False
+
     def _nominal_seconds(self, shape: TableShape, first: Candidate) -> float:
         """The work that the fit may do, summed over its threads."""
         if self.time_budget is None:
@@ -306,6 +312,7 @@ class CommitteeClassifier(Classifier, _Committee):
         n_jobs: int | None = None,
         random_state: RandomStateLike = 0,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.time_budget = time_budget
         self.metric = metric
@@ -316,6 +323,7 @@ class CommitteeClassifier(Classifier, _Committee):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
 
 class CommitteeRegressor(Regressor, _Committee):
@@ -351,6 +359,7 @@ class CommitteeRegressor(Regressor, _Committee):
         n_jobs: int | None = None,
         random_state: RandomStateLike = 0,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.time_budget = time_budget
         self.metric = metric
@@ -362,6 +371,7 @@ class CommitteeRegressor(Regressor, _Committee):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     def _quantile_level(self) -> float | None:
         return self.alpha

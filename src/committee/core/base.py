@@ -22,17 +22,22 @@ from sklearn.utils import Tags, get_tags
 from committee.core.contracts import HeldOutPredictions, Members, OutOfBagPredictor, Predictor
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.metrics import predicted_classes
+from committee.core.monotonic import without_constrained_parts
+from committee.core.parameters import ParameterError
 from committee.core.rules.base import Rule
 from committee.core.view import EnsembleView, HasMembers, is_our_class
+from committee.data.column_settings import ColumnSettings
 from committee.data.containers import as_container
 from committee.data.dataset import Dataset
 from committee.data.fingerprint import Fingerprint
 from committee.data.groups import check_groups
-from committee.data.schema import Schema, is_from_dtype
+from committee.data.lost_columns import MIN_ROWS_TO_REPORT, warn_of_lost_columns
+from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import Task
-from committee.data.types import Container, Labels, TableLike
+from committee.data.training_table import training_table, with_text_scores
+from committee.data.types import Container, Labels, MonotonicConstraints, TableLike
 from committee.data.weights import check_weights, weigh_classes
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.budget import count_threads
@@ -61,9 +66,9 @@ def reads_tables(estimator: object) -> bool:
 class Model(BaseEstimator):
     """Any of our estimators.
 
-    It acts on the parameters `estimator`, `categorical_features`, `class_weight`, `warm_start` and
-    `n_jobs`, in a subclass that has them. Each class declares its fitted attributes by annotations,
-    and a new fit forgets only those.
+    It acts on the parameters `estimator`, `column_kinds`, `categorical_features`, `monotonic_cst`,
+    `class_weight`, `warm_start` and `n_jobs`, in a subclass that has them. Each class declares its
+    fitted attributes by annotations, and a new fit forgets only those.
     """
 
     schema_: Schema
@@ -85,6 +90,15 @@ class Model(BaseEstimator):
     def _read_y(self, y: ArrayLike) -> Target:
         """y as class labels, or as regression targets."""
 
+    @property
+    def column_kinds_(self) -> dict[str | int, str]:
+        """The kind of each column, by its name or else its position."""
+        self._check_fitted()
+        if not self._encodes():
+            raise AttributeError("Members from other libraries read the columns in their own way.")
+        columns = self.schema_.names or range(self.schema_.n_columns)
+        return dict(zip(columns, self.schema_.kinds, strict=True))
+
     def __sklearn_tags__(self) -> Tags:
         """Our trees take NaN and sparse input. An ensemble takes what all its members take."""
         tags = super().__sklearn_tags__()
@@ -104,19 +118,37 @@ class Model(BaseEstimator):
         ours = [each for each in templates if isinstance(each, Model)]
         return not templates or any(each._encodes() for each in ours)
 
-    def _categorical_features(self) -> object:
-        """The estimator's own setting or, where that is the default, its member's."""
-        setting = getattr(self, "categorical_features", "from_dtype")
-        member = getattr(self, "estimator", None)
-        if is_from_dtype(setting) and isinstance(member, Model):
-            return member._categorical_features()
-        return setting
+    def _reads_features(self) -> bool:
+        """Whether it reads `Table.numbers` itself, rather than hand the table on to members."""
+        return True
 
-    def _schema_of(self, X: Container) -> Schema:
-        setting = self._categorical_features()
-        if not self._encodes() and is_from_dtype(setting):
-            return Schema.layout_of(X)
-        return Schema.of(X, setting)
+    def _column_settings(self) -> ColumnSettings:
+        """The estimator's own settings or, where those are the defaults, its member's."""
+        settings = ColumnSettings(
+            getattr(self, "categorical_features", "from_dtype"), getattr(self, "column_kinds", None)
+        )
+        member = getattr(self, "estimator", None)
+        if isinstance(member, Model):
+            return settings.with_defaults_from(member._column_settings())
+        return settings
+
+    def _monotonic_cst(self) -> MonotonicConstraints:
+        """The constraints of the trees that read this model's features."""
+        member = getattr(self, "estimator", None)
+        if isinstance(member, Model) and self._reads_features():
+            return member._monotonic_cst()
+        return getattr(self, "monotonic_cst", None)
+
+    def _schema_of(self, X: Container, outer: Schema | None = None) -> Schema:
+        settings = self._column_settings()
+        if self._encodes():
+            return Schema.of(X, *settings, outer)
+        if settings.column_kinds is not None:
+            raise ParameterError(
+                "column_kinds has no effect here, since every member is another library's and is "
+                "given X as it is. Leave it as None."
+            )
+        return Schema.layout_of(X) if settings.is_default else Schema.of(X, *settings)
 
     def _start_fit(
         self,
@@ -124,18 +156,21 @@ class Model(BaseEstimator):
         y: ArrayLike | Target | None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        scores_text: bool = True,
     ) -> Dataset:
         """Read the training data, and record its columns and task.
 
         An earlier fit is forgotten, unless `warm_start` continues it with the same columns. The
         weights include `class_weight`, except "balanced_subsample", which belongs to each draw.
+        A fit that holds rows out turns `scores_text` off, and calls `_score_text` on the rest.
         """
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         is_warm = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
-        table = self._table(X) if is_warm else self._new_training_table(X)
+        table = self._read_table(X) if is_warm else self._new_training_table(X)
         data = Dataset(table, self._target(y), groups=check_groups(groups, table.n_rows))
         weight = check_weights(sample_weight, table.n_rows)
         class_weight = getattr(self, "class_weight", None)
@@ -148,14 +183,32 @@ class Model(BaseEstimator):
             self._record(table.schema, data.target)
         data = replace(data, weight=weight)
         self._record_rows(data)
-        return data
+        return self._score_text(data) if scores_text else data
+
+    def _score_text(self, training: Dataset) -> Dataset:
+        """Learn scores for any texts from these rows. A warm start keeps those that it has."""
+        if self.__sklearn_is_fitted__() or not self._reads_features():
+            return training
+        training = with_text_scores(training, self._n_threads())
+        self.schema_ = training.table.schema
+        return training
 
     def _new_training_table(self, X: TableLike) -> Table:
         """X under a schema of its own, or an ensemble's table if this member can share it."""
-        if isinstance(X, Table) and X.is_shared and is_from_dtype(self._categorical_features()):
-            return X
-        X = X.source if isinstance(X, Table) else as_container(X)
-        return Table(self._schema_of(X), X)
+        if isinstance(X, Table) and X.is_shared and self._column_settings().is_default:
+            table = X
+        elif isinstance(X, Table):
+            table = self._recorded_table(X.source, outer=X.schema)
+        else:
+            table = self._recorded_table(as_container(X))
+        schema = without_constrained_parts(table.schema, self._monotonic_cst())
+        if schema.scorers:
+            schema = replace(schema, scorers=())  # They have seen rows that this model may not.
+        return table if schema is table.schema else table.with_schema(schema)
+
+    def _recorded_table(self, X: Container, outer: Schema | None = None) -> Table:
+        schema = self._schema_of(X, outer)
+        return training_table(schema, X) if self._encodes() else Table(schema, X)
 
     def _warm_start_table(self, table: Table) -> Table:
         """The table that a warm start learns from, given it as the earlier fit reads it."""
@@ -211,11 +264,19 @@ class Model(BaseEstimator):
             )
 
     def _table(self, X: TableLike) -> Table:
-        """X, read as the training table was."""
+        """X, read as the training table was, with a warning of any column that it has lost."""
+        table = self._read_table(X)
+        if table.n_rows >= MIN_ROWS_TO_REPORT and not isinstance(X, Table):
+            warn_of_lost_columns(table)
+        return table
+
+    def _read_table(self, X: TableLike) -> Table:
         self._check_fitted()
         if isinstance(X, Table):
             if X.schema is self.schema_ or X.schema == self.schema_:
                 return X
+            if X.schema.has_main_features_of(self.schema_):
+                return X.with_schema(self.schema_)
             X = X.source
         return Table(self.schema_, X, type(self).__name__)
 

@@ -59,7 +59,8 @@ def _empty_prediction(model: "Model", method: str) -> pd.Series | pd.DataFrame:
         columns = classes[1:]
     if len(columns) == 1 and not method.endswith("proba"):
         return pd.Series(dtype=float, name="prediction")
-    return pd.DataFrame(columns=columns, dtype=float)
+    # Parquet and other formats take only text as a column's name.
+    return pd.DataFrame(columns=list(map(str, columns)), dtype=float)
 
 
 def _predict_partition(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Level = str | int | float | bool  # One category of a column.
-ColumnKind = Literal["number", "text", "category"]
+Storage = Literal["number", "text", "category"]  # Times are stored as numbers are.
 TimeKind = Literal["date", "duration"]  # A time of day is the duration since midnight.
 
 NUMPY_TIMES = frozenset((np.datetime64, np.timedelta64))
@@ -45,10 +45,23 @@ def columns_at(X: Container, positions: Sequence[int]) -> Iterator[ColumnLike]:
     if not isinstance(X, pd.DataFrame):
         return (X.to_series(position) for position in positions)
     if len(positions) < _MIN_SHARE_TO_ITERATE * X.shape[1]:
-        return (X.iloc[:, position] for position in positions)
+        return (_without_views(X.iloc[:, position]) for position in positions)
     wanted = set(positions)
     is_wanted = [position in wanted for position in range(X.shape[1])]
-    return (column for _, column in compress(X.items(), is_wanted))
+    return (_without_views(column) for _, column in compress(X.items(), is_wanted))
+
+
+def _without_views(column: pd.Series) -> pd.Series:
+    """pandas can hold Arrow's string views, as polars writes them, but can do little with them."""
+    dtype = column.dtype
+    if not isinstance(dtype, pd.ArrowDtype) or str(dtype.pyarrow_dtype) != "string_view":
+        return column
+    strings = column.array.__arrow_array__().cast("large_string")
+    return pd.Series(pd.arrays.ArrowExtensionArray(strings), column.index)
+
+
+def column_at(X: Container, position: int) -> ColumnLike:
+    return next(columns_at(X, [position]))
 
 
 def polars_type(column: "pl.Series") -> str:
@@ -56,16 +69,16 @@ def polars_type(column: "pl.Series") -> str:
     return type(column.dtype).__name__
 
 
-def kind_of(column: ColumnLike) -> ColumnKind:
-    """What a column holds. An array has no column types, so there digits in text are numbers."""
+def storage_of(column: ColumnLike) -> Storage:
+    """How a column is stored. An array has no column types, so there digits in text are numbers."""
     if isinstance(column, np.ndarray | pd.Series):
-        return _kind_of_array_or_pandas(column)
+        return _storage_of_array_or_pandas(column)
     if polars_type(column) == "String":
         return "text"
     return "category" if polars_type(column) in _POLARS_CATEGORICAL else "number"
 
 
-def _kind_of_array_or_pandas(column: np.ndarray | pd.Series) -> ColumnKind:
+def _storage_of_array_or_pandas(column: np.ndarray | pd.Series) -> Storage:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
     if _is_arrow_dictionary(column.dtype):

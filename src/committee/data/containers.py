@@ -41,7 +41,11 @@ def as_container(X: object) -> Container:
         return X if X.format in ("csr", "csc") else X.tocsr()
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    if isinstance(X, Mapping):
+        return _mapping_to_frame(X)
     if isinstance(X, list | tuple):
+        if X and all(isinstance(row, Mapping) for row in X):
+            return pd.DataFrame(list(map(dict, X)))
         return _rows_to_array(X)
     if is_dask(X):
         raise TypeError(
@@ -54,6 +58,20 @@ def as_container(X: object) -> Container:
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
     return frame.to_pandas() if isinstance(frame, nw.DataFrame) else np.asarray(X)
+
+
+def _mapping_to_frame(values: Mapping[object, object]) -> pd.DataFrame:
+    """A dict holds one row, or else a whole column under each name."""
+    is_column = [pd.api.types.is_list_like(value) for value in values.values()]
+    if not any(is_column):
+        return pd.DataFrame([dict(values)])
+    if not all(is_column):
+        raise ValueError(
+            "A dict as X must hold one value for each column, or a list for each, but "
+            f"{list(values)[is_column.index(True)]!r} has a list and "
+            f"{list(values)[is_column.index(False)]!r} has one value."
+        )
+    return pd.DataFrame(dict(values))
 
 
 def _rows_to_array(rows: Sequence[object]) -> np.ndarray:

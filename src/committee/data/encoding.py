@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from committee.data.category_codes import MAX_FLOAT32_LEVELS
-from committee.data.columns import NUMPY_TIMES, TimeKind, columns_at, read_numbers
+from committee.data.columns import NUMPY_TIMES, columns_at
 from committee.data.containers import is_frame
+from committee.data.encoders.category_codes import MAX_FLOAT32_LEVELS
+from committee.data.encoders.values import encode_typed
 from committee.data.schema import Schema
 from committee.data.types import ColumnLike, Container, DataFrame, NumericMatrix, SparseMatrix
 
@@ -39,24 +40,26 @@ _POLARS_NUMBERS = (
 _POLARS_DTYPES = {name: np.dtype(name.lower()) for name in _POLARS_NUMBERS}
 _POLARS_DTYPES["Boolean"] = np.dtype(bool)
 
-_CONTENTS: dict[TimeKind | None, str] = {None: "numbers", "date": "dates", "duration": "durations"}
-
 
 def encode(schema: Schema, X: Container) -> NumericMatrix:
-    """X with NaN for missing values and codes for categories. It has the schema's columns."""
-    if schema.times:
+    """The main features of X, which has the schema's columns. A missing value is NaN."""
+    if _has_more_than_categories(schema):
         return _encode_columns(schema, X.toarray() if isinstance(X, SparseMatrix) else X)
     if isinstance(X, np.ndarray):
         if not schema.codes and X.dtype.kind in "biuf":
             return _as_floats(X)
     elif is_frame(X):
         # Times, `pd.NA` and bad values raise here, and are then read column by column.
-        with suppress(TypeError, ValueError):
+        with suppress(TypeError, ValueError, NotImplementedError):
             if (rows := _rows_if_small(schema, X)) is not None:
                 return _encode_rows(schema, rows)
     else:
         return _encode_sparse(schema, X)
     return _encode_columns(schema, X)
+
+
+def _has_more_than_categories(schema: Schema) -> bool:
+    return len(schema.encoded) > len(schema.categorical)
 
 
 def _float_type(dtype: np.dtype) -> type[np.floating]:
@@ -117,13 +120,15 @@ def _encode_columns(schema: Schema, X: np.ndarray | DataFrame) -> NDArray[np.flo
     """A column is called plain here if its type is one of NumPy's real numbers."""
     n_rows, n_columns = X.shape
     types = _column_types(X)
-    numeric_types = set([types[position] for position in schema.numeric] if schema.codes else types)
+    numeric_types = set(
+        [types[position] for position in schema.numeric] if schema.encoded else types
+    )
     plain_dtypes = {
         column_type: dtype
         for column_type in numeric_types
         if (dtype := _plain_dtype(column_type)) is not None
     }
-    all_plain = len(plain_dtypes) == len(numeric_types) and not schema.times
+    all_plain = len(plain_dtypes) == len(numeric_types) and not _has_more_than_categories(schema)
     fits_float32 = (
         all_plain
         and np.float64 not in map(_float_type, plain_dtypes.values())
@@ -142,11 +147,7 @@ def _encode_columns(schema: Schema, X: np.ndarray | DataFrame) -> NDArray[np.flo
     numbers: NDArray[np.floating] = np.empty((n_rows, n_columns), float_type, order="F")
     remaining = set(range(n_columns))
     if isinstance(X, pd.DataFrame):
-        plain = [
-            position
-            for position in schema.numeric
-            if types[position] in plain_dtypes and position not in schema.time_kinds
-        ]
+        plain = [position for position in schema.numeric if types[position] in plain_dtypes]
         remaining.difference_update(_copy_in_blocks(X, plain, numbers))
     positions = sorted(remaining)
     for position, column in zip(positions, columns_at(X, positions), strict=True):
@@ -187,28 +188,7 @@ def _plain_dtype(column_type: Hashable) -> np.dtype | None:
 
 
 def _encode_column(schema: Schema, column: ColumnLike, position: int) -> np.ndarray:
-    if position in schema.codes:
-        try:
-            return schema.codes[position].of_column(column)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"{schema.describe_column(position)} is read as categories, and holds a value that "
-                f"cannot be matched ({error}). Give it the type that it had in training."
-            ) from error
-    expected = schema.time_kinds.get(position)
-    try:
-        numbers, found = read_numbers(column)
-    except (TypeError, ValueError) as error:
-        error_type = TypeError if isinstance(error, TypeError) else ValueError
-        advice = "Convert it first." if expected else "Correct those values, or make them missing."
-        raise error_type(
-            f"{schema.describe_column(position)} is read as {_CONTENTS[expected]}, and holds "
-            f"something else ({error}). {advice}"
-        ) from error
-    # A number has no unit, so nothing tells which time it stands for.
-    if found != expected and schema.times is not None and not np.isnan(numbers).all():
-        raise ValueError(
-            f"{schema.describe_column(position)} held {_CONTENTS[expected]} in training, and now "
-            f"holds {_CONTENTS[found]}. Convert it to {_CONTENTS[expected]}."
-        )
-    return numbers
+    subject = schema.describe_column(position)
+    if encoder := schema.encoded.get(position):
+        return encoder.encode(column, subject)
+    return encode_typed(column, subject, expected=None, checks_times=schema.checks_times)

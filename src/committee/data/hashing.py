@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from committee.data.columns import Level, columns_at
+from committee.data.encoders.category import CategoryEncoder
+from committee.data.encoders.spelling import spelling_key
 from committee.data.encoding import encode
 from committee.data.schema import Schema
 from committee.data.table import Table
@@ -26,19 +28,31 @@ _BITS_TO_DROP = np.uint64(11)  # A float64 holds the other 53 bits of a hash exa
 
 def comparable_numbers(table: Table) -> tuple[Schema, NumericMatrix]:
     """Numbers that are equal where the table's values are, even if our models cannot read it."""
-    schema = table.schema
-    if schema.codes:
-        return schema, table.numbers
+    if table.schema.encoded:
+        return table.schema, _with_texts_hashed(table)
     source = table.source
     if sparse.issparse(source):  # It holds only numbers, so a second schema would add nothing.
-        return schema, table.numbers
-    if schema.n_columns:
-        # A schema without categories may be a mere layout, which says nothing of the values.
+        return table.schema, table.main_numbers
+    if table.schema.n_columns:
+        # A schema without encoders may be a mere layout, which says nothing of the values.
         with suppress(TypeError, ValueError):
             schema = Schema.of(source)
-            return schema, table.numbers if schema == table.schema else encode(schema, source)
+            return schema, _with_texts_hashed(table.with_schema(schema))
     numbers = _numbers_for_objects(source)
     return Schema.layout_of(numbers), numbers
+
+
+def _with_texts_hashed(table: Table) -> NumericMatrix:
+    """The main features, with a hash of each free text in place of its length."""
+    positions = table.schema.positions_of("text")
+    if not positions:
+        return table.main_numbers
+    numbers = table.main_numbers.copy(order="K")
+    for position in positions:
+        documents = table.documents(position)
+        hashed = (documents.corpus.hashes >> _BITS_TO_DROP).astype(np.float64)
+        numbers[:, position] = np.append(hashed, np.nan)[documents.codes]
+    return numbers
 
 
 def hash_rows(schema: Schema, numbers: NumericMatrix) -> Hashes:
@@ -51,12 +65,12 @@ def hash_rows(schema: Schema, numbers: NumericMatrix) -> Hashes:
     if sparse.issparse(numbers):
         return _hash_sparse_rows(numbers, keys)
     hashes = np.zeros(n_rows, np.uint64)
-    for position, levels in schema.codes.items():
+    for position, encoder in schema.categorical.items():
         # Codes depend on the other rows, so categories are hashed by value.
-        by_code = _hash_numbers(np.append(_numbers_for_levels(list(levels)), np.nan))
+        by_code = _hash_numbers(np.append(_numbers_for_levels(encoder), np.nan))
         codes = np.nan_to_num(numbers[:, position], nan=-1).astype(np.intp)
         hashes += by_code[codes] * keys[position]
-    columns = schema.numeric if schema.codes else slice(None)
+    columns = np.delete(np.arange(n_columns), list(schema.codes)) if schema.codes else slice(None)
     keys = keys[columns]
     block_size = max(_VALUES_PER_BLOCK // n_columns, 1)
     for start in range(0, n_rows, block_size):
@@ -88,10 +102,11 @@ def _mix(bits: Hashes) -> Hashes:
     return bits
 
 
-def _numbers_for_levels(levels: list[object]) -> Floats:
+def _numbers_for_levels(encoder: CategoryEncoder) -> Floats:
     """A number stands for itself, unless a float would round it."""
-    numbers = _numbers_for_texts([str(level) for level in levels])
-    for code, level in enumerate(levels):
+    texts = map(str, encoder.levels)
+    numbers = _numbers_for_texts(list(texts if encoder.is_exact else map(spelling_key, texts)))
+    for code, level in enumerate(encoder.levels):
         if isinstance(level, int | float) and float(level) == level:
             numbers[code] = level
     return numbers

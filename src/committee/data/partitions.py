@@ -1,7 +1,6 @@
-"""Read a Dask DataFrame on the workers: pair its rows with their targets, and find one schema."""
+"""Read a Dask DataFrame on the workers: pair its rows with their targets, and count its classes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -12,18 +11,11 @@ from dask.base import collections_to_expr
 from distributed import Future, default_client
 from numpy.typing import ArrayLike, NDArray
 
-from committee.data.columns import Level, levels_of
 from committee.data.containers import as_dask_frame, is_dask
-from committee.data.schema import Schema
-from committee.data.table import Table
 from committee.data.targets import Target
-from committee.data.text_values import are_amounts
-from committee.data.types import Container
 from committee.data.weights import check_weights
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.parallel.payload import Payload, shared_payload
-
-_Levels = tuple[Level, ...] | None  # They are those of one column, or None if it holds numbers.
 
 
 class Partition(NamedTuple):
@@ -42,19 +34,16 @@ class Partition(NamedTuple):
         return check_weights(weight, len(self.X)) if weight.any() else weight
 
 
-class TableSummary(NamedTuple):
-    """What a fit must know about all rows. In regression they all count as one class."""
+class TargetSummary(NamedTuple):
+    """What a fit must know about all rows' targets. In regression they all count as one class."""
 
-    schema: Schema
     target: Target  # It has the task and the number of outputs, but no rows.
     n_rows: NDArray[np.int64]  # Partitions by classes. Only rows of positive weight count.
     class_totals: Floats  # The total weight of each class.
 
 
-class InputReader(Protocol):
-    """The methods by which an unfitted model reads X and y."""
-
-    def _schema_of(self, X: Container) -> Schema: ...
+class TargetReader(Protocol):
+    """The method by which an unfitted model reads y."""
 
     def _target(self, y: ArrayLike) -> Target: ...
 
@@ -137,10 +126,9 @@ def _pair_rows(
     return Partition(**arguments)
 
 
-def summarise(partitions: Sequence[Future], columns: pd.Index, model: InputReader) -> TableSummary:
-    """Read each partition as the unfitted `model` would, and merge the results."""
-    layout = Schema.layout_of(pd.DataFrame(index=[0], columns=columns))
-    payload = shared_payload((layout, model))
+def summarise(partitions: Sequence[Future], model: TargetReader) -> TargetSummary:
+    """Read each partition's targets as the unfitted `model` would, and merge the results."""
+    payload = shared_payload(model)
     tasks = [dask.delayed(_summarise_one)(partition, payload) for partition in partitions]
     summaries = dask.compute(*tasks)
 
@@ -159,55 +147,20 @@ def summarise(partitions: Sequence[Future], columns: pd.Index, model: InputReade
         class_totals[codes] += summary.class_totals
     if not class_totals.any():
         raise ValueError("sample_weight must contain at least one non-zero number.")
-
-    schema = _merge_schemas([summary.schema for summary in summaries], partitions)
-    return TableSummary(schema, target, n_rows, class_totals)
+    return TargetSummary(target, n_rows, class_totals)
 
 
-def _summarise_one(
-    partition: Partition, payload: Payload[tuple[Schema, InputReader]]
-) -> TableSummary:
+def _summarise_one(partition: Partition, payload: Payload[TargetReader]) -> TargetSummary:
     """The summary of one partition, whose `n_rows` has one entry for each of its own classes."""
-    layout, model = payload.open()
-    schema = model._schema_of(Table(layout, partition.X).source)
-    target = model._target(partition.y)
+    target = payload.open()._target(partition.y)
     weight = partition.weight()
     n_rows = np.bincount(target.strata, None if weight is None else weight > 0).astype(np.int64)
     class_totals = np.bincount(target.strata, weight).astype(np.float64)
-    return TableSummary(schema, target.take([]), n_rows, class_totals)
+    return TargetSummary(target.take([]), n_rows, class_totals)
 
 
-def _merge_schemas(schemas: list[Schema], partitions: Sequence[Future]) -> Schema:
-    """A column that is categorical in any partition is read again as categorical in the others."""
-    categorical = sorted({position for schema in schemas for position in schema.codes})
-    tasks = [
-        schema.levels
-        if len(schema.codes) == len(categorical)
-        else dask.delayed(_read_levels)(partition, shared_payload(schema), categorical)
-        for schema, partition in zip(schemas, partitions, strict=True)
-    ]
-    by_partition = dask.compute(*tasks, traverse=False)
-    by_column = zip(*by_partition, strict=True)
-    levels = list(map(_merge_levels, by_column))
-    for position in categorical:
-        # Numbers with missing-value markers look like codes in a partition that has no marker.
-        is_ever_numeric = any(position not in schema.codes for schema in schemas)
-        if is_ever_numeric and are_amounts(levels[position] or ()):
-            levels[position] = None
-    times = schemas[0].times
-    if times is not None:  # A column of times may be empty in some partitions.
-        times = tuple(sorted({time for schema in schemas for time in schema.times or ()}))
-    return replace(schemas[0], levels=tuple(levels), times=times)
-
-
-def _read_levels(
-    partition: Partition, schema: Payload[Schema], categorical: list[int]
-) -> tuple[_Levels, ...]:
-    return Schema.of(Table(schema.open(), partition.X).source, categorical).levels
-
-
-def _merge_levels(by_partition: Sequence[_Levels]) -> _Levels:
-    """The sorted union of a column's levels. If all partitions agree, their order is kept."""
-    if all(levels == by_partition[0] for levels in by_partition):
-        return by_partition[0]
-    return levels_of(np.array([level for levels in by_partition for level in levels or ()], object))
+def join_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of all the frames, with a new index."""
+    X = pd.concat(frames, ignore_index=True)
+    # pandas drops the categorical dtype where the frames' categories differ.
+    return X.astype(dict.fromkeys(frames[0].select_dtypes("category").columns, "category"))

@@ -2,79 +2,100 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from committee.data.category_codes import CategoryCodes
-from committee.data.columns import Level, TimeKind, columns_at, kind_of, levels_of, time_kind_of
+from committee.data.column_settings import ColumnSettings
+from committee.data.columns import Level, columns_at, levels_of
 from committee.data.containers import as_container, check_shape, column_names, distinct_names
-from committee.data.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_ROWS, check_limit
+from committee.data.encoders.base import ColumnKind, Encoder
+from committee.data.encoders.category import CategoryEncoder
+from committee.data.encoders.category_codes import CategoryCodes
+from committee.data.encoders.choice import check_level_count, infer_encoder, make_encoder
+from committee.data.limits import MAX_COLUMNS, MAX_ROWS, check_limit
 from committee.data.records import FieldsOnly
-from committee.data.text_values import are_amounts
+from committee.data.text.scorer import TextScorer
 from committee.data.types import Container, TableLike
-from committee.engine.runtime.arrays import Indices
+from committee.engine.runtime.arrays import Floats, Floats32, Indices
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class Schema(FieldsOnly):
-    """The columns' names, and the levels of those that hold categories.
+    """The user's columns, and the features that they give.
 
-    A category's code is its position among its column's levels.
+    The first `n_columns` features are the columns' main features, in order. Parts, such as a
+    date's weekday, come next, and then the scores of texts. `training_table.py` adds both.
 
-    >>> schema = Schema.of(pd.DataFrame({"soil": ["sand", "clay", None], "area": [2, 3, 5]}))
-    >>> schema.names, schema.levels
-    (('soil', 'area'), (('clay', 'sand'), None))
+    >>> sown = pd.to_datetime(["2024-03-04", "2024-03-11", None])
+    >>> schema = Schema.of(pd.DataFrame({"sown": sown, "soil": ["sand", "clay", None]}))
+    >>> schema.kinds, schema.levels
+    (('date', 'category'), (None, ('clay', 'sand')))
     """
 
     names: tuple[str, ...] | None
     # It is 0 if X is not a table but documents or images, which only external members can read.
     n_columns: int
-    levels: tuple[tuple[Level, ...] | None, ...]  # A column of numbers has None.
-    # The position and kind of each column of times. None means that they were not recorded, and
-    # then any column of numbers takes times too, in seconds.
-    times: tuple[tuple[int, TimeKind], ...] | None = None
+    encoders: tuple[Encoder | None, ...]  # A column of plain numbers needs none.
+    # If False, the values were not inspected, and a column of numbers takes times too, in seconds.
+    checks_times: bool = False
+    # These are pairs of a column's position and an item. `given_kinds` has those that a user set.
+    given_kinds: tuple[tuple[int, ColumnKind], ...] = ()
+    parts: tuple[tuple[int, str], ...] = ()
+    scorers: tuple[tuple[int, TextScorer], ...] = ()
+    # For each column, about how often a new row's value will be missing or unseen.
+    missing_rates: Floats32 | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        further = (*self.parts, *self.scorers)
+        if not all(position in range(self.n_columns) for position, _ in further):
+            raise ValueError("a feature comes from a column that the schema lacks")
+        for position, part in self.parts:
+            if position not in self.encoded or part not in self.encoded[position].part_names:
+                raise ValueError("a column has a part that its encoder does not give")
 
     @classmethod
-    def of(cls, X: TableLike, categorical_features: object = "from_dtype") -> Self:
-        """Record a table.
-
-        Text is categorical, unless it is numbers with missing-value markers. `categorical_features`
-        says what else is: "from_dtype" for categorical and enum columns, or positions, names or a
-        mask, or None for nothing else.
-        """
+    def of(
+        cls,
+        X: TableLike,
+        categorical_features: object = "from_dtype",
+        column_kinds: object = None,
+        outer: "Schema | None" = None,
+    ) -> Self:
+        """Record a table. A member also gets the kinds that were given to the `outer` ensemble."""
         X = as_container(X)
         _check_size(X)
         layout = cls.layout_of(X)
-        by_dtype = is_from_dtype(categorical_features)
-        chosen = set() if by_dtype else layout._positions(categorical_features)
-        if chosen and sparse.issparse(X):
-            raise ValueError("Sparse input cannot hold categorical_features. Pass a dense table.")
-        levels = list(layout.levels)
-        times = []
-        positions = sorted(chosen.union(_not_plain_numbers(X)))
+        settings = ColumnSettings(categorical_features, column_kinds)
+        given = dict(outer.given_kinds if outer else ())
+        given |= settings.kinds(layout.names, layout.n_columns)
+        if sparse.issparse(X):
+            if set(given.values()) - {"number"}:
+                parameter = "column_kinds" if settings.is_from_dtype else "categorical_features"
+                raise ValueError(f"Sparse input cannot hold {parameter}. Pass a dense table.")
+            given = {}
+        encoders = list(layout.encoders)
+        positions = sorted({*given, *_not_plain_numbers(X)})
         for position, column in zip(positions, columns_at(X, positions), strict=True):
-            kind = "chosen" if position in chosen else kind_of(column)
-            if kind == "number":
-                if time_kind := time_kind_of(column):
-                    times.append((position, time_kind))
-                continue
-            column_levels = levels_of(column)
-            if kind == "text" and are_amounts(column_levels):
-                continue
-            # Where the user lists the categorical columns, other categories of numbers are numbers.
-            is_left_out = kind == "category" and not by_dtype
-            if not is_left_out or any(isinstance(level, str) for level in column_levels):
-                layout._check_levels(position, column_levels)
-                levels[position] = column_levels
-            elif time_kind := time_kind_of(column):
-                times.append((position, time_kind))
-        return cls(layout.names, layout.n_columns, tuple(levels), tuple(times))
+            subject = layout.describe_column(position)
+            if position in given:
+                encoders[position] = make_encoder(given[position], column, subject)
+            else:
+                encoders[position] = infer_encoder(column, subject, settings.is_from_dtype)
+        return cls(
+            names=layout.names,
+            n_columns=layout.n_columns,
+            encoders=tuple(encoders),
+            checks_times=True,
+            given_kinds=tuple(sorted(given.items())),
+        )
 
     @classmethod
     def layout_of(cls, X: TableLike) -> Self:
@@ -88,60 +109,122 @@ class Schema(FieldsOnly):
         return cls(names, n_columns, (None,) * n_columns)
 
     @cached_property
-    def n_levels(self) -> NDArray[np.int32]:
-        """Each column's number of categories, which is 0 for a column of numbers."""
-        counts = np.zeros(self.n_columns, np.int32)
-        counts[list(self.codes)] = [len(codes) for codes in self.codes.values()]
-        return counts
+    def encoded(self) -> dict[int, Encoder]:
+        """The encoder of each column that has one, by its position."""
+        if not any(self.encoders):
+            return {}
+        return {position: encoder for position, encoder in enumerate(self.encoders) if encoder}
+
+    @cached_property
+    def categorical(self) -> dict[int, CategoryEncoder]:
+        encoders = self.encoded.items()
+        return {position: each for position, each in encoders if isinstance(each, CategoryEncoder)}
 
     @cached_property
     def codes(self) -> dict[int, CategoryCodes]:
         """The codes of each categorical column, by its position."""
-        return {
-            position: CategoryCodes(levels)
-            for position, levels in enumerate(self.levels)
-            if levels is not None
-        }
+        return {position: encoder.codes for position, encoder in self.categorical.items()}
 
     @cached_property
     def numeric(self) -> list[int]:
-        """The positions of the columns of numbers."""
-        return [position for position in range(self.n_columns) if position not in self.codes]
-
-    @cached_property
-    def time_kinds(self) -> dict[int, TimeKind]:
-        """What each column of times holds, by its position."""
-        return dict(self.times or ())
+        """The positions of the columns of plain numbers."""
+        return [position for position in range(self.n_columns) if position not in self.encoded]
 
     @cached_property
     def max_levels(self) -> int:
         return max(map(len, self.codes.values()), default=0)
 
+    @property
+    def kinds(self) -> tuple[ColumnKind, ...]:
+        return tuple(encoder.kind if encoder else "number" for encoder in self.encoders)
+
+    @cached_property
+    def levels(self) -> tuple[tuple[Level, ...] | None, ...]:
+        """Each column's categories, or None if it has none."""
+        encoders = map(self.categorical.get, range(self.n_columns))
+        return tuple(encoder.levels if encoder else None for encoder in encoders)
+
+    def positions_of(self, *kinds: str) -> list[int]:
+        """The positions of the columns that have an encoder of one of these kinds."""
+        return [position for position, encoder in self.encoded.items() if encoder.kind in kinds]
+
+    @cached_property
+    def further_features(self) -> tuple[tuple[int, str], ...]:
+        """The column and the name of each feature that is not a main one."""
+        scores = [(column, name) for column, each in self.scorers for name in each.feature_names]
+        return (*self.parts, *scores)
+
+    @property
+    def n_features(self) -> int:
+        return self.n_columns + len(self.further_features)
+
+    @cached_property
+    def sources(self) -> Indices:
+        """The column that each feature comes from."""
+        further = np.array([position for position, _ in self.further_features], np.intp)
+        return np.concatenate([np.arange(self.n_columns), further])
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns' names or, where they have none, x0, x1 and so on."""
+        return list(self.names or (f"x{position}" for position in range(self.n_columns)))
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        labels = self.labels
+        further = [f"{labels[position]} [{name}]" for position, name in self.further_features]
+        for position in self.positions_of("text"):
+            labels[position] += " [length]"
+        return (*labels, *further)
+
+    @cached_property
+    def n_levels(self) -> NDArray[np.int32]:
+        """Each feature's number of categories, which is 0 for a numeric one."""
+        counts = np.zeros(self.n_features, np.int32)
+        counts[list(self.codes)] = [len(codes) for codes in self.codes.values()]
+        return counts
+
+    def sum_by_column(self, by_feature: Floats | sparse.sparray) -> Floats | sparse.sparray:
+        """Add up the values of each column's features, which lie along the last axis."""
+        if not self.further_features:
+            return by_feature
+        entries = (np.ones(self.n_features), (np.arange(self.n_features), self.sources))
+        return by_feature @ sparse.csr_array(entries)
+
+    def features_of(self, columns: Sequence[int] | Indices) -> Indices:
+        """The positions of these columns' features, in the order that `select` gives them."""
+        features = [np.asarray(columns, np.intp)]
+        first_score = self.n_columns + len(self.parts)
+        for start, stop in (self.n_columns, first_score), (first_score, self.n_features):
+            _, further = np.nonzero(features[0][:, None] == self.sources[start:stop])
+            features.append(start + further)
+        return np.concatenate(features)
+
     def select(self, columns: Sequence[int] | Indices) -> Self:
         """The schema of these columns, given by position."""
-        names = self.names and distinct_names(self.names[column] for column in columns)
-        levels = tuple(self.levels[column] for column in columns)
-        times = self.times and tuple(
-            (position, self.time_kinds[column])
-            for position, column in enumerate(columns)
-            if column in self.time_kinds
+        return replace(
+            self,
+            names=self.names and distinct_names(self.names[column] for column in columns),
+            n_columns=len(columns),
+            encoders=tuple(self.encoders[column] for column in columns),
+            given_kinds=_select(self.given_kinds, columns),
+            parts=_select(self.parts, columns),
+            scorers=_select(self.scorers, columns),
+            missing_rates=None if self.missing_rates is None else self.missing_rates[list(columns)],
         )
-        return type(self)(names, len(columns), levels, times)
+
+    def has_main_features_of(self, other: "Schema") -> bool:
+        """Whether both read the same columns, and differ at most in their further features."""
+        is_alike = self.names == other.names and self.checks_times == other.checks_times
+        return is_alike and (self.encoders is other.encoders or self.encoders == other.encoders)
 
     def _with_levels(self, found: Mapping[int, Iterable[Level]]) -> Self:
-        """A schema that has these levels of its categorical columns too, given by position.
-
-        New levels come last, so that every code keeps its meaning. With none, it is this schema.
-        """
-        levels = list(self.levels)
-        for position, candidates in found.items():
-            codes = self.codes[position]
-            new = [level for level in candidates if not codes.matches(level)]
-            if new:
-                extended = (*(levels[position] or ()), *new)
-                self._check_levels(position, extended)
-                levels[position] = extended
-        return self if tuple(levels) == self.levels else replace(self, levels=tuple(levels))
+        """A schema that has these levels too, given by position. With none new, it is this one."""
+        encoders = list(self.encoders)
+        for position, values in found.items():
+            encoders[position] = extended = self.categorical[position].with_levels(values)
+            check_level_count(self.describe_column(position), len(extended.levels))
+        return self if tuple(encoders) == self.encoders else replace(self, encoders=tuple(encoders))
 
     def with_levels_of(self, X: Container) -> Self:
         """This schema, and after its levels any new ones of a table that has its columns."""
@@ -162,37 +245,21 @@ class Schema(FieldsOnly):
         """How a message names the column."""
         return f"Column {self.names[position] if self.names else position!r}"
 
-    def _check_levels(self, position: int, levels: Sequence[Level]) -> None:
-        advice = "If it is an id or free text, leave it out."
-        check_limit(
-            self.describe_column(position), len(levels), MAX_CATEGORIES, "categories", advice
-        )
 
-    def _positions(self, categorical_features: object) -> set[int]:
-        """The positions of the columns that are given by position, by name or by a mask."""
-        given = np.asarray([] if categorical_features is None else categorical_features)
-        if given.size == 0:
-            return set()
-        if given.ndim == 1 and given.dtype.kind == "b" and len(given) == self.n_columns:
-            return set(np.flatnonzero(given).tolist())
-        if given.ndim != 1 or given.dtype.kind not in "iuUO":
-            raise ValueError(
-                "categorical_features must be 'from_dtype', None, a list of column positions or "
-                f"names, or a mask of {self.n_columns} booleans, not {categorical_features!r}."
-            )
-        known = {name: position for position, name in enumerate(self.names or ())}
-        positions = [known.get(column, column) for column in given.tolist()]
-        if unknown := [position for position in positions if position not in range(self.n_columns)]:
-            raise ValueError(
-                f"categorical_features lists {unknown}, but X has no such column among its "
-                f"{self.n_columns}{'' if self.names else ', which have no names'}."
-            )
-        return set(positions)
-
-
-def is_from_dtype(categorical_features: object) -> bool:
-    """Whether the setting is the default. It may be an array, so `==` alone would not do."""
-    return isinstance(categorical_features, str) and categorical_features == "from_dtype"
+def _select(
+    pairs: tuple[tuple[int, Item], ...], columns: Sequence[int] | Indices
+) -> tuple[tuple[int, Item], ...]:
+    """The pairs of a position and an item that belong to these columns, at their new positions."""
+    if not pairs:
+        return ()
+    items: dict[int, list[Item]] = {}
+    for column, item in pairs:
+        items.setdefault(column, []).append(item)
+    return tuple(
+        (position, item)
+        for position, column in enumerate(columns)
+        for item in items.get(column, ())
+    )
 
 
 def _check_size(X: Container) -> None:

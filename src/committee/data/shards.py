@@ -15,7 +15,7 @@ from dask.utils import parse_bytes
 from distributed import Future
 from numpy.typing import NDArray
 
-from committee.data.partitions import Partition, TableSummary
+from committee.data.partitions import Partition, TargetSummary, join_frames
 from committee.data.targets import Target
 from committee.engine.runtime.arrays import Floats, Indices, ceil_div
 from committee.parallel.payload import Payload, shared_payload
@@ -37,7 +37,7 @@ class Shard(NamedTuple):
     destinations: NDArray[np.int64]  # The number of each row's shard.
 
 
-def count_shards(summary: TableSummary) -> int:
+def count_shards(summary: TargetSummary, n_features: int) -> int:
     """As few shards as their size allows, because members learn best from many rows.
 
     The count depends on the table and not on the cluster, so the model does too.
@@ -46,12 +46,12 @@ def count_shards(summary: TableSummary) -> int:
     if max_bytes <= 0:
         raise ValueError(f"The Dask setting {SIZE_SETTING} must be a positive number of bytes.")
     n_rows = int(summary.n_rows.sum())
-    n_needed = ceil_div(_BYTES_PER_VALUE * n_rows * summary.schema.n_columns, max_bytes)
+    n_needed = ceil_div(_BYTES_PER_VALUE * n_rows * n_features, max_bytes)
     return min(n_rows, n_needed)
 
 
 def shuffle_to_shards(
-    partitions: Sequence[Future], summary: TableSummary, n_shards: int, seed: int
+    partitions: Sequence[Future], summary: TargetSummary, n_shards: int, seed: int
 ) -> list[Delayed]:
     """Delayed shards, each with its share of every class. A group's rows stay together."""
     # Rows are assigned round-robin, ordered by class and then by partition. `offsets` holds the
@@ -143,8 +143,5 @@ def _take(piece: Shard, rows: Indices) -> Shard:
 
 def _join(pieces: Sequence[Shard]) -> Shard:
     frames, *array_fields = zip(*pieces, strict=True)
-    X = pd.concat(frames, ignore_index=True)
-    # pandas drops the categorical dtype where the pieces' categories differ.
-    X = X.astype(dict.fromkeys(frames[0].select_dtypes("category").columns, "category"))
     arrays = [None if field[0] is None else np.concatenate(field) for field in array_fields]
-    return Shard._make([X, *arrays])
+    return Shard._make([join_frames(frames), *arrays])

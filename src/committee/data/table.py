@@ -7,11 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from committee.data.columns import column_at
 from committee.data.containers import as_container, check_shape, column_names, take
 from committee.data.encoding import encode
 from committee.data.schema import Schema
+from committee.data.text.documents import Documents
+from committee.data.text.scorer import TextScorer
 from committee.data.types import Container, NumericMatrix, TableLike
-from committee.engine.runtime.arrays import Indices
+from committee.engine.runtime.arrays import Floats, Indices
 
 _MIN_VALUES_FOR_THREADS = 50_000
 _MAX_NAMES_IN_ERROR = 20
@@ -28,15 +31,25 @@ class Table:
     """
 
     is_shared = True  # Whether our estimators may fit to it as it is, with no schema of their own.
+    _source: Container | None
 
     def __init__(self, schema: Schema, X: TableLike, reader: str = "the model") -> None:
         X = as_container(X)
+        self._start(schema, X.shape[0])
+        self._source = _match_columns(schema, X, reader) if schema.n_columns else X
+
+    def _start(self, schema: Schema, n_rows: int) -> None:
+        """Nothing is computed until it is read. A subclass defines the three `_read` methods."""
         self.schema = schema
-        self._source: Container | None = (
-            _match_columns(schema, X, reader) if schema.n_columns else X
-        )
+        self.n_rows = n_rows
+        self._source = None
+        self._forget_features()
+
+    def _forget_features(self) -> None:
+        self._main_numbers: NumericMatrix | None = None
         self._numbers: NumericMatrix | None = None
-        self.n_rows: int = X.shape[0]
+        self._documents: dict[int, Documents] = {}
+        self._scores: dict[tuple[int, TextScorer], Floats] = {}
 
     @classmethod
     def unshared(cls, X: TableLike) -> Self:
@@ -46,28 +59,79 @@ class Table:
         return table
 
     def __getstate__(self) -> dict[str, object]:
-        """A pickle leaves the numbers out, since they would be the same values a second time."""
-        return vars(self) | {"_numbers": None}
+        """A pickle leaves the features out, since they would be the same values a second time."""
+        return {
+            **vars(self),
+            "_main_numbers": None,
+            "_numbers": None,
+            "_documents": {},
+            "_scores": {},
+        }
 
     @property
     def source(self) -> Container:
         """The user's own kind of container, which external members receive."""
+        if self._source is None:
+            self._source = self._read_source()
         return self._source
 
     @property
+    def main_numbers(self) -> NumericMatrix:
+        """The first features of `numbers`: one for each column."""
+        if self._main_numbers is None:
+            self._main_numbers = self._read_main_numbers()
+        return self._main_numbers
+
+    @property
     def numbers(self) -> NumericMatrix:
-        """The values as floats, with NaN for missing values and codes for categories.
+        """All features as floats, with NaN for missing values and codes for categories.
 
         It is an aligned float32 or float64 array, in C or Fortran order, or a CSR or CSC matrix of
         those types with sorted indices and no duplicates. It may be the user's own memory, so never
         write to it.
         """
         if self._numbers is None:
-            self._numbers = self._encode()
+            has_further = self.schema.further_features
+            self._numbers = self._with_further_features() if has_further else self.main_numbers
         return self._numbers
 
-    def _encode(self) -> NumericMatrix:
-        return encode(self.schema, self._source)
+    def documents(self, position: int) -> Documents:
+        """The texts of one column. Tables that are taken from this one share their terms."""
+        if position not in self._documents:
+            # Of two threads that both get here, the later one takes the earlier one's result.
+            self._documents.setdefault(position, self._read_documents(position))
+        return self._documents[position]
+
+    def scores(self, position: int, scorer: TextScorer) -> Floats:
+        """One column's scores. They are kept, since the members of a fold share their scorer."""
+        if (position, scorer) not in self._scores:
+            self._scores[position, scorer] = scorer.transform(self.documents(position))
+        return self._scores[position, scorer]
+
+    def _read_source(self) -> Container:
+        raise NotImplementedError
+
+    def _read_main_numbers(self) -> NumericMatrix:
+        return encode(self.schema, self.source)
+
+    def _read_documents(self, position: int) -> Documents:
+        return Documents.of(column_at(self.source, position))
+
+    def _with_further_features(self) -> Floats:
+        schema = self.schema
+        main = self.main_numbers
+        numbers = np.empty((self.n_rows, schema.n_features), order="F")
+        numbers[:, : schema.n_columns] = main
+        start = schema.n_columns
+        for position, part in schema.parts:
+            numbers[:, start] = schema.encoded[position].part(part, numbers[:, position])
+            start += 1
+        for position, scorer in schema.scorers:
+            numbers[:, start : start + scorer.n_features] = self.scores(position, scorer)
+            start += scorer.n_features
+        if main.dtype == numbers.dtype:
+            self._main_numbers = numbers[:, : schema.n_columns]  # This frees the first copy.
+        return numbers
 
     def take(self, rows: ArrayLike | None = None, columns: ArrayLike | None = None) -> "Table":
         """Some rows and columns, by position or mask. Nothing is copied until it is read."""
@@ -75,30 +139,57 @@ class Table:
             return self
         return _SubTable(self, _as_positions(rows), _as_positions(columns))
 
+    def with_schema(self, schema: Schema) -> "Table":
+        """The same values under another schema. What the two have in common is computed once."""
+        if schema.has_main_features_of(self.schema):
+            return _TableWithSchema(self, schema)
+        return Table(schema, self.source)
+
+
+class _TableWithSchema(Table):
+    """Another table's main features and texts, with the further features of its own schema."""
+
+    def __init__(self, original: Table, schema: Schema) -> None:
+        self._start(schema, original.n_rows)
+        self._original = original
+        self.is_shared = original.is_shared
+
+    def scores(self, position: int, scorer: TextScorer) -> Floats:
+        return self._original.scores(position, scorer)
+
+    def _read_source(self) -> Container:
+        return self._original.source
+
+    def _read_main_numbers(self) -> NumericMatrix:
+        return self._original.main_numbers
+
+    def _read_documents(self, position: int) -> Documents:
+        return self._original.documents(position)
+
 
 class _SubTable(Table):
     """Some rows and columns of another table, which are copied when they are first read."""
 
     def __init__(self, whole: Table, rows: Indices | None, columns: Indices | None) -> None:
-        self.schema = whole.schema if columns is None else whole.schema.select(columns)
-        self.n_rows = whole.n_rows if rows is None else len(rows)
+        schema = whole.schema if columns is None else whole.schema.select(columns)
+        self._start(schema, whole.n_rows if rows is None else len(rows))
         self.is_shared = whole.is_shared
         self._whole = whole
         self._rows = rows
         self._columns = columns
-        self._source = None
-        self._numbers = None
 
-    @property
-    def source(self) -> Container:
-        if self._source is None:
-            self._source = take(self._whole.source, self._rows, self._columns)
-        return self._source
+    def _read_source(self) -> Container:
+        return take(self._whole.source, self._rows, self._columns)
 
-    def _encode(self) -> NumericMatrix:
+    def _read_main_numbers(self) -> NumericMatrix:
         # Encoding numbers again changes no value: it restores the layout that indexing loses.
-        numbers = take(self._whole.numbers, self._rows, self._columns)
+        numbers = take(self._whole.main_numbers, self._rows, self._columns)
         return encode(Schema(None, self.schema.n_columns, ()), numbers)
+
+    def _read_documents(self, position: int) -> Documents:
+        column = position if self._columns is None else int(self._columns[position])
+        documents = self._whole.documents(column)
+        return documents if self._rows is None else documents.take(self._rows)
 
 
 def _as_positions(chosen: ArrayLike | None) -> Indices | None:
@@ -144,4 +235,4 @@ def _positions_of(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
 
 def is_small(table: Table) -> bool:
     """Whether a fit to this table is likely to be too short to gain from threads."""
-    return table.n_rows * table.schema.n_columns < _MIN_VALUES_FOR_THREADS
+    return table.n_rows * table.schema.n_features < _MIN_VALUES_FOR_THREADS

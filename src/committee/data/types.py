@@ -1,6 +1,6 @@
 """Names for the types of what users pass to estimators, and of what is made from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
@@ -16,7 +16,14 @@ if TYPE_CHECKING:
 SparseMatrix: TypeAlias = sparse.sparray | sparse.spmatrix
 
 # What X may be. A polars or Dask frame counts as array-like, since it has `__array__`.
-TableLike: TypeAlias = Union[ArrayLike, pd.DataFrame, SparseMatrix, "Table"]
+TableLike: TypeAlias = Union[
+    ArrayLike,
+    pd.DataFrame,
+    SparseMatrix,
+    Mapping[str, object],
+    Sequence[Mapping[str, object]],
+    "Table",
+]
 
 DataFrame: TypeAlias = Union[pd.DataFrame, "pl.DataFrame"]
 
@@ -36,6 +43,9 @@ RandomStateLike: TypeAlias = int | np.random.RandomState | np.random.Generator |
 
 # "from_dtype", None, or the positions, names or mask of some columns.
 CategoricalFeatures: TypeAlias = str | ArrayLike | None
+
+# None, or the kinds of some columns, by name or position.
+ColumnKinds: TypeAlias = Mapping[str, str] | Mapping[int, str] | None
 
 # "balanced", "balanced_subsample", None, or a weight for each label.
 ClassWeight: TypeAlias = str | Mapping | None

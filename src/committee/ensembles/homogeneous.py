@@ -12,6 +12,7 @@ from committee.core.parameters import ParameterError, check_number
 from committee.data.table import Table
 from committee.data.types import RandomStateLike
 from committee.engine.runtime.arrays import Floats, Indices
+from committee.learners.dispatch import grows_in_engine
 
 
 class HomogeneousEnsemble(ProgressMixin, Ensemble):
@@ -51,6 +52,9 @@ class HomogeneousEnsemble(ProgressMixin, Ensemble):
     def _with_members(self, positions: Indices, training: Table | None) -> Ensemble:
         smaller = super()._with_members(positions, training)
         return smaller.set_params(n_estimators=len(positions) // self.rule_.members_per_round)
+
+    def _reads_features(self) -> bool:
+        return grows_in_engine(self._template())
 
     def _member_importance(self) -> Floats:
         """The weight of each member in `feature_importances_`."""

@@ -97,9 +97,10 @@ def _known_column(schema: Schema, position: int, name: str) -> FileColumn | None
     """How to read a column for a model that was fitted in Python. None leaves it to the file."""
     if levels := schema.levels[position]:
         return FileColumn(name, "text", levels=levels)
-    if time_kind := schema.time_kinds.get(position):
-        return FileColumn(name, "date" if time_kind == "date" else "time")
-    if schema.times is None or position in schema.codes:
+    kind = schema.kinds[position]
+    if kind in ("date", "duration"):
+        return FileColumn(name, "date" if kind == "date" else "time")
+    if not schema.checks_times or position in schema.encoded:
         return None
     return FileColumn(name, "number")
 

@@ -19,6 +19,7 @@ from importlib import import_module
 from committee.data.parsing.value_format import ValueFormat
 from committee.data.records import is_record
 from committee.storage.errors import OtherVersion
+from committee.storage.upgrades import levels_to_encoders
 
 State = dict[str, object]
 Upgrade = Callable[[State], State]
@@ -115,17 +116,25 @@ _ESTIMATORS = [
         "ensembles.boosting.adaboost.AdaBoostClassifier",
         added(probabilities="raw"),
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
         "adaboost_regressor",
         "ensembles.boosting.adaboost.AdaBoostRegressor",
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
-        "bagging_classifier", "ensembles.bagging.bagging.BaggingClassifier", added(fingerprints_=())
+        "bagging_classifier",
+        "ensembles.bagging.bagging.BaggingClassifier",
+        added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
-        "bagging_regressor", "ensembles.bagging.bagging.BaggingRegressor", added(fingerprints_=())
+        "bagging_regressor",
+        "ensembles.bagging.bagging.BaggingRegressor",
+        added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours("blend_classifier", "ensembles.stacking.blend.BlendClassifier", added(corrects=True)),
     _ours(
@@ -139,35 +148,41 @@ _ESTIMATORS = [
         "ensembles.boosting.gradient.GradientBoostingClassifier",
         added(fingerprints_=()),
         added(unshifted_base_=None),
+        added(column_kinds=None),
     ),
     _ours(
         "boosting_regressor",
         "ensembles.boosting.gradient.GradientBoostingRegressor",
         added(fingerprints_=()),
         added(unshifted_base_=None),
+        added(column_kinds=None),
     ),
     _ours(
         "committee_classifier",
         "auto.estimators.CommitteeClassifier",
         added(fingerprints_=()),
         added(extra_members=None, monotonic_cst=None),
+        added(column_kinds=None),
     ),
     _ours(
         "committee_regressor",
         "auto.estimators.CommitteeRegressor",
         added(fingerprints_=()),
         added(alpha=None, extra_members=None, monotonic_cst=None),
+        added(column_kinds=None),
     ),
     _ours("conformal", "analysis.conformal_prediction.Conformal"),
     _ours(
         "extra_trees_classifier",
         "ensembles.bagging.forest.ExtraTreesClassifier",
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
         "extra_trees_regressor",
         "ensembles.bagging.forest.ExtraTreesRegressor",
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
         "fold_average_classifier",
@@ -183,11 +198,13 @@ _ESTIMATORS = [
         "forest_classifier",
         "ensembles.bagging.forest.RandomForestClassifier",
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
         "forest_regressor",
         "ensembles.bagging.forest.RandomForestRegressor",
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours("kernel_ridge_classifier", "learners.dense.kernel_ridge.KernelRidgeClassifier"),
     _ours("kernel_ridge_regressor", "learners.dense.kernel_ridge.KernelRidgeRegressor"),
@@ -198,6 +215,7 @@ _ESTIMATORS = [
         "ensembles.boosting.logitboost.LogitBoostClassifier",
         added(probabilities="raw"),
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours("neighbours_classifier", "learners.dense.neighbours.NeighboursClassifier"),
     _ours("neighbours_regressor", "learners.dense.neighbours.NeighboursRegressor"),
@@ -209,6 +227,7 @@ _ESTIMATORS = [
         "stacking_classifier",
         "ensembles.stacking.stacking.StackingClassifier",
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
         "stacking_regressor",
@@ -216,31 +235,49 @@ _ESTIMATORS = [
         added(loss="squared_error"),
         added(fingerprints_=()),
         added(alpha=0.9),
+        added(column_kinds=None),
     ),
     _ours(
-        "stump_classifier", "learners.trees.stump.DecisionStumpClassifier", added(fingerprints_=())
+        "stump_classifier",
+        "learners.trees.stump.DecisionStumpClassifier",
+        added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
-        "stump_regressor", "learners.trees.stump.DecisionStumpRegressor", added(fingerprints_=())
+        "stump_regressor",
+        "learners.trees.stump.DecisionStumpRegressor",
+        added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours("trained_pipeline", "pipeline.TrainedPipeline"),
     _ours(
         "tree_classifier",
         "learners.trees.decision_tree.DecisionTreeClassifier",
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
         "tree_regressor",
         "learners.trees.decision_tree.DecisionTreeRegressor",
         added(fingerprints_=()),
+        added(column_kinds=None),
     ),
     _ours(
-        "voting_classifier", "ensembles.stacking.voting.VotingClassifier", added(fingerprints_=())
+        "voting_classifier",
+        "ensembles.stacking.voting.VotingClassifier",
+        added(fingerprints_=()),
+        added(column_kinds=None),
     ),
-    _ours("voting_regressor", "ensembles.stacking.voting.VotingRegressor", added(fingerprints_=())),
+    _ours(
+        "voting_regressor",
+        "ensembles.stacking.voting.VotingRegressor",
+        added(fingerprints_=()),
+        added(column_kinds=None),
+    ),
 ]
 
 _RECORDS = [
+    _ours("category_encoder", "data.encoders.category.CategoryEncoder"),
     _ours("dense_encoder", "learners.dense.inputs.DenseEncoder"),
     _ours("dense_predictor", "learners.dense.base.DensePredictor"),
     _ours("draws", "ensembles.bagging.draws.Draws"),
@@ -252,6 +289,7 @@ _RECORDS = [
     _ours("fitted_combiner", "ensembles.stacking.combiner.FittedCombiner", added(steps=None)),
     _ours("held_out_errors", "analysis.conformal_prediction.HeldOutErrors"),
     _ours("held_out_fold", "auto.selection.HeldOutFold"),
+    _ours("id_encoder", "data.encoders.text.IdEncoder"),
     _ours("layers", "learners.dense.network.Layers"),
     _ours("leaf_targets", "ensembles.bagging.quantiles.LeafTargets"),
     _ours("local_ridges", "learners.dense.kernel_ridge.LocalRidges"),
@@ -261,16 +299,18 @@ _RECORDS = [
     _ours("probability_pool", "ensembles.stacking.blend.ProbabilityPool"),
     _ours("read_options", "io.records.ReadOptions"),
     _ours("repeats", "ensembles.stacking.repeats.Repeats"),
-    _ours("schema", "data.schema.Schema", added(times=None)),
+    _ours("schema", "data.schema.Schema", added(times=None), levels_to_encoders),
     _ours("score_calibration", "core.rules.calibration.ScoreCalibration"),
     _ours("standardiser", "learners.dense.standardiser.Standardiser"),
     _ours("target", "data.targets.Target"),
     _ours("task", "data.task.Task"),
     _ours("temperature_scaling", "analysis.calibration.TemperatureScaling"),
     _ours("text_scorer", "data.text.scorer.TextScorer"),
+    _ours("text_encoder", "data.encoders.text.TextEncoder"),
     _ours("tree_members", "learners.trees.members.TreeMembers", added(sparse_values=None)),
     _ours("trees", "engine.tree.trees.Trees"),
     _ours("value_format", "data.parsing.value_format.ValueFormat"),
+    _ours("value_encoder", "data.encoders.values.ValueEncoder"),
     _ours("value_pool", "ensembles.stacking.blend.ValuePool", added(min_value=None)),
     _ours("weighted_median", "core.rules.weighted_median.WeightedMedian"),
     _ours("weighted_sum", "core.rules.weighted_sum.WeightedSum", added(calibration=None)),

@@ -79,8 +79,8 @@ def _build_record(tag: str, cls: type, state: State) -> object:
         if name in state and not isinstance(state[name], declared):
             raise ValueError(f"{name!r} is not of the class {declared.__name__}")
     if tag == "schema":
-        levels = state["levels"]
-        if not isinstance(levels, Sized) or len(levels) != state["n_columns"]:
+        encoders = state["encoders"]
+        if not isinstance(encoders, Sized) or len(encoders) != state["n_columns"]:
             raise ValueError("a schema's n_columns is not the number of its columns")
     if tag == "draws":
         from committee.storage.checked_draws import CheckedDraws

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from committee.analysis.explain.contributions import Contributions, column_labels, raw_output
+from committee.analysis.explain.contributions import Contributions, raw_output
 from committee.analysis.explain.masking import Masker
 from committee.analysis.explain.tree_sums import is_sum_of_trees, tree_shap
 from committee.core.parameters import check_number, draw_seeds
@@ -78,7 +78,7 @@ def feature_contributions(
     else:
         n_samples = n_samples or default_n_samples(n_columns)
         values, base = _permutation_shap(view, table, reference or table, n_samples, random_state)
-    names = column_labels(table.schema)
+    names = table.schema.labels
     return Contributions.of(view, values, base, names, is_exact=is_exact, data=table.source)
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from committee.core.view import EnsembleView
-from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.types import Container, SparseMatrix
 from committee.engine.runtime.arrays import Floats
@@ -143,11 +142,6 @@ def raw_output(view: EnsembleView, table: Table) -> Floats:
     """What contributions add up to: a weighted sum before its link, or another rule's result."""
     with thread_budget(view.n_threads):
         return view.raw(table)
-
-
-def column_labels(schema: Schema) -> list[str]:
-    """The columns' names or, where they have none, x0, x1 and so on."""
-    return list(schema.names or (f"x{position}" for position in range(schema.n_columns)))
 
 
 def as_dense_array(X: Container) -> NDArray[np.generic]:

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from committee.data.columns import column_at
 from committee.data.containers import is_polars
 from committee.data.table import Table
+from committee.data.text.documents import Documents
+from committee.data.text.scorer import TextScorer
 from committee.data.types import Container, NumericMatrix, SparseMatrix
-from committee.engine.runtime.arrays import Indices, Mask
+from committee.engine.runtime.arrays import Floats, Indices, Mask
 
 
 class _Masking(NamedTuple):
@@ -74,6 +77,7 @@ class Masker:
         self.schema = table.schema
         self._table = table
         self._background = background
+        self._documents: dict[int, Documents] = {}
 
     def mask(self, rows: Indices, background_rows: Indices, is_present: Mask) -> Table:
         """A table with values from `rows` where `is_present`, and otherwise from the background."""
@@ -86,25 +90,36 @@ class Masker:
 
     @cached_property
     def joined_numbers(self) -> NumericMatrix:
-        return _join(self._table.numbers, self._background.numbers)
+        return _join(self._table.main_numbers, self._background.main_numbers)
+
+    def joined_documents(self, position: int) -> Documents:
+        if position not in self._documents:
+            sources = (self._table.source, self._background.source)
+            columns = [np.asarray(column_at(source, position), object) for source in sources]
+            self._documents[position] = Documents.of(np.concatenate(columns))
+        return self._documents[position]
+
+    def joined_scores(self, position: int, scorer: TextScorer) -> Floats:
+        tables = (self._table, self._background)
+        return np.vstack([table.scores(position, scorer) for table in tables])
 
 
 class _MaskedTable(Table):
     def __init__(self, masker: Masker, masking: _Masking) -> None:
-        self.schema = masker.schema
-        self.n_rows = len(masking.rows)
+        self._start(masker.schema, len(masking.rows))
         self._masker = masker
         self._masking = masking
-        self._source = None
-        self._numbers = None
 
-    @property
-    def source(self) -> Container:
-        if self._source is None:
-            self._source = _mask(self._masker.joined_source, self._masking)
-        return self._source
+    def scores(self, position: int, scorer: TextScorer) -> Floats:
+        return self._masker.joined_scores(position, scorer)[self._masking.source_rows(position)]
 
-    def _encode(self) -> NumericMatrix:
+    def _read_source(self) -> Container:
+        return _mask(self._masker.joined_source, self._masking)
+
+    def _read_documents(self, position: int) -> Documents:
+        return self._masker.joined_documents(position).take(self._masking.source_rows(position))
+
+    def _read_main_numbers(self) -> NumericMatrix:
         return _mask(self._masker.joined_numbers, self._masking)
 
 

@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from committee.analysis.arguments import read_arguments
-from committee.analysis.explain.contributions import column_labels
 from committee.core.contracts import OutOfBagPredictor
 from committee.core.metrics import LOSSES, choose_loss
 from committee.core.parameters import check_choice, check_number, draw_seeds
@@ -18,6 +17,8 @@ from committee.core.rules.weighted_sum import WeightedSum
 from committee.core.view import EnsembleView
 from committee.data.dataset import Dataset
 from committee.data.table import Table
+from committee.data.text.documents import Documents
+from committee.data.text.scorer import TextScorer
 from committee.data.types import Container, NumericMatrix, RandomStateLike, SparseMatrix, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
 
@@ -69,7 +70,7 @@ def permutation_importance(
     view, data = read_arguments(model, X, y, sample_weight)
     loss_function = LOSSES[choose_loss(loss, view.task, view.has_probabilities)]
     table = data.table
-    names = column_labels(table.schema)
+    names = table.schema.labels
     if not names:
         raise ValueError("This model reads documents or images, which have no columns to shuffle.")
     predict: TablePredictor = view.predict
@@ -125,8 +126,8 @@ def _column_predictors(
     if trees is None:
         yield from ((column, predict) for column in range(table.schema.n_columns))
         return
-    is_used = np.zeros((trees.n_columns, len(trees)), bool)
-    is_used[trees.feature, trees.tree_of_split] = True
+    is_used = np.zeros((table.schema.n_columns, len(trees)), bool)
+    is_used[table.schema.sources[trees.feature], trees.tree_of_split] = True
     rule = None if is_out_of_bag else view.rule.as_weighted_sum()
     raw = np.empty(0) if rule is None else view.raw(table)
     for column in np.flatnonzero(is_used.any(axis=1)).tolist():
@@ -156,8 +157,7 @@ class _ShuffledTable(Table):
     """A table with one column in another order. Its numbers are copied once for all shuffles."""
 
     def __init__(self, original: Table) -> None:
-        self.schema = original.schema
-        self.n_rows = original.n_rows
+        self._start(original.schema, original.n_rows)
         self._original = original
         self._buffer: NumericMatrix | None = None
         self._changed_column = 0  # The buffer may differ from the original only in this column.
@@ -167,16 +167,21 @@ class _ShuffledTable(Table):
         self._column = column
         self._order = order
         self._source = None
-        self._numbers = None
+        self._forget_features()
 
-    @property
-    def source(self) -> Container:
-        if self._source is None:
-            self._source = _reorder_column(self._original.source, self._column, self._order)
-        return self._source
+    def scores(self, position: int, scorer: TextScorer) -> Floats:
+        scores = self._original.scores(position, scorer)
+        return scores[self._order] if position == self._column else scores
 
-    def _encode(self) -> NumericMatrix:
-        numbers = self._original.numbers
+    def _read_source(self) -> Container:
+        return _reorder_column(self._original.source, self._column, self._order)
+
+    def _read_documents(self, position: int) -> Documents:
+        documents = self._original.documents(position)
+        return documents.take(self._order) if position == self._column else documents
+
+    def _read_main_numbers(self) -> NumericMatrix:
+        numbers = self._original.main_numbers
         if sparse.issparse(numbers):
             return Table(self.schema, self.source).numbers
         if self._buffer is None:

@@ -59,7 +59,7 @@ def tree_shap(
             values,
             rule.weights,
             rule.starts,
-            players,
+            players[view.schema.sources],
             view.n_threads,
             n_skipped=int(is_binary),
         )

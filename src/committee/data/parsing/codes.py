@@ -16,7 +16,9 @@ MIN_DISTINCT_AMOUNTS = 11  # Fewer distinct numbers may well be the names of cat
 _MIN_PADDED_WIDTH = 3
 _MIN_POSTCODE_WIDTH = 4
 _MIN_ROWS_PER_CODE = 2  # Values that seldom recur would be useless as categories.
+_MIN_ROWS_OF_FREQUENT_CODE = 5
 _LETTERED_CODE = r"^[A-Z]{1,3}-?\d[\d.]*[A-Z]?$"
+_LETTERS_ALONE = r"^[A-Za-z]+$"
 
 
 def are_zero_padded_codes(text: ArrowColumn) -> bool:
@@ -46,25 +48,35 @@ def are_quoted_codes(strings: DistinctStrings) -> bool:
 
     A missing-value marker explains why numbers were left as text. Without one they may still be
     a part of such a column, so they are codes only if they look like codes: padded with zeros, too
-    long for a float, or recurring and either few or shaped like postcodes.
+    long for a float, distinct only as text, or recurring and either few, frequent or shaped like
+    postcodes.
     """
     text = strings.values.drop_null()
+    if strings.numbers is not None or not len(text):
+        return False
+    if matches(text, r"^0\d\d+$").any() and matches(text, _LETTERS_ALONE).any():
+        return True
     numbers = plain_numbers(text, ".")
-    if numbers is None or not len(text) or strings.numbers is not None:
+    if numbers is None:
         return False
     is_digits = to_mask(pc.ascii_is_decimal(text))
     if has_leading_zeros(text) or (numbers[is_digits] > MAX_EXACT_INTEGER).any():
         return True
     if strings.values.null_count:
         return False
+    if len(np.unique(numbers[~is_digits])) < np.count_nonzero(~is_digits):
+        return True
     if len(text) < MIN_DISTINCT_AMOUNTS:
         return _recur(strings) or bool(is_digits.all())
+    if not (is_digits.all() and _recur(strings)):
+        return False
+    counts = strings.counts
+    if 2 * counts[counts >= _MIN_ROWS_OF_FREQUENT_CODE].sum() >= counts.sum():
+        return True
     widths = pc.binary_length(text).to_numpy()
     # A postcode may have lost its leading zero. Amounts that recur are mostly round.
     have_one_width = widths.min() >= max(_MIN_POSTCODE_WIDTH, widths.max() - 1)
-    if not (is_digits.all() and have_one_width and _recur(strings)):
-        return False
-    return bool(2 * np.count_nonzero(numbers % 10) > len(numbers))
+    return bool(have_one_width and 2 * np.count_nonzero(numbers % 10) > len(numbers))
 
 
 def _recur(strings: DistinctStrings) -> bool:

@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from committee.core.base import Classifier
 from committee.core.lazy_prediction import lazy_on_dask
 from committee.core.parameters import check_choice, check_flag
-from committee.data.types import RandomStateLike, TableLike
+from committee.data.types import ColumnKinds, RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.bagging.base import MAX_BINS, BaggedEnsemble, BaggedRegressor
 from committee.ensembles.bagging.draws import Sampling
@@ -68,6 +68,9 @@ class BaggingClassifier(Classifier, _Bagging):
         `metric(y_true, y_pred)` of positions in `classes_`.
     warm_start : bool, default=False
         Keep the fitted members, and add more up to `n_estimators`.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_jobs : int, default=None
         The number of threads. None is all cores. If it is set and the member is from another
         package, the members are fitted in worker processes.
@@ -113,6 +116,7 @@ class BaggingClassifier(Classifier, _Bagging):
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -126,6 +130,7 @@ class BaggingClassifier(Classifier, _Bagging):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     def _members_have_decision_function(self) -> bool:
         if not hasattr(self.estimator, "decision_function"):
@@ -181,6 +186,9 @@ class BaggingRegressor(BaggedRegressor, _Bagging):
         `metric(y_true, y_pred)`.
     warm_start : bool, default=False
         Keep the fitted members, and add more up to `n_estimators`.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_jobs : int, default=None
         The number of threads. None is all cores. If it is set and the member is from another
         package, the members are fitted in worker processes.
@@ -223,6 +231,7 @@ class BaggingRegressor(BaggedRegressor, _Bagging):
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -235,6 +244,7 @@ class BaggingRegressor(BaggedRegressor, _Bagging):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     def _default_member(self) -> DecisionTreeRegressor:
         return DecisionTreeRegressor(max_bins=MAX_BINS)

@@ -255,9 +255,9 @@ class BaggedEnsemble(HomogeneousEnsemble):
         if self._continues_fit():
             self._table(data.header)  # This refuses other columns than those of the first fit.
             self._check_same_target(target)
-            self._add_levels(self.schema_.with_levels_in(data.summary.schema))
+            self._add_levels(self.schema_.with_levels_in(data.schema))
         else:
-            self._record(data.summary.schema, target)
+            self._record(data.schema, target)
         seeds = self._new_seeds()
         if len(seeds) == 0:
             return

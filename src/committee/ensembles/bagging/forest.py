@@ -14,6 +14,7 @@ from committee.data.table import Table
 from committee.data.types import (
     CategoricalFeatures,
     ClassWeight,
+    ColumnKinds,
     MonotonicConstraints,
     RandomStateLike,
     TableLike,
@@ -37,6 +38,7 @@ _TREE_PARAMETERS = (
     "monotonic_cst",
     "max_bins",
     "categorical_features",
+    "column_kinds",
 )
 
 _REFERENCE = """
@@ -80,6 +82,9 @@ _REFERENCE = """
         The candidate thresholds for each column in each node. None tries every value.
     categorical_features : "from_dtype", names, positions or mask, default="from_dtype"
         The columns that hold categories.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     {own_parameter}
 
     Attributes
@@ -251,6 +256,7 @@ class RandomForestClassifier(_ForestClassifier):
         monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = MAX_BINS,
         categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
         class_weight: ClassWeight = None,
     ) -> None:
         self.n_estimators = n_estimators
@@ -273,6 +279,7 @@ class RandomForestClassifier(_ForestClassifier):
         self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
         self.class_weight = class_weight
 
 
@@ -312,6 +319,7 @@ class RandomForestRegressor(_ForestRegressor):
         monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = MAX_BINS,
         categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
         keep_targets: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
@@ -334,6 +342,7 @@ class RandomForestRegressor(_ForestRegressor):
         self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
         self.keep_targets = keep_targets
 
 
@@ -373,6 +382,7 @@ class ExtraTreesClassifier(_ForestClassifier):
         monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = MAX_BINS,
         categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
         class_weight: ClassWeight = None,
     ) -> None:
         self.n_estimators = n_estimators
@@ -395,6 +405,7 @@ class ExtraTreesClassifier(_ForestClassifier):
         self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
         self.class_weight = class_weight
 
 
@@ -434,6 +445,7 @@ class ExtraTreesRegressor(_ForestRegressor):
         monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = MAX_BINS,
         categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
         keep_targets: bool = False,
     ) -> None:
         self.n_estimators = n_estimators
@@ -456,4 +468,5 @@ class ExtraTreesRegressor(_ForestRegressor):
         self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
         self.keep_targets = keep_targets

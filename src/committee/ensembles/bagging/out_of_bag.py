@@ -159,7 +159,7 @@ def _outputs_out_of_bag(view: EnsembleView, table: Table, part: MaskedMembers) -
     """Each member's output on the rows that are out of its own bag."""
     members, is_out = part
     trees = members.as_trees(view.rule.votes)
-    is_narrow = table.schema.n_columns <= _MAX_COPIED_COLUMNS
+    is_narrow = table.schema.n_features <= _MAX_COPIED_COLUMNS
     if trees is None or not is_narrow or not isinstance(table.numbers, np.ndarray):
         outputs = zip(members.outputs(table, view.rule.votes), is_out, strict=True)
         return (np.ascontiguousarray(each.compress(rows, 0), np.float64) for each, rows in outputs)

@@ -16,7 +16,8 @@ from committee.data.containers import as_dask_frame
 from committee.data.dataset import Dataset
 from committee.data.fingerprint import Fingerprint
 from committee.data.groups import group_codes
-from committee.data.partitions import TableSummary, partitions_of, summarise
+from committee.data.partitioned_schema import schema_of_partitions
+from committee.data.partitions import TargetSummary, partitions_of, summarise
 from committee.data.schema import Schema
 from committee.data.shards import SIZE_SETTING, Shard, count_shards, shuffle_to_shards
 from committee.data.table import Table
@@ -47,7 +48,9 @@ class PartitionedDataset:
         self._partitions = partitions_of(X, y=y, sample_weight=sample_weight, groups=groups)
         columns = as_dask_frame(X).columns
         self.header = pd.DataFrame(index=[0], columns=columns)  # It has X's columns and no data.
-        self.summary = summarise(self._partitions, columns, model)
+        self.summary = summarise(self._partitions, model)
+        n_rows = int(self.summary.n_rows.sum())
+        self.schema = schema_of_partitions(self._partitions, columns, n_rows, model)
 
     def move_to_shards(self, n_shards: int, seed: int) -> list[Future]:
         """Start to shuffle the rows into shards. It can be called only once."""
@@ -73,7 +76,7 @@ class ShardedFit:
         schema: Schema,
         class_weight: ClassWeight,
     ) -> None:
-        n_shards = count_shards(data.summary)
+        n_shards = count_shards(data.summary, schema.n_features)
         _check_enough_members(len(seeds), n_shards)
         self._seeds = seeds
         self._shards = data.move_to_shards(n_shards, seed=int(seeds[0]))
@@ -178,7 +181,7 @@ def _check_enough_members(n_members: int, n_shards: int) -> None:
         )
 
 
-def _class_weight_for_shards(class_weight: ClassWeight, summary: TableSummary) -> ClassWeight:
+def _class_weight_for_shards(class_weight: ClassWeight, summary: TargetSummary) -> ClassWeight:
     """Turn "balanced" into factors, so that it balances the whole table and not each shard."""
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         return class_weight

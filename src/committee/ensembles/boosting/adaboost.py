@@ -26,7 +26,7 @@ from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.data.types import RandomStateLike, TableLike
+from committee.data.types import ColumnKinds, RandomStateLike, TableLike
 from committee.engine.grow.reweighting import AdaptiveWeights
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.engine.runtime.team import Team
@@ -265,6 +265,9 @@ class AdaBoostClassifier(CalibratedBoostedClassifier, _AdaBoost):
     probabilities : {"calibrated", "raw"}, default="calibrated"
         "raw" gives the textbook's probabilities, which are often far too sure. "calibrated" scales
         the scores to suit rows that the members did not see. The labels are the same.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_jobs : int, default=None
         The number of threads. None is all cores.
     random_state : int, RandomState or Generator, default=None
@@ -312,6 +315,7 @@ class AdaBoostClassifier(CalibratedBoostedClassifier, _AdaBoost):
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -323,6 +327,7 @@ class AdaBoostClassifier(CalibratedBoostedClassifier, _AdaBoost):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     def _default_member(self) -> BaseEstimator:
         return DecisionStumpClassifier()
@@ -373,6 +378,9 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
     max_redraws : int, default=0
         When resampling, how many times in one round a member with a mean loss of 1/2 or more is
         discarded and drawn again before boosting stops.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_jobs : int, default=None
         The number of threads. None is all cores.
     random_state : int, RandomState or Generator, default=None
@@ -419,6 +427,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -429,6 +438,7 @@ class AdaBoostRegressor(BoostedRegressor, _AdaBoost):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     def _default_member(self) -> BaseEstimator:
         return DecisionTreeRegressor(max_depth=3, max_bins=_R2_BINS)

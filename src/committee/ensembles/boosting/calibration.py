@@ -98,7 +98,7 @@ def _degrees_of_freedom(trees: Trees, table: Table) -> float:
     n_searches = np.where(trees.n_leaves <= 3, 1, trees.n_leaves - 1).sum()
     # The best of m independent tests gains about 2 ln m. Neighbouring thresholds are nearly the
     # same test, so a column counts as the logarithm of its rows.
-    n_tests = table.schema.n_columns * np.log2(table.n_rows + 1)
+    n_tests = table.schema.n_features * np.log2(table.n_rows + 1)
     n_categories = table.schema.n_levels[trees.feature[trees.is_categorical]].sum()
     return float(2 * np.log(n_tests + 1) * n_searches + n_categories)
 

@@ -1,5 +1,6 @@
 """Hold rows out of a boosted fit, and stop when their loss no longer falls."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -81,18 +82,22 @@ def hold_out(
     """The rows to train on, and those to validate on if there are any.
 
     Unless validation rows are `given`, some of `data` is held out if `model.n_iter_no_change` is
-    set. This also checks that parameter, `validation_fraction` and `tol`.
+    set. This also checks that parameter, `validation_fraction` and `tol`. The model learns its text
+    scores here, from the rows to train on.
     """
     check_number("n_iter_no_change", model.n_iter_no_change, 1, integer=True, optional=True)
     check_number("validation_fraction", model.validation_fraction, 0, 1, closed="neither")
     check_number("tol", model.tol, 0)
     _ = data.group_codes  # Bad groups are refused even where no rows are held out.
     if any(argument is not None for argument in given):
-        return data, _read_validation_rows(model, data, given)
+        training = model._score_text(data)
+        return training, _read_validation_rows(model, training, given)
     if model.n_iter_no_change is None:
-        return data, None
-    training, validation = validation_split(data, model.validation_fraction, seed)
-    return data.take(training), data.take(validation)
+        return model._score_text(data), None
+    training_rows, validation_rows = validation_split(data, model.validation_fraction, seed)
+    training = model._score_text(data.take(training_rows))
+    validation = data.take(validation_rows)
+    return training, replace(validation, table=validation.table.with_schema(model.schema_))
 
 
 def _read_validation_rows(model: Model, training: Dataset, given: ValidationArguments) -> Dataset:

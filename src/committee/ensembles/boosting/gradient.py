@@ -9,6 +9,7 @@ from sklearn.callback import with_callbacks
 
 from committee.core.base import Ensemble
 from committee.core.callbacks import Progress, ProgressMixin
+from committee.core.monotonic import monotonic_signs
 from committee.core.parameters import check_number, draw_seeds
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.dataset import Dataset
@@ -16,6 +17,7 @@ from committee.data.table import Table
 from committee.data.types import (
     CategoricalFeatures,
     ClassWeight,
+    ColumnKinds,
     MonotonicConstraints,
     RandomStateLike,
     TableLike,
@@ -45,7 +47,6 @@ from committee.learners.trees.members import TreeMembers
 from committee.learners.trees.parameters import (
     check_class_weight,
     check_monotonic_outputs,
-    monotonic_signs,
 )
 
 _PARAMETERS = """learning_rate : float, default=0.1
@@ -84,6 +85,9 @@ _PARAMETERS = """learning_rate : float, default=0.1
         The direction in which the prediction, or the second class's probability, may move.
     categorical_features : "from_dtype", positions, names or a mask, default="from_dtype"
         Columns to split as sets of categories, besides those that hold text.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_iter_no_change : int, optional
         Stop once so many rounds lower the validation loss by no more than `tol`, and keep the
         rounds up to the lowest loss.
@@ -155,7 +159,7 @@ class _GradientBoosting(ProgressMixin, Ensemble):
             Rows to validate on, instead of held-out ones.
         """
         self._check_parameters()
-        data = self._start_fit(X, y, sample_weight, groups)
+        data = self._start_fit(X, y, sample_weight, groups, scores_text=False)
         past = self._past_rounds()
         given = ValidationArguments(X_val, y_val, sample_weight_val)
         training, validation = hold_out(self, data, past.seed, given)
@@ -195,7 +199,8 @@ class _GradientBoosting(ProgressMixin, Ensemble):
         trees = self.members_.trees
         gains = trees.split_gains
         shares = gains / (gains.sum() or 1)
-        return np.bincount(trees.feature, shares, trees.n_columns).astype(float)
+        columns = self.schema_.sources[trees.feature]
+        return np.bincount(columns, shares, self.schema_.n_columns).astype(float)
 
     def apply(self, X: TableLike) -> NDArray[np.int32]:
         """Each row's leaf in each tree, with shape (n_samples, n_estimators).
@@ -379,6 +384,7 @@ class GradientBoostingClassifier(BoostedClassifier, _GradientBoosting):
         max_bins: int | None = 255,
         monotonic_cst: MonotonicConstraints = None,
         categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
         n_iter_no_change: int | None = None,
         validation_fraction: float = 0.1,
         tol: float = 1e-7,
@@ -405,6 +411,7 @@ class GradientBoostingClassifier(BoostedClassifier, _GradientBoosting):
         self.max_bins = max_bins
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
         self.n_iter_no_change = n_iter_no_change
         self.validation_fraction = validation_fraction
         self.tol = tol
@@ -464,6 +471,7 @@ class GradientBoostingRegressor(BoostedRegressor, _GradientBoosting):
         max_bins: int | None = 255,
         monotonic_cst: MonotonicConstraints = None,
         categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
         n_iter_no_change: int | None = None,
         validation_fraction: float = 0.1,
         tol: float = 1e-7,
@@ -490,6 +498,7 @@ class GradientBoostingRegressor(BoostedRegressor, _GradientBoosting):
         self.max_bins = max_bins
         self.monotonic_cst = monotonic_cst
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
         self.n_iter_no_change = n_iter_no_change
         self.validation_fraction = validation_fraction
         self.tol = tol

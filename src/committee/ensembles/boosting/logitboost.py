@@ -17,7 +17,7 @@ from committee.core.rules.weighted_sum import WeightedSum
 from committee.data.dataset import Dataset
 from committee.data.table import Table
 from committee.data.targets import Target
-from committee.data.types import RandomStateLike, TableLike
+from committee.data.types import ColumnKinds, RandomStateLike, TableLike
 from committee.engine.grow.reweighting import WorkingResponses
 from committee.engine.runtime.arrays import Floats, Indices, Integers
 from committee.engine.runtime.team import Team
@@ -58,6 +58,9 @@ class LogitBoostClassifier(CalibratedBoostedClassifier, HomogeneousEnsemble):
     probabilities : {"calibrated", "raw"}, default="calibrated"
         "raw" gives the textbook's probabilities, which are often far too sure. "calibrated" scales
         the scores to suit rows that the members did not see. The labels are the same.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_jobs : int, default=None
         The number of threads. None is all cores.
     random_state : int, RandomState or Generator, default=None
@@ -109,6 +112,7 @@ class LogitBoostClassifier(CalibratedBoostedClassifier, HomogeneousEnsemble):
         n_jobs: int | None = None,
         random_state: RandomStateLike = None,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
@@ -120,6 +124,7 @@ class LogitBoostClassifier(CalibratedBoostedClassifier, HomogeneousEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     @with_callbacks
     def fit(
@@ -152,7 +157,7 @@ class LogitBoostClassifier(CalibratedBoostedClassifier, HomogeneousEnsemble):
         self._check_shared_parameters(members_classify=False)
         check_number("learning_rate", self.learning_rate, 0, closed="neither")
         check_choice("probabilities", self.probabilities, ("calibrated", "raw"))
-        data = self._start_fit(X, y, sample_weight, groups)
+        data = self._start_fit(X, y, sample_weight, groups, scores_text=False)
         if self.task_.n_classes == 1:
             raise ValueError("LogitBoost needs two classes or more, and y has only one class.")
         seeds = draw_seeds(self.random_state, 1 + self.n_estimators * self._members_per_round)

@@ -162,11 +162,14 @@ class NamedEnsemble(TransformerMixin, Composition, Ensemble):
         members = (member for _, member in self._active_members())
         return [member for member in members if hasattr(member, "__sklearn_tags__")]
 
-    def _schema_of(self, X: Container) -> Schema:
+    def _reads_features(self) -> bool:
+        return False
+
+    def _schema_of(self, X: Container, outer: Schema | None = None) -> Schema:
         if len(X.shape) not in (0, 2) and not self._encodes():
             # X is no table, but documents or images, say, which the members can read.
             return Schema(None, 0, ())
-        return super()._schema_of(X)
+        return super()._schema_of(X, outer)
 
     def _is_prefit(self) -> bool:
         return isinstance(self.cv, str) and self.cv == "prefit"
@@ -254,7 +257,7 @@ class NamedEnsemble(TransformerMixin, Composition, Ensemble):
         if self._is_prefit():
             return [self._prefit(member, inputs.data, folds) for member in inputs.members]
         if self._encodes():
-            _ = inputs.data.table.numbers  # Encode the table once, before each thread asks for it.
+            _ = inputs.data.table.main_numbers  # Encode once, before each thread asks for it.
         return fit_members(
             inputs.members, inputs.data, folds, refit=refit, n_jobs=self.n_jobs, report=self._report
         )

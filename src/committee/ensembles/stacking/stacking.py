@@ -21,7 +21,7 @@ from committee.core.parameters import ParameterError, check_choice, check_flag, 
 from committee.core.splitters import CVLike
 from committee.data.dataset import Dataset
 from committee.data.table import Table
-from committee.data.types import Labels, RandomStateLike, TableLike
+from committee.data.types import ColumnKinds, Labels, RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking.base import FitInputs, NamedEnsemble
 from committee.ensembles.stacking.blend import Blend, BlendClassifier, BlendRegressor
@@ -51,6 +51,9 @@ _SHARED_DOCS = """cv : int, float, splitter, list of splits or "prefit", default
         "auto" refits, unless `cv` is a fraction.
     passthrough : bool, default=False
         Whether the final estimator also reads the columns of X.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_jobs : int, default=None
         Threads, shared by all members and folds. None means all cores. If it is set and no member
         is ours, the members are fitted in worker processes.
@@ -324,6 +327,7 @@ class StackingClassifier(Classifier, StackedEnsemble):
         n_jobs: int | None = None,
         random_state: RandomStateLike = 0,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimators = estimators
         self.final_estimator = final_estimator
@@ -334,6 +338,7 @@ class StackingClassifier(Classifier, StackedEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     @lazy_on_dask
     def predict(self, X: TableLike, **predict_params: object) -> Labels:
@@ -408,6 +413,7 @@ class StackingRegressor(Regressor, StackedEnsemble):
         n_jobs: int | None = None,
         random_state: RandomStateLike = 0,
         verbose: int = 0,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimators = estimators
         self.final_estimator = final_estimator
@@ -419,6 +425,7 @@ class StackingRegressor(Regressor, StackedEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     @lazy_on_dask
     def predict(self, X: TableLike, **predict_params: object) -> Floats:

@@ -15,7 +15,7 @@ from committee.core.parameters import check_choice, check_flag
 from committee.core.rules.weighted_sum import WeightedSum, mean_rule
 from committee.core.splitters import CVLike
 from committee.data.targets import Target, one_hot
-from committee.data.types import RandomStateLike, TableLike
+from committee.data.types import ColumnKinds, RandomStateLike, TableLike
 from committee.data.weights import check_weights
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.ensembles.stacking import pooling
@@ -40,6 +40,9 @@ _SHARED_DOCS = """weights : array of shape (n_members,) or "learn", default=None
     cv : int, float, splitter, list of splits or "prefit", default=None
         The folds for `weights="learn"`, as in stacking. With "prefit" the members are fitted
         already, and any weights are learned on the rows given to `fit`.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
     n_jobs : int, default=None
         Threads, shared by all members and folds. None means all cores. If it is set and no member
         is ours, the members are fitted in worker processes.
@@ -184,6 +187,7 @@ class VotingClassifier(Classifier, _Voting):
         n_jobs: int | None = None,
         random_state: RandomStateLike = 0,
         verbose: bool = False,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimators = estimators
         self.voting = voting
@@ -193,6 +197,7 @@ class VotingClassifier(Classifier, _Voting):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     @available_if(_is_soft)
     @lazy_on_dask
@@ -313,6 +318,7 @@ class VotingRegressor(Regressor, _Voting):
         n_jobs: int | None = None,
         random_state: RandomStateLike = 0,
         verbose: bool = False,
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.estimators = estimators
         self.weights = weights
@@ -320,6 +326,7 @@ class VotingRegressor(Regressor, _Voting):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.column_kinds = column_kinds
 
     def transform(self, X: TableLike) -> Floats:
         """Each member's values, side by side."""

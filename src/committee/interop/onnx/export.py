@@ -68,7 +68,7 @@ def to_onnx(model: BaseEstimator) -> ModelProto:
     if not schema.n_columns:
         raise TypeError("Cannot export the model: it was not fitted on a table.")
     inputs, X = inputs_for(schema, file_schema)
-    if schema.codes:
+    if schema.encoded:
         X.numbers(schema)  # Encoding the whole table first settles the types of the inputs.
     predictions = convert(model, X)
     metadata: dict[str, object] = {}

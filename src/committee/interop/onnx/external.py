@@ -85,7 +85,7 @@ def _numeric_design(estimator: BaseEstimator, X: GraphTable) -> DesignMatrix:
     """The columns that a scikit-learn estimator was fitted on, all read as numbers."""
     names = tuple(getattr(estimator, "feature_names_in_", ()))
     n_columns = estimator.n_features_in_
-    schema = Schema(names or None, n_columns, levels=(None,) * n_columns)
+    schema = Schema(names or None, n_columns, encoders=(None,) * n_columns)
     return DesignMatrix(X.numbers(schema), n_columns)
 
 

@@ -3,34 +3,33 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from committee.analysis.explain.contributions import column_labels
 from committee.data.columns import Level
+from committee.data.encoders.base import Encoder
+from committee.data.encoders.values import ValueEncoder
 from committee.data.schema import Schema
-from committee.interop.onnx.graph import Tensor, apply, gather
+from committee.interop.onnx.calendar import calendar_tensors
+from committee.interop.onnx.graph import Tensor, apply
 from committee.interop.onnx.table import GraphColumn, GraphMatrix, GraphTable, input_type
 from committee.io.file_schema import FileSchema
-from committee.io.roles import DATE_PARTS
 
-_DAYS_PER_CYCLE = 146_097  # The calendar repeats after 400 years, and so do the weekdays.
-# These durations are in microseconds.
-_SECOND = 1e6
-_MINUTE = 60 * _SECOND
-_HOUR = 60 * _MINUTE
-_DAY = 24 * _HOUR
+_INPUT_KINDS = {"date": "date", "duration": "time", "id": "id"}
 
 
 class GraphInput(NamedTuple):
     column: str | None  # None stands for the matrix of all columns.
     tensor: Tensor
     matrix: GraphMatrix
-    kind: str = "number"  # The other kinds are "date" and "time", which are fed as seconds.
+    kind: str = "number"  # The others are "id", and "date" and "time", which are fed as seconds.
+    unit: str = ""  # That of a number which was written with one in training.
 
     @classmethod
-    def of_column(cls, name: str, kind: str = "number") -> Self:
+    def of_column(cls, name: str, encoder: Encoder | None) -> Self:
         tensor = apply("Input")
-        return cls(name, tensor, GraphMatrix(tensor.as_column(), dtype=None), kind)
+        kind = _INPUT_KINDS.get(encoder.kind, "number") if encoder else "number"
+        unit = encoder.format.unit if isinstance(encoder, ValueEncoder) else ""
+        matrix = GraphMatrix(tensor.as_column(), dtype=object if kind == "id" else None)
+        return cls(name, tensor, matrix, kind, unit)
 
     @property
     def dtype(self) -> type:
@@ -39,8 +38,11 @@ class GraphInput(NamedTuple):
     def describe(self) -> dict[str, object]:
         """Its entry in the metadata: what to feed it, and what stands for a missing value."""
         is_text = self.dtype is object
+        if self.kind == "id":
+            return {"column": self.column, "kind": self.kind, "missing": ""}
         if self.column is None or not (self.matrix.levels or is_text):
-            return {"column": self.column, "kind": self.kind, "missing": None}
+            unit = {"unit": self.unit} if self.unit else {}
+            return {"column": self.column, "kind": self.kind, "missing": None, **unit}
         levels = [str(level) if is_text else level for level in self.matrix.levels]
         missing = None if self.dtype is np.float64 else _missing_marker(set(levels), is_text)
         return {"column": self.column, "kind": "category", "missing": missing, "levels": levels}
@@ -64,26 +66,26 @@ def inputs_for(
 ) -> tuple[list[GraphInput], GraphTable]:
     """The graph's inputs, and the model's X in terms of them."""
     if file_schema is not None:
-        return _file_inputs(file_schema)
+        return _file_inputs(schema, file_schema)
     is_numeric = all(input_type(levels) is np.float64 for levels in schema.levels if levels)
-    if schema.names is None and is_numeric:
+    if schema.names is None and is_numeric and not schema.positions_of("id"):
         tensor = apply("Input")
         X = GraphTable.of(tensor, schema.n_columns)
         return [GraphInput(None, tensor, X.columns[0].matrix)], X
-    inputs = [GraphInput.of_column(name) for name in column_labels(schema)]
+    inputs = list(map(GraphInput.of_column, schema.labels, schema.encoders))
     return inputs, GraphTable(tuple(GraphColumn(each.matrix) for each in inputs), schema.names)
 
 
-def _file_inputs(file_schema: FileSchema) -> tuple[list[GraphInput], GraphTable]:
+def _file_inputs(schema: Schema, file_schema: FileSchema) -> tuple[list[GraphInput], GraphTable]:
     """The training file's own columns. The graph derives a date's features as the reader does."""
     inputs = {}
     date_parts = {}
+    encoders = dict(zip(schema.labels, schema.encoders, strict=True))
     for column in file_schema.columns:
-        if column.kind in DATE_PARTS:
-            inputs[column.name] = GraphInput.of_column(column.name, column.kind)
-            date_parts[column.name] = _date_part_tensors(inputs[column.name].matrix.tensor)
-        else:
-            inputs[column.name] = GraphInput.of_column(column.name)
+        inputs[column.name] = GraphInput.of_column(column.name, encoders.get(column.name))
+        if column.name not in encoders:  # The ensemble knows only this date's or time's parts.
+            inputs[column.name] = inputs[column.name]._replace(kind=column.kind)
+            date_parts[column.name] = calendar_tensors(inputs[column.name].matrix.tensor)
     columns = []
     for feature in file_schema.features:
         if feature.part:
@@ -92,24 +94,3 @@ def _file_inputs(file_schema: FileSchema) -> tuple[list[GraphInput], GraphTable]
             columns.append(GraphColumn(inputs[feature.column].matrix))
     names = tuple(feature.name for feature in file_schema.features)
     return list(inputs.values()), GraphTable(tuple(columns), names)
-
-
-def _date_part_tensors(seconds: Tensor) -> dict[str, Tensor]:
-    """The graph's counterpart of `DATE_PARTS`. A missing or infinite date is NaN in each part."""
-    zero_or_nan = seconds - seconds
-    time = apply("Round", seconds * _SECOND) + zero_or_nan
-    day, time_of_day = _divmod(time, _DAY)
-    hour, time_of_hour = _divmod(time_of_day, _HOUR)
-    minute, _ = _divmod(time_of_hour, _MINUTE)
-    parts = {"days": time / _DAY, "hours": time / _HOUR, "hour": hour + minute / 60.0}
-    day_of_cycle = apply("Mod", day.fill_nan(0.0).cast(np.int64), _DAYS_PER_CYCLE)
-    calendar = pd.Series(np.arange(_DAYS_PER_CYCLE).astype("datetime64[D]"))
-    for name in ("month", "day", "weekday"):
-        table = DATE_PARTS["date"][name](calendar).to_numpy(np.uint8)
-        parts[name] = gather(table, day_of_cycle).cast(np.float64) + zero_or_nan
-    return parts
-
-
-def _divmod(time: Tensor, unit: float) -> tuple[Tensor, Tensor]:
-    quotient = apply("Floor", time / unit)
-    return quotient, time - quotient * unit

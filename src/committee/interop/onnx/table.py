@@ -13,9 +13,22 @@ from numpy.typing import NDArray
 
 from committee.data.columns import Level
 from committee.data.containers import distinct_names
+from committee.data.encoders.base import Encoder
+from committee.data.encoders.category import CategoryEncoder
 from committee.data.schema import Schema
-from committee.engine.runtime.arrays import Indices
-from committee.interop.onnx.graph import LazyAttributes, NodeAttribute, Tensor, apply, hstack
+from committee.data.text.documents import Documents
+from committee.data.text.scorer import TextScorer
+from committee.engine.runtime.arrays import Floats, Indices
+from committee.interop.onnx.calendar import calendar_tensors
+from committee.interop.onnx.graph import (
+    LazyAttributes,
+    NodeAttribute,
+    Tensor,
+    apply,
+    as_tensor,
+    gather,
+    hstack,
+)
 
 _MAX_EXACT_INTEGER = 2**53  # Above this, float64 cannot hold every integer.
 _MAX_STRING_HEADER_BYTES = 4
@@ -31,7 +44,7 @@ class GraphMatrix:
     dtype: type | None = np.float64  # It is `object` for strings.
     # These are the levels that any member knows, as an ordered set.
     levels: dict[Level, None] = field(default_factory=dict)
-    _codes: dict[tuple[int, tuple[Level, ...]], "GraphMatrix"] = field(default_factory=dict)
+    _codes: dict[tuple[int, CategoryEncoder], "GraphMatrix"] = field(default_factory=dict)
 
     def numbers(self, name: str) -> "GraphMatrix":
         """The columns as float64. `name` is for the error if they are strings."""
@@ -40,15 +53,17 @@ class GraphMatrix:
             raise _type_conflict(name)
         return self if self.dtype is np.float64 else GraphMatrix(self.tensor.cast(np.float64))
 
-    def codes(self, position: int, levels: tuple[Level, ...], name: str) -> "GraphMatrix":
+    def codes(self, position: int, encoder: CategoryEncoder, name: str) -> "GraphMatrix":
         """One column's category codes, with NaN for any value that is not a level."""
-        self.dtype = self.dtype or input_type(levels)
-        self.levels.update(dict.fromkeys(levels))
-        if (position, levels) not in self._codes:
-            column = self.tensor if self.n_columns == 1 else self.tensor.take([position])
-            codes = _label_encoder(column, self._keys(levels, name))
-            self._codes[position, levels] = GraphMatrix(codes)
-        return self._codes[position, levels]
+        spellings = (*encoder.levels, *encoder.other_spellings)
+        self.dtype = self.dtype or input_type(spellings)
+        self.levels.update(dict.fromkeys(spellings))
+        if (position, encoder) not in self._codes:
+            column = GraphColumn(self, position).tensor
+            values = np.array([encoder.codes.of_value(each) for each in spellings], np.float64)
+            codes = _label_encoder(column, self._keys(spellings, name), values)
+            self._codes[position, encoder] = GraphMatrix(codes)
+        return self._codes[position, encoder]
 
     def _keys(self, levels: tuple[Level, ...], name: str) -> NDArray[np.generic]:
         """The levels in the type of this tensor."""
@@ -86,9 +101,8 @@ def _type_conflict(name: str) -> ValueError:
     )
 
 
-def _label_encoder(column: Tensor, keys: NDArray[np.generic]) -> Tensor:
-    """The position of each value among the keys, or NaN if it is not one of them."""
-    codes = np.arange(len(keys), dtype=np.float64)
+def _label_encoder(column: Tensor, keys: NDArray[np.generic], codes: Floats) -> Tensor:
+    """The code of each value, or NaN if it is not one of the keys."""
     if not len(keys):  # The operator needs at least one key.
         keys = np.array(["" if keys.dtype == object else 0], keys.dtype)
         codes = np.array([np.nan])
@@ -108,6 +122,12 @@ def _label_encoder(column: Tensor, keys: NDArray[np.generic]) -> Tensor:
 class GraphColumn(NamedTuple):
     matrix: GraphMatrix
     position: int = 0
+
+    @property
+    def tensor(self) -> Tensor:
+        """The column as a matrix of its own."""
+        whole = self.matrix.tensor
+        return whole if self.matrix.n_columns == 1 else whole.take([self.position])
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,14 +170,47 @@ class GraphTable:
 
     def _encode(self, schema: Schema) -> list[GraphColumn]:
         columns = self.matching(schema).columns
-        names = schema.names or map(str, range(len(columns)))
-        encoded = []
-        for (matrix, position), levels, name in zip(columns, schema.levels, names, strict=True):
-            if levels is None:
-                encoded.append(GraphColumn(matrix.numbers(name), position))
+        encoded = list(map(_main_feature, columns, schema.encoders, schema.labels))
+        dates = schema.positions_of("date")
+        calendars = {position: calendar_tensors(encoded[position].tensor) for position in dates}
+        for position, part in schema.parts:
+            if position in calendars:
+                values = calendars[position][part]
             else:
-                encoded.append(GraphColumn(matrix.codes(position, levels, name)))
+                by_code = schema.categorical[position].amounts[:, None]
+                values = _look_up(by_code, encoded[position].tensor)
+            encoded.append(GraphColumn(GraphMatrix(values)))
+        for position, scorer in schema.scorers:
+            scores = _label_scores(encoded[position].tensor, schema.categorical[position], scorer)
+            matrix = GraphMatrix(scores, scorer.n_features)
+            encoded += [GraphColumn(matrix, index) for index in range(scorer.n_features)]
         return encoded
+
+
+def _main_feature(column: GraphColumn, encoder: Encoder | None, name: str) -> GraphColumn:
+    matrix, position = column
+    if isinstance(encoder, CategoryEncoder):
+        return GraphColumn(matrix.codes(position, encoder, name))
+    if encoder and encoder.kind == "text":
+        raise TypeError(
+            f"Cannot export column {name!r}: it is free text, whose words ONNX cannot read here. "
+            "Fit without that column, or keep the model with committee.save."
+        )
+    if encoder and encoder.kind == "id":
+        missing = as_tensor(np.array([[np.nan]]))
+        return GraphColumn(GraphMatrix(apply("Expand", missing, apply("Shape", column.tensor))))
+    return GraphColumn(matrix.numbers(name), position)
+
+
+def _label_scores(codes: Tensor, encoder: CategoryEncoder, scorer: TextScorer) -> Tensor:
+    """The scores are looked up by code, so an unseen label has those of a missing one."""
+    by_code = scorer.transform(Documents.of(np.array([*encoder.levels, None], object)))
+    return _look_up(by_code, codes)
+
+
+def _look_up(by_code: Floats, codes: Tensor) -> Tensor:
+    """The row of each code. The last row is for a missing value."""
+    return gather(by_code, codes.fill_nan(len(by_code) - 1.0).cast(np.int64).take(0))
 
 
 def _stack_columns(columns: Sequence[GraphColumn]) -> Tensor:

@@ -28,7 +28,7 @@ class Standardiser:
     @classmethod
     def of(cls, table: Table, first: int, weight: Floats) -> Self | None:
         """Learn the weighted means and standard deviations. None if there are no such columns."""
-        if first == table.schema.n_columns:
+        if first == table.schema.n_features:
             return None
         numbers = table.numbers[:, first:].astype(np.float64)
         if not isinstance(numbers, np.ndarray):

@@ -142,7 +142,7 @@ def _input_for(member: BaseEstimator, X: TableLike) -> TableLike:
 def call_method(member: BaseEstimator, method: str, X: TableLike) -> np.ndarray:
     """Call a fitted member's `predict` or the like, with X in the form that it was fitted on."""
     if isinstance(X, Table):
-        X = X.numbers if was_fitted_on_array(member, X) else _input_for(member, X)
+        X = X.main_numbers if was_fitted_on_array(member, X) else _input_for(member, X)
     if (checked := checked_for_tree(member, X)) is not None:
         return getattr(member, method)(checked, check_input=False)
     return np.asarray(getattr(member, method)(X))

@@ -113,7 +113,7 @@ class ExternalLearner:
         fit_params = take_fit_params(self._fit_params, rows, self._table.n_rows)
         if weight is not None:
             fit_params[str(self._weight_keyword)] = weight
-        X = table.numbers if self._fits_on_array else table
+        X = table.main_numbers if self._fits_on_array else table
         return fit_member(seeded_clone(self._estimator, draw.seed), X, target, **fit_params)
 
     def _rows_and_weight(self, draw: Draw) -> tuple[Indices | None, Floats | None]:

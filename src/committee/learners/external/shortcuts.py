@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from committee.data.containers import is_frame
+from committee.data.encoders.base import ORDERED_KINDS
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.types import DataFrame, TableLike
@@ -86,10 +87,14 @@ def can_fit_on_array(estimator: BaseEstimator, table: Table) -> bool:
     if not _ignores_names(estimator):
         return False
     frame = table.source
-    if not is_frame(frame) or table.schema.codes or Schema.of(frame).codes:
+    if not is_frame(frame) or not _is_numeric(table.schema) or not _is_numeric(Schema.of(frame)):
         return False
     # We hold booleans and small integers as float32, in which a member would then compute.
-    return table.numbers.dtype == np.float64 or _is_all_float32(frame)
+    return table.main_numbers.dtype == np.float64 or _is_all_float32(frame)
+
+
+def _is_numeric(schema: Schema) -> bool:
+    return all(encoder.kind in ORDERED_KINDS for encoder in schema.encoded.values())
 
 
 def _is_all_float32(frame: DataFrame) -> bool:
@@ -100,7 +105,7 @@ def was_fitted_on_array(member: BaseEstimator, table: Table) -> bool:
     """Whether a fitted member expects an array, although the table has named columns."""
     return (
         table.schema.names is not None
-        and not table.schema.codes
+        and _is_numeric(table.schema)
         and _ignores_names(member)
         and not hasattr(member, "feature_names_in_")
     )

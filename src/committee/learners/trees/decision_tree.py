@@ -13,6 +13,7 @@ from committee.data.targets import Target
 from committee.data.types import (
     CategoricalFeatures,
     ClassWeight,
+    ColumnKinds,
     MonotonicConstraints,
     RandomStateLike,
     TableLike,
@@ -49,7 +50,10 @@ _PARAMETERS = """splitter : {"best", "random"}, default="best"
         The maximum number of thresholds that a node tries in a column. They are spread over the
         node's own values, so they grow finer with depth. None tries every value.
     categorical_features : "from_dtype", positions, names or a mask, default="from_dtype"
-        Columns to split as sets of categories, besides those that hold text."""
+        Columns to split as sets of categories, besides those that hold text.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id"."""
 
 
 class BaseDecisionTree(EngineTree):
@@ -150,6 +154,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = None,
         categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.criterion = criterion
         self.splitter = splitter
@@ -166,6 +171,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
 
 
 class DecisionTreeRegressor(Regressor, BaseDecisionTree):
@@ -207,6 +213,7 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
         monotonic_cst: MonotonicConstraints = None,
         max_bins: int | None = None,
         categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
     ) -> None:
         self.criterion = criterion
         self.splitter = splitter
@@ -222,6 +229,7 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
         self.monotonic_cst = monotonic_cst
         self.max_bins = max_bins
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

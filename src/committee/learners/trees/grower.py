@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.core.monotonic import monotonic_signs
 from committee.core.parameters import check_choice, check_number
 from committee.data.table import Table
 from committee.data.targets import Target
@@ -20,7 +21,6 @@ from committee.learners.trees.learner import GrownTree
 from committee.learners.trees.parameters import (
     NO_LIMIT,
     check_monotonic_outputs,
-    monotonic_signs,
     resolve_count,
     resolve_limit,
     resolve_max_features,

@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from committee.core.contracts import Draw, Fitted
+from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import REGRESSION
@@ -69,16 +70,19 @@ class Grower(Protocol):
 
 
 class _SubsetGrower:
-    """Makes a grower that sees only some columns take and give the table's column numbers."""
+    """Adapts a grower of some of the features, to take columns and give the table's trees."""
 
-    def __init__(self, grower: Grower, subset: ColumnSubset) -> None:
+    def __init__(self, grower: Grower, subset: ColumnSubset, schema: Schema) -> None:
         self._grower = grower
         self._subset = subset
+        self._schema = schema
 
     def grow_one(
         self, target: Target, weight: Floats, columns: Indices | None, seed: int, n_threads: int
     ) -> GrownTree:
-        positions = None if columns is None else self._subset.positions_of(columns)
+        positions = None
+        if columns is not None:
+            positions = self._subset.positions_of(np.sort(self._schema.features_of(columns)))
         tree, predictions = self._grower.grow_one(target, weight, positions, seed, n_threads)
         return GrownTree(self._subset.restore_tree(tree), predictions)
 
@@ -87,7 +91,7 @@ class _SubsetGrower:
     ) -> Trees:
         if columns is None:
             return self._subset.restore_trees(self._grower.grow_many(target, weights, None, seeds))
-        # Each tree is left with another number of columns, so they cannot share a call.
+        # Each tree is left with another number of features, so they cannot share a call.
         trees = [
             self.grow_one(target, weight, own_columns, int(seed), n_threads=1).tree
             for weight, own_columns, seed in zip(weights, columns, seeds, strict=True)
@@ -167,7 +171,9 @@ class TreeLearner:
         table = self._table.take(self._binned_rows)
         subset = ColumnSubset.non_empty(table.numbers)
         grower = self._template._make_grower(table, subset, self._n_threads)
-        return grower if subset.kept is None else _SubsetGrower(grower, subset)
+        if subset.kept is None and not table.schema.further_features:
+            return grower
+        return _SubsetGrower(grower, subset, table.schema)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """A learner is sent to a worker without bins, and makes them once for all its threads."""
@@ -218,7 +224,7 @@ class TreeLearner:
         if isinstance(trees[0], _AccumulatedTree):
             joined = trees[0].accumulator.trees([tree.position for tree in trees])
         else:
-            joined = Trees.of(trees, schema.n_columns)
+            joined = Trees.of(trees, schema.n_features)
         entries = None
         if is_sparse:
             matrix = sparse.vstack(probabilities, "csr")

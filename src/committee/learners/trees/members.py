@@ -69,13 +69,13 @@ class TreeMembers(FieldsOnly, Members):
         tree = self.trees[position]
         schema = self.schema
         if self.columns is not None:
-            tree = _restrict_to(tree, self.columns[position], schema.n_columns)
+            tree = _restrict_to(tree, schema.features_of(self.columns[position]), schema.n_features)
             schema = schema.select(self.columns[position])
         estimator = clone(self.template)
         if self.seeds is not None and "random_state" in estimator.get_params():
             estimator.random_state = int(self.seeds[position])
         estimator._record(schema, Target(np.empty((0, self.n_outputs)), self.task))
-        trees = Trees.of([tree], schema.n_columns)
+        trees = Trees.of([tree], schema.n_features)
         entries = self._entries_of([position])
         members = type(self)(trees, self.template, schema, self.task, sparse_values=entries)
         return estimator._set_tree(members)
@@ -190,7 +190,7 @@ class TreeMembers(FieldsOnly, Members):
         return leaf_nodes(self.trees, table.numbers, n_threads)
 
     def importances(self) -> Floats | sparse.sparray:
-        return self.trees.importances()
+        return self.schema.sum_by_column(self.trees.importances())
 
 
 def as_votes(probabilities: Floats) -> Floats:
@@ -205,8 +205,8 @@ def _concatenate(first: np.ndarray | None, second: np.ndarray | None) -> np.ndar
     return np.concatenate([first, second])
 
 
-def _restrict_to(tree: Tree, columns: Indices, n_columns: int) -> Tree:
-    """The tree as it reads a table of just these columns, which include all that it splits on."""
-    order = np.argsort(columns)
-    ranks = np.searchsorted(columns[order], np.arange(n_columns))
+def _restrict_to(tree: Tree, features: Indices, n_features: int) -> Tree:
+    """The tree as it reads a table of just these features, which include all that it splits on."""
+    order = np.argsort(features)
+    ranks = np.searchsorted(features[order], np.arange(n_features))
     return tree.with_features(order.take(ranks, mode="clip"))

@@ -1,7 +1,6 @@
 """scikit-learn's tree parameters, checked and put in the engine's terms."""
 
 import math
-from collections.abc import Mapping
 from numbers import Integral
 
 import numpy as np
@@ -9,10 +8,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from committee.core.parameters import ParameterError, check_choice, check_number
-from committee.data.schema import Schema
-from committee.data.types import (
-    MonotonicConstraints,
-)
 
 NO_LIMIT = 2**62  # It is more than any count, and still fits an int64 when one is added.
 
@@ -42,28 +37,6 @@ def resolve_max_features(max_features: float | str | None, n_columns: int) -> in
         return min(resolve_count("max_features", max_features, n_columns, 1), n_columns)
     check_number("max_features", max_features, 0, 1, closed="right")
     return max(1, int(max_features * n_columns))
-
-
-def monotonic_signs(monotonic_cst: MonotonicConstraints, schema: Schema) -> NDArray[np.int8]:
-    """A sign for each column, or an empty array if nothing is constrained."""
-    if monotonic_cst is None:
-        return np.empty(0, np.int8)
-    if isinstance(monotonic_cst, Mapping):
-        if unknown := [name for name in monotonic_cst if name not in (schema.names or ())]:
-            raise ParameterError(f"monotonic_cst names columns that X lacks: {unknown}.")
-        if schema.names is None:
-            return np.empty(0, np.int8)
-        monotonic_cst = [monotonic_cst.get(name, 0) for name in schema.names]
-    signs = np.asarray(monotonic_cst)
-    if signs.shape != (schema.n_columns,) or not np.isin(signs, (-1, 0, 1)).all():
-        raise ParameterError(
-            f"monotonic_cst must hold -1, 0 or 1 for each of the {schema.n_columns} columns, "
-            f"not {monotonic_cst!r}."
-        )
-    if len(categorical := np.flatnonzero(signs * schema.n_levels)):
-        name = schema.names[categorical[0]] if schema.names else int(categorical[0])
-        raise ParameterError(f"monotonic_cst constrains {name!r}, whose categories have no order.")
-    return signs.astype(np.int8) if signs.any() else np.empty(0, np.int8)
 
 
 def check_class_weight(model: BaseEstimator) -> None:

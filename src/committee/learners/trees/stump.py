@@ -9,6 +9,7 @@ from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.types import (
     CategoricalFeatures,
+    ColumnKinds,
 )
 from committee.engine.binning.columns import ColumnSubset
 from committee.engine.grow.stump.grower import StumpGrower
@@ -45,8 +46,14 @@ class _StumpAdapter:
 
 
 class _DecisionStump(EngineTree):
-    def __init__(self, *, categorical_features: CategoricalFeatures = "from_dtype") -> None:
+    def __init__(
+        self,
+        *,
+        categorical_features: CategoricalFeatures = "from_dtype",
+        column_kinds: ColumnKinds = None,
+    ) -> None:
         self.categorical_features = categorical_features
+        self.column_kinds = column_kinds
 
     def _make_grower(self, table: Table, subset: ColumnSubset, n_threads: int) -> _StumpAdapter:
         return _StumpAdapter(table, subset, n_threads)
@@ -62,6 +69,9 @@ class DecisionStumpClassifier(Classifier, _DecisionStump):
     ----------
     categorical_features : "from_dtype", positions, names or a mask, default="from_dtype"
         Columns to treat as categories, besides those that hold text.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
 
     Attributes
     ----------
@@ -88,6 +98,9 @@ class DecisionStumpRegressor(Regressor, _DecisionStump):
     ----------
     categorical_features : "from_dtype", positions, names or a mask, default="from_dtype"
         Columns to treat as categories, besides those that hold text.
+    column_kinds : dict, optional
+        The kinds of some columns, by name or position, in place of those inferred: "number",
+        "date", "duration", "category", "exact category", "label", "text" or "id".
 
     Attributes
     ----------

@@ -1,5 +1,6 @@
 """A tree as indented rules."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -67,19 +68,21 @@ class _SplitDescriber:
         threshold = float(self._threshold[branch.split])
         missing_side = self._missing_side[branch.split]
         takes_missing = branch.side == missing_side
-        name = self._schema.names[feature] if self._schema.names else f"x{feature}"
+        name = self._schema.feature_names[feature]
         if not name.isprintable():
             name = repr(name)
         if threshold == np.inf and missing_side == _RIGHT:
             return f"{name} is {'missing' if takes_missing else 'present'}"
 
-        levels = self._schema.levels[feature]
-        if levels is None:
+        encoder = self._schema.categorical.get(feature)
+        if encoder is None:
             operator = "<=" if branch.side == _LEFT else ">"
             may_be_missing = takes_missing and feature not in branch.never_missing
-            return f"{name} {operator} {threshold:.15g}{' or missing' if may_be_missing else ''}"
+            limit = self._threshold_text(feature, threshold)
+            return f"{name} {operator} {limit}{' or missing' if may_be_missing else ''}"
 
         # The text lists the categories that go the other way from missing and unseen values.
+        levels = encoder.levels
         if self._is_categorical[branch.split]:
             codes = self._tree.categories(branch.split)
         else:
@@ -89,6 +92,12 @@ class _SplitDescriber:
         if len(codes) > _MAX_NAMED_CATEGORIES:
             listed += f" and {len(codes) - _MAX_NAMED_CATEGORIES} more"
         return f"{name} {'not in' if takes_missing else 'in'} {{{listed}}}"
+
+    def _threshold_text(self, feature: int, threshold: float) -> str:
+        if feature in self._schema.positions_of("date") and np.isfinite(threshold):
+            return np.datetime_as_string(np.datetime64(math.floor(threshold), "s"), unit="auto")
+        unit = " seconds" if feature in self._schema.positions_of("duration") else ""
+        return f"{threshold:.15g}{unit}"
 
 
 def _leaf_text(values: Floats, task: Task) -> str:

@@ -3,26 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.extensions import ExtensionArray
 
-from committee.data.columns import NUMPY_TIMES, POLARS_INT128, Level, as_list, polars_type
+from committee.data.columns import NUMPY_TIMES, Level, as_list
 from committee.data.containers import IndexCache
+from committee.data.distinct_values import factorize
+from committee.data.encoders.spelling import spelling_key
 from committee.data.text_values import MAX_EXACT_INTEGER, Meaning, meaning_of
 from committee.data.types import ColumnLike
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 MAX_FLOAT32_LEVELS = 2**24  # Beyond this, float32 cannot tell neighbouring codes apart.
 
-# Arrow would give other Python values for these types than polars does.
-_POLARS_NOT_THROUGH_ARROW = (*POLARS_INT128, "Object", "Datetime", "Duration", "Time")
-_MAX_ROWS_AS_LIST = 200  # A polars column up to this length is quicker read as a list.
 # With this many more categories than rows, looking up each row is quicker than each category.
 _MAX_SPARE_CATEGORIES = 100
 
@@ -31,15 +25,16 @@ class CategoryCodes(dict[object, int]):
     """The code of each level of one column.
 
     A value matches a level that means the same in another type, since the type that a reader gives
-    to a column depends on the other rows.
+    to a column depends on the other rows. Unless `is_exact`, text matches in any case and spacing.
 
     >>> codes = CategoryCodes(["1", "2", "X"])
     >>> [codes.of_value(value) for value in ("2", 2, 2.0, "Y")]
     [1, 1, 1, nan]
     """
 
-    def __init__(self, levels: Iterable[Level]) -> None:
+    def __init__(self, levels: Iterable[Level], is_exact: bool = False) -> None:
         super().__init__((level, code) for code, level in enumerate(levels))
+        self._is_exact = is_exact
         self._category_cache: IndexCache[NDArray[np.floating]] = IndexCache()
 
     def of_value(self, value: object) -> float:
@@ -75,6 +70,10 @@ class CategoryCodes(dict[object, int]):
 
     def _of_text(self, text: str) -> float:
         """The code of text that is no level as it stands."""
+        if not self._is_exact:
+            if (code := self._codes_by_key.get(spelling_key(text))) is not None:
+                return code
+            text = text.strip()
         meaning = meaning_of(text)
         if meaning is None:
             return np.nan
@@ -84,6 +83,10 @@ class CategoryCodes(dict[object, int]):
             if not is_code or _plain_spelling(str(level)) == _plain_spelling(text):
                 return self[level]
         return np.nan
+
+    @cached_property
+    def _codes_by_key(self) -> dict[str, int]:
+        return {spelling_key(level): code for level, code in self.items() if isinstance(level, str)}
 
     @cached_property
     def _levels_by_meaning(self) -> dict[Meaning, list[object]]:
@@ -107,7 +110,7 @@ class CategoryCodes(dict[object, int]):
         """The code of each row, with one look-up for each distinct value."""
         values = column.array if isinstance(column, pd.Series) else column
         if not isinstance(values, pd.Categorical):
-            positions, distinct = _factorize(values)
+            positions, distinct = factorize(values)
             return self._look_up(distinct).take(positions)
         positions = values.codes
         categories = values.categories
@@ -127,34 +130,3 @@ def _plain_spelling(text: str) -> str:
     """The text in lower case, without decimals that are all zeros."""
     whole, _, decimals = text.partition(".")
     return (text if decimals.strip("0") else whole).lower()
-
-
-def _factorize(values: ColumnLike | ExtensionArray) -> tuple[NDArray[np.integer], list[object]]:
-    """Each row's position among the distinct values, and those. A missing value may get -1."""
-    if isinstance(values, np.ndarray):
-        positions, uniques = pd.factorize(values)
-        return positions, as_list(uniques)
-    if isinstance(values, pd.arrays.ArrowStringArray):
-        return _factorize_arrow(values.__arrow_array__().combine_chunks())
-    if isinstance(values, ExtensionArray):
-        # In pandas 2, `pd.factorize` warns about the extension array that wraps a NumPy column.
-        positions, uniques = values.factorize()
-        return positions, as_list(uniques)
-    # A polars column never goes through NumPy, which drops time zones, and rounds long integers
-    # if any value is missing.
-    if len(values) > _MAX_ROWS_AS_LIST and polars_type(values) not in _POLARS_NOT_THROUGH_ARROW:
-        return _factorize_arrow(values.to_arrow())
-    items = values.to_list()
-    position_of = {item: position for position, item in enumerate(set(items))}
-    return np.fromiter(map(position_of.get, items), np.intp, len(items)), list(position_of)
-
-
-def _factorize_arrow(values: "pa.Array") -> tuple[NDArray[np.integer], list[object]]:
-    # The import is here so that only a column that is already in Arrow's format needs pyarrow.
-    from pyarrow.compute import dictionary_encode
-
-    encoded = dictionary_encode(values, null_encoding="encode")
-    positions = encoded.indices
-    if encoded.null_count:
-        positions = positions.cast("int32").fill_null(-1)
-    return positions.to_numpy(), encoded.dictionary.to_pylist()
