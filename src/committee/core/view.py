@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import sklearn  # Its pipeline is slow to import, so it loads on first use.
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
@@ -34,6 +35,24 @@ class HasMembers(ABC):
     @abstractmethod
     def _with_members(self, positions: Indices, training: Table | None) -> "HasMembers":
         """A copy with only these members, which are whole rounds in rising order."""
+
+
+class FirstStep(ABC):
+    """A transformer with which a scikit-learn pipeline can be viewed as an ensemble."""
+
+    @abstractmethod
+    def _followed_by(self, estimator: BaseEstimator) -> HasMembers:
+        """One model, of this step's columns, from the step and the fitted rest of its pipeline."""
+
+
+def _joined(model: BaseEstimator) -> BaseEstimator:
+    """A pipeline that begins with a `FirstStep` as one model, and any other model as it is."""
+    if isinstance(model, HasMembers) or type(model) is not sklearn.pipeline.Pipeline:
+        return model
+    first = unfrozen(model[0])
+    if len(model) == 1 or not isinstance(first, FirstStep) or not hasattr(model, "predict"):
+        return model
+    return first._followed_by(unfrozen(model[1]) if len(model) == 2 else model[1:])
 
 
 def unfrozen(model: BaseEstimator) -> BaseEstimator:
@@ -76,7 +95,7 @@ class EnsembleView:
 
     @staticmethod
     def of(model: BaseEstimator) -> "EnsembleView":
-        model = unfrozen(model)
+        model = _joined(unfrozen(model))
         if not isinstance(model, HasMembers):
             raise TypeError(
                 f"Expected a fitted estimator from committee, not {type(model).__name__}. From a "
