@@ -2,6 +2,7 @@
 from . import analysis as analysis
 from .auto.estimators import CommitteeClassifier as CommitteeClassifier
 from .auto.estimators import CommitteeRegressor as CommitteeRegressor
+from .derived.transformer import DerivedFeatures as DerivedFeatures
 from .ensembles.bagging.bagging import BaggingClassifier as BaggingClassifier
 from .ensembles.bagging.bagging import BaggingRegressor as BaggingRegressor
 from .ensembles.bagging.forest import ExtraTreesClassifier as ExtraTreesClassifier
