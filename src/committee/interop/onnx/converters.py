@@ -15,6 +15,7 @@ from committee.core.rules.weighted_median import WeightedMedian
 from committee.core.rules.weighted_sum import WeightedSum
 from committee.core.view import EnsembleView, HasMembers, unfrozen
 from committee.data.task import REGRESSION
+from committee.derived.estimators import DerivedClassifier, DerivedRegressor
 from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking.blend import ProbabilityPool, ValuePool
 from committee.ensembles.stacking.combiner import FittedCombiner
@@ -23,6 +24,7 @@ from committee.ensembles.stacking.rounding import SPLITTING_FACTOR
 from committee.interop.onnx.blend import convert_probability_pool, convert_value_pool
 from committee.interop.onnx.calibration import calibrated_probabilities
 from committee.interop.onnx.dense import convert_dense
+from committee.interop.onnx.derived import convert_derived
 from committee.interop.onnx.external import (
     LINEAR_MODELS,
     convert_dummy,
@@ -189,6 +191,8 @@ _BY_PREDICTOR: dict[type, Callable[..., GraphPredictions]] = {
 }
 _BY_CLASS: dict[type, Callable[..., GraphPredictions]] = {
     **dict.fromkeys(LINEAR_MODELS, convert_linear),
+    DerivedClassifier: partial(convert_derived, convert=convert),
+    DerivedRegressor: partial(convert_derived, convert=convert),
     DummyClassifier: convert_dummy,
     DummyRegressor: convert_dummy,
     Pipeline: partial(convert_pipeline, convert=convert),

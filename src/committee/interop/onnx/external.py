@@ -12,6 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 from committee.core.view import unfrozen
 from committee.data.schema import Schema
+from committee.derived.transformer import DerivedFeatures
+from committee.interop.onnx.derived import derived_table
 from committee.interop.onnx.graph import apply
 from committee.interop.onnx.linear import DesignMatrix
 from committee.interop.onnx.predictions import Converter, GraphPredictions, scores_by_class
@@ -105,6 +107,7 @@ def _standard_scaler(step: StandardScaler, X: GraphTable) -> GraphTable:
 
 
 _TRANSFORMERS: dict[type, Callable[..., GraphTable | DesignMatrix]] = {
+    DerivedFeatures: derived_table,
     LinearInput: _linear_input,
     StandardScaler: _standard_scaler,
 }
