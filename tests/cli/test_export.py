@@ -10,7 +10,7 @@ from support.serving import serve
 import committee
 from committee.cli import main
 from committee.interop.onnx.graph import apply, write
-from committee.interop.onnx.inputs import _date_part_tensors
+from committee.interop.onnx.calendar import calendar_tensors
 from committee.io.roles import DATE_PARTS
 
 FEW = "--set n_estimators=5"
@@ -82,7 +82,7 @@ def test_dates_come_apart_into_the_bits_that_the_file_schema_gives():
     seconds, graph = apply("Input"), onnx.GraphProto(name="dates")
     parts = {
         name: part
-        for name, part in _date_part_tensors(seconds).items()
+        for name, part in calendar_tensors(seconds).items()
         if name in DATE_PARTS["date"]
     }
     write(graph, {"at": seconds}, parts)

@@ -36,8 +36,10 @@ def infer_encoder(column: ColumnLike, subject: str, numbers_are_categories: bool
     is_left_out = is_declared and not numbers_are_categories
     if is_left_out and not any(isinstance(level, str) for level in levels):
         return _typed_encoder(column)
+    # Beside real missing values, a marker may mean something else.
+    keeps_markers = is_declared or counts.sum() < len(column)
     encoder = CategoryEncoder.of(
-        levels, keeps_order=is_declared, keeps_markers=is_declared, is_label=kind == "label"
+        levels, keeps_order=is_declared, keeps_markers=keeps_markers, is_label=kind == "label"
     )
     if is_declared or not all(_WHOLE_NUMBER.fullmatch(str(level)) for level in encoder.levels):
         return encoder
