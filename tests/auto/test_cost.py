@@ -12,10 +12,10 @@ from sklearn.base import clone
 from support.tables import sample_table
 
 from committee import CommitteeClassifier, CommitteeRegressor
-from committee.auto import candidate, context
+from committee.auto import candidate, folds
 from committee.auto.candidate import TableShape
 from committee.auto.compile_timer import COMPILER_LOCK_EVENT, CompileTimer
-from committee.auto.context import FoldFitter
+from committee.auto.folds import FoldFitter
 from committee.auto.portfolio import portfolio
 from committee.auto.trials import Trial
 from committee.data.dataset import Dataset
@@ -108,18 +108,18 @@ def test_a_model_is_about_as_large_as_expected(name, n_columns, n_classes):
 def test_the_search_keeps_no_more_than_its_memory(monkeypatch):
     y = np.arange(400) % 40
     X = np.random.default_rng(0).normal(size=(400, 3)) + y[:, None]
-    monkeypatch.setattr(candidate, "_BASE_MEMORY_BYTES", 3e6)
+    monkeypatch.setattr(candidate, "_BASE_MEMORY_BYTES", 5e6)
     model = CommitteeClassifier(cv=2).fit(X, y)
     n_stages = model.recipe_["stages"].values()
     assert len(n_stages) > 1
-    assert sum(n + 6 for n in n_stages) * model.out_of_fold_.answers[0].nbytes < 3e6
+    assert sum(n + 6 for n in n_stages) * model.out_of_fold_.answers[0].nbytes < 5e6
 
 
 def test_many_classes_are_scored_on_a_sample_of_each_fold(monkeypatch):
     y = np.arange(400) % 40
     X = np.random.default_rng(0).normal(size=(400, 3)) + y[:, None]
     weight = np.arange(400) % 3
-    monkeypatch.setattr(context, "_MAX_TESTED_OUTPUTS", 4000)
+    monkeypatch.setattr(folds, "_MAX_TESTED_OUTPUTS", 4000)
     model = CommitteeClassifier(cv=4, recipe={"stages": {"neighbours": 1}}).fit(X, y, weight)
     assert sum(fold.predicted.size for fold in model.held_out_) == 4000
     for train, test, predicted in model.held_out_:

@@ -18,7 +18,7 @@ from support.tables import sample_table
 import committee
 from committee import CommitteeClassifier, CommitteeRegressor, analysis
 from committee.auto.candidate import TableShape
-from committee.auto.context import FoldFitter
+from committee.auto.folds import FoldFitter
 from committee.auto.portfolio import portfolio
 from committee.auto.trials import Trial
 

@@ -1,112 +1,40 @@
 """What all the trials of one search share: the folds, the way to fit on them, and the loss."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numba.core import event
 from sklearn.base import BaseEstimator
 
-from committee.auto.candidate import MAX_FEW_CLASSES, TableShape
 from committee.auto.compile_timer import COMPILER_LOCK_EVENT, CompileTimer
+from committee.auto.folds import FoldFitter, FoldRequest, FoldResult, Shuffle, with_fewer_test_rows
 from committee.auto.objective import Objective
-from committee.core.splitters import Fold, check_folds_have_weight
+from committee.core.splitters import Fold, check_folds_have_weight, tested_rows
 from committee.data.dataset import Dataset
-from committee.data.table import Table
-from committee.engine.runtime.arrays import Floats, Indices
+from committee.engine.runtime.arrays import Floats
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.blend import (
     PROBABILITY_TEMPERATURE_PRECISION,
     log_probabilities,
     probability_floor,
 )
+from committee.ensembles.stacking.fold_layout import FoldLayout
 from committee.ensembles.stacking.meta_features import meta_features
-from committee.ensembles.stacking.out_of_fold import OutOfFold, entry_order
-from committee.learners.cross_validation import FoldFit, fit_fold
-from committee.learners.dense.inputs import sample_rows
+from committee.ensembles.stacking.out_of_fold import OutOfFold
 from committee.parallel.budget import thread_budget
 from committee.parallel.executor import Workload, open_executor
 from committee.parallel.tasks import Executor
 
 _MAX_CALIBRATION_SCORES = 50_000  # A sample of this size is enough to fit one parameter.
-# The folds' predictions hold at most so many values for a member, or as many as the table does.
-_MAX_TESTED_OUTPUTS = 1_000_000
 _LOG_EPSILON = 1e-12  # This is added to a probability, so that its logarithm is finite.
-
-
-class FoldRequest(NamedTuple):
-    """An estimator that is to be fitted on one fold."""
-
-    fold: int
-    estimator: BaseEstimator
-    max_rows: int
-    may_split_rows: bool = False  # Whether it gets the groups and times, for folds of its own.
-    check_time: Callable[[], None] | None = None  # It is called before the fit, and may raise.
-
-
-class FoldResult(NamedTuple):
-    # The next stage continues this. It is also `fit.model`, unless the fold held only one class.
-    estimator: BaseEstimator
-    fit: FoldFit
-
-
-@dataclass(frozen=True, eq=False)
-class FoldFitter:
-    """The folds' data, which is all that a cluster's worker needs of the search."""
-
-    train_sets: list[Dataset]  # These have no groups or times, which the folds have dealt with.
-    grouped_sets: list[Dataset]  # These are the same rows, with their groups and times.
-    test_tables: list[Table]  # There is none for a last training set of all rows.
-    method: str
-    seed: int
-
-    def fit(self, request: FoldRequest) -> FoldResult:
-        if request.check_time is not None:
-            request.check_time()
-        train = (self.grouped_sets if request.may_split_rows else self.train_sets)[request.fold]
-        if train.n_rows > request.max_rows:
-            train = train.take(_subsample(np.arange(train.n_rows), request.max_rows, self.seed))
-        has_test = request.fold < len(self.test_tables)
-        fit = fit_fold(
-            request.estimator,
-            train,
-            test=self.test_tables[request.fold] if has_test else None,
-            predict=lambda model, test: meta_features(model, self.method, test, train.task),
-        )
-        return FoldResult(request.estimator, fit)
-
-
-def _subsample(rows: Indices, max_rows: int, seed: int) -> Indices:
-    rng = np.random.default_rng([seed, len(rows), rows[0]])
-    return rows[sample_rows(len(rows), max_rows, rng)]
-
-
-def _with_fewer_test_rows(folds: Sequence[Fold], data: Dataset, seed: int) -> Sequence[Fold]:
-    """The folds, with a sample of their test rows if very many classes would make them too large.
-
-    The search keeps a value for every tested row, class and stage, and blending copies them.
-    """
-    shape = TableShape.of(data)
-    max_rows = max(_MAX_TESTED_OUTPUTS, shape.n_rows * shape.values_per_row) / shape.n_outputs
-    if shape.n_classes <= MAX_FEW_CLASSES or sum(len(fold.test) for fold in folds) <= max_rows:
-        return folds
-    rows_per_fold = math.ceil(max_rows / len(folds))
-
-    def sample(rows: Indices) -> Indices:
-        if data.weight is not None and data.weight[rows].any():
-            rows = rows[data.weight[rows] > 0]
-        return rows if len(rows) <= rows_per_fold else _subsample(rows, rows_per_fold, seed)
-
-    return [Fold(fold.train, sample(fold.test)) for fold in folds]
 
 
 class SearchContext:
     """The data and folds of a search. With `refits`, each stage is also fitted on all rows.
 
     Predictions and losses have a value for each entry of `out_of_fold`: a row that a fold tests.
+    `reshuffled` are other divisions of the same rows, on which a member may be trained again.
     """
 
     executor: Executor[FoldRequest, FoldResult]  # It works inside `with_executor`.
@@ -116,13 +44,14 @@ class SearchContext:
         data: Dataset,
         folds: Sequence[Fold],
         *,
+        reshuffled: Sequence[Sequence[Fold]] = (),
         refits: bool,
         max_rows: int,
         objective: Objective,
         seed: int,
         n_threads: int,
     ) -> None:
-        folds = _with_fewer_test_rows(folds, data, seed)
+        folds = with_fewer_test_rows(folds, data, seed)
         self.data = data
         self.folds = folds
         self.refits = refits
@@ -132,28 +61,26 @@ class SearchContext:
         self.method = "predict" if data.task.is_regression else "predict_proba"
         self.out_of_fold = OutOfFold.without_members(folds, data)
         self.entry_folds = self.out_of_fold.splits()  # These index entries, and `folds` rows.
+        self.fold_layout = FoldLayout.of(self.out_of_fold)
         self.counts = pooling.as_counts(self.out_of_fold.weight, len(self.out_of_fold.rows))
-        self._entry_order = entry_order(folds)
         check_folds_have_weight(folds, data.weight)
-        self._grouped_sets = self._make_train_sets(max_rows)
-        self.train_sets = [replace(each, groups=None, times=None) for each in self._grouped_sets]
+        self.shuffles = [
+            Shuffle.of(each, data, refits=refits, max_rows=max_rows, seed=seed)
+            for each in (folds, *filter(self._can_repeat, reshuffled))
+        ]
+        self.train_sets = self.shuffles[0].train_sets
         self.compile_timer = CompileTimer()  # It runs inside `with_executor`.
 
-    def _make_train_sets(self, max_rows: int) -> list[Dataset]:
-        row_sets = [fold.train for fold in self.folds]
-        if self.refits:
-            row_sets.append(np.arange(self.data.n_rows))
-        if self.data.weight is not None:
-            row_sets = [rows[self.data.weight[rows] > 0] for rows in row_sets]
-        return [self.data.take(_subsample(rows, max_rows, self.seed)) for rows in row_sets]
+    def _can_repeat(self, folds: Sequence[Fold]) -> bool:
+        """Whether these folds have the same entries as the first, and weight to learn from."""
+        weight = self.data.weight_shares
+        has_weight = all(weight[fold.train].any() for fold in folds)
+        return has_weight and np.array_equal(np.sort(tested_rows(folds)), self.out_of_fold.rows)
 
     @contextmanager
     def with_executor(self) -> Iterator[None]:
         """`fit_each` works in this block. A cluster's workers keep the folds until it ends."""
-        test_tables = [self.data.table.take(fold.test) for fold in self.folds]
-        fitter = FoldFitter(
-            self.train_sets, self._grouped_sets, test_tables, self.method, self.seed
-        )
+        fitter = FoldFitter(self.shuffles, self.method, self.seed)
         with (
             event.install_listener(COMPILER_LOCK_EVENT, self.compile_timer),
             open_executor(fitter.fit, self.n_threads, Workload.KERNELS) as self.executor,
@@ -175,10 +102,11 @@ class SearchContext:
             if request is not requests[-1]:
                 check_time()
 
-    def entry_predictions(self, results: Sequence[FoldResult]) -> Floats:
+    def entry_predictions(self, results: Sequence[FoldResult], shuffle: int) -> Floats:
         """The folds' predictions, in the order of the entries."""
-        tested = results[: len(self.folds)]
-        return np.vstack([result.fit.predicted for result in tested])[self._entry_order]
+        folds = self.shuffles[shuffle]
+        tested = results[: len(folds.test_tables)]
+        return np.vstack([result.fit.predicted for result in tested])[folds.entry_order]
 
     def predict_repeats(self, model: BaseEstimator) -> Floats:
         """The model's meta-features for the rows that stand for repeats, if there are any."""

@@ -12,19 +12,27 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.callback import with_callbacks
 
-from committee.auto.budget import MAX_USEFUL_THREADS, ComputeBudget, Deadline, default_seconds
+from committee.auto.budget import (
+    MAX_USEFUL_THREADS,
+    ComputeBudget,
+    Deadline,
+    default_seconds,
+    is_tiny,
+)
 from committee.auto.candidate import Candidate, TableShape
 from committee.auto.constraints import monotone_candidates, with_loss
 from committee.auto.context import SearchContext
 from committee.auto.extra_members import extra_candidates
+from committee.auto.families import CandidateFactory
 from committee.auto.leaderboard import LeaderboardColumns, leaderboard_frame
 from committee.auto.objective import Objective
-from committee.auto.portfolio import portfolio
-from committee.auto.recipe import Recipe
-from committee.auto.schedule import replay, search
+from committee.auto.portfolio import make_candidates
+from committee.auto.recipe import Recipe, max_shuffles
+from committee.auto.schedule import max_search_steps, replay, search
 from committee.auto.scorers import Scorer
 from committee.auto.selection import HeldOutFold, select_ensemble
-from committee.auto.trials import Trial
+from committee.auto.trials import Step, Trial
+from committee.auto.variants import VariantFactory, Variants, variant_order
 from committee.core.base import Classifier, Ensemble, Regressor
 from committee.core.callbacks import Progress, ProgressMixin
 from committee.core.contracts import HeldOutPredictions
@@ -72,7 +80,7 @@ _SHARED_DOCS = """time_budget : float, optional
     leaderboard_ : pandas.DataFrame
         The out-of-fold metric, weight and seconds of the committee and of every member tried.
     recipe_ : dict
-        The seed, the folds, and how far each member was trained.
+        The seed, the folds, and how far and how often each member was trained.
     stack_ : StackingClassifier or StackingRegressor
         The members that were kept, and their blend.
     estimators_ : sequence
@@ -129,23 +137,34 @@ class _Committee(ProgressMixin, Ensemble):
         data = self._read(X, y, sample_weight, groups, times)
         shape = TableShape.of(data)
         objective = Objective.of(self.metric, self._quantile_level(), data)
-        candidates = self._candidates(data, shape, objective)
+        factory = CandidateFactory(shape, objective.is_robust)
+        own = self._own_candidates(factory, objective, data)
+        candidates = [*own, *self._extra_candidates(factory, data)]
         seconds = self._nominal_seconds(shape, candidates[0])
         recipe = self._first_recipe(seconds, shape, candidates)
-        context = self._search_context(data, objective, recipe)
+        is_quick = self.time_budget is None and is_tiny(shape)
+        context = self._search_context(
+            data, objective, recipe, 1 if is_quick else max_shuffles(shape)
+        )
+        variants = Variants(
+            lambda number: self._own_candidates(
+                VariantFactory(shape, objective.is_robust, recipe.seed, number), objective, data
+            )
+        )
+        candidates += variants.named_among(recipe.stages)
         trials = [Trial(candidate, context) for candidate in candidates]
-        steps: Iterator[Trial]
+        steps: Iterator[Step]
         if self.recipe is not None:
-            steps = replay(trials, recipe)
-            max_steps = sum(recipe.stages.values())
+            steps = replay(trials, context, recipe)
+            max_steps = recipe.n_steps
         else:
             budget = (
                 ComputeBudget(seconds)
                 if self.time_budget is None
                 else Deadline(started + self.time_budget, context)
             )
-            steps = search(trials, context, budget)
-            max_steps = sum(candidate.n_stages for candidate in candidates)
+            steps = search(trials, context, budget, None if is_quick else variants)
+            max_steps = max_search_steps(candidates, context, has_variants=not is_quick)
 
         def fitted_so_far() -> dict[str, object] | None:
             has_begun = any(trial.has_begun for trial in trials)
@@ -210,15 +229,20 @@ class _Committee(ProgressMixin, Ensemble):
             data = replace(data, weight=weigh_classes("balanced", data.target, data.weight))
         return replace(data, groups=data.group_codes, times=time_ranks(times, data.n_rows))
 
-    def _candidates(
-        self, data: Dataset, shape: TableShape, objective: Objective
+    def _own_candidates(
+        self, factory: CandidateFactory, objective: Objective, data: Dataset
     ) -> list[Candidate]:
-        """The portfolio and then the extra members."""
-        own = [with_loss(each, objective) for each in portfolio(shape, objective.is_robust)]
-        extras = extra_candidates(self.extra_members, data, taken=[each.name for each in own])
+        candidates = [with_loss(each, objective) for each in make_candidates(factory)]
+        return monotone_candidates(candidates, self.monotonic_cst, data)
+
+    def _extra_candidates(self, factory: CandidateFactory, data: Dataset) -> list[Candidate]:
+        if self.extra_members is None:
+            return []
+        taken = [each.name for each in make_candidates(factory)]
+        extras = extra_candidates(self.extra_members, data, taken)
         for extra in extras:
             check_frozen_members(extra.estimator, data)
-        return monotone_candidates([*own, *extras], self.monotonic_cst, data)
+        return monotone_candidates(extras, self.monotonic_cst, data)
 
     def _reads_features(self) -> bool:
         return False
@@ -238,11 +262,16 @@ class _Committee(ProgressMixin, Ensemble):
         recipe = Recipe.within(seconds, shape, first=candidates[0], seed=seed)
         return recipe if self.recipe is None else recipe.overridden_by(self.recipe, candidates)
 
-    def _search_context(self, data: Dataset, objective: Objective, recipe: Recipe) -> SearchContext:
+    def _search_context(
+        self, data: Dataset, objective: Objective, recipe: Recipe, n_shuffles: int
+    ) -> SearchContext:
         is_shuffled = data.times is None and (self.cv is None or isinstance(self.cv, Real))
+        if self.recipe is not None:
+            n_shuffles = max(recipe.shuffles.values(), default=1)
         return SearchContext(
             data,
             recipe.folds(self.cv, data),
+            reshuffled=recipe.reshuffled_folds(self.cv, data, n_shuffles),
             # Other folds may never train on some rows, such as the latest.
             refits=not is_shuffled,
             max_rows=recipe.most_rows,
@@ -255,18 +284,23 @@ class _Committee(ProgressMixin, Ensemble):
         self, trials: Sequence[Trial], context: SearchContext, recipe: Recipe
     ) -> dict[str, object]:
         """Those of the best committee of the trials that have begun."""
-        begun = [trial for trial in trials if trial.has_begun]
+        # The members' order changes the blend's last bits, so it must not follow the search's.
+        begun = sorted(
+            (trial for trial in trials if trial.has_begun),
+            key=lambda trial: variant_order(trial.candidate.name),
+        )
         stack, leaderboard, held_out = select_ensemble(begun, context)
         stages = {
             trial.candidate.name: len(trial.stages)
             for trial in trials
             if trial.has_begun or trial.candidate.is_extra
         }
+        shuffles = {trial.candidate.name: trial.n_shuffles for trial in begun if trial.repetitions}
         return {
             "stack_": stack,
             "board_": leaderboard,
             "held_out_": held_out,
-            "recipe_": recipe._replace(stages=stages)._asdict(),
+            "recipe_": recipe._replace(stages=stages, shuffles=shuffles)._asdict(),
             "members_": stack.members_,
             "member_names_": stack.member_names_,
             "out_of_fold_": stack.out_of_fold_,

@@ -13,8 +13,6 @@ from committee.ensembles.stacking.stacking import StackingClassifier, StackingRe
 
 def extra_candidates(given: object, data: Dataset, taken: Collection[str]) -> list[Candidate]:
     """The parameter `extra_members`, checked. `taken` are the names of the other candidates."""
-    if given is None:
-        return []
     if not (isinstance(given, list | tuple) and all(map(_is_named, given))):
         raise ParameterError(
             f"extra_members must be a list of (name, estimator) pairs, not {given!r}."

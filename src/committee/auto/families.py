@@ -161,6 +161,10 @@ class CandidateFactory:
             seconds = n_rounds * shape.trees_per_round * (1e-5 + for_rows + for_leaves)
             return 1.6 * seconds if options.get("splitter") == "random" else seconds
 
+        def model_bytes(n_rows: int, n_rounds: int) -> float:
+            n_leaves = min(max_leaf_nodes, _count_leaves(n_rows, min_samples_leaf))
+            return n_rounds * shape.trees_per_round * n_leaves * (_SPLIT_BYTES + FLOAT64_BYTES)
+
         first_rounds = _FIRST_STAGE_ROUNDS_TIMES_RATE / learning_rate
         return Candidate(
             name=name,
@@ -174,8 +178,7 @@ class CandidateFactory:
             training_seconds=training_seconds,
             preparation_seconds_per_row=shape.values_per_row * _SECONDS_PER_VALUE_FOR_BOOSTING,
             max_rows=self._max_rows(_BOOSTING_BYTES_PER_OUTPUT),
-            # Its trees are small for the time that they take, so the budget bounds them.
-            model_bytes=lambda n_rows, n_rounds: 0,
+            model_bytes=model_bytes,
             is_multithreaded=True,
         )
 
@@ -214,7 +217,9 @@ class CandidateFactory:
             estimator=self._for_task(ObliqueClassifier, ObliqueRegressor)(booster.estimator),
             preparation_seconds_per_row=seconds_per_row,
             max_rows=min(_MAX_DENSE_VALUES // width, self._max_rows(_BOOSTING_BYTES_PER_OUTPUT)),
-            model_bytes=lambda n_rows, n_rounds: self._projection_bytes(),
+            model_bytes=lambda n_rows, n_rounds: (
+                booster.model_bytes(n_rows, n_rounds) + self._projection_bytes()
+            ),
             setup_seconds=self._projection_seconds(),
             is_multithreaded=False,
         )

@@ -5,11 +5,15 @@ from committee.auto.families import CandidateFactory
 
 
 def portfolio(shape: TableShape, absolute_error: bool = False) -> list[Candidate]:
+    """The candidates with their usual settings."""
+    return make_candidates(CandidateFactory(shape, absolute_error))
+
+
+def make_candidates(make: CandidateFactory) -> list[Candidate]:
     """The first is the one to have if there is time for no other.
 
     In the names, "ramps" are a piecewise-linear encoding of the numeric columns.
     """
-    make = CandidateFactory(shape, absolute_error)
     return [
         make.boosting(
             "boosting",

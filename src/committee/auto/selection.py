@@ -19,7 +19,6 @@ from committee.engine.runtime.threads import map_in_order
 from committee.ensembles.stacking import pooling
 from committee.ensembles.stacking.blend import Blend, BlendClassifier
 from committee.ensembles.stacking.fold_layout import (
-    FoldLayout,
     is_outdated_by_refit,
     is_surely_positive,
 )
@@ -27,13 +26,15 @@ from committee.ensembles.stacking.meta_features import as_outputs, meta_features
 from committee.ensembles.stacking.out_of_fold import OutOfFold
 from committee.ensembles.stacking.stacking import StackedEnsemble, assemble_stack
 
-# A member with less of the blend's weight is dropped. This is below one over the size of the
-# portfolio, so that some member always stays.
+# A member with less of the blend's weight is dropped, unless it has an equal share of so many.
 _MIN_WEIGHT = 0.02
 # Under a metric that is not a loss, a blend of this many best members competes with the usual one.
 _N_TOP_MEMBERS = 3
 # Beyond this `_blending_size`, half of the entries choose as well as all.
 _LARGE_BLENDING_SIZE = 10_000
+# The search weighs its members after every step, so that must be quick rather than precise.
+_MAX_ENTRIES_FOR_QUICK_WEIGHTS = 30_000
+_QUICK_WEIGHTS_TOLERANCE = 1e-3
 _N_SCORES_OF_BLENDS = 10  # A choice by a metric scores its blends about this many times.
 _BLENDS_WITH_REPEATS = 3  # Where rows repeat, about this many blends are fitted in place of one.
 
@@ -110,13 +111,17 @@ def selection_cost(context: SearchContext, n_members: int) -> float:
 
 def mean_weights(stages: Sequence[Stage], context: SearchContext) -> Floats:
     """Each member's weight in the best weighted mean, which is a quick stand-in for the blend."""
-    target = context.out_of_fold.target
-    counts = context.counts
-    folds = FoldLayout.of(context.out_of_fold)
+    entries = np.flatnonzero(context.counts)
+    entries = entries[:: 1 + len(entries) // _MAX_ENTRIES_FOR_QUICK_WEIGHTS]
+    target = context.out_of_fold.target.take(entries)
+    counts = context.counts[entries]
+    folds = context.fold_layout.take(entries)
     if target.task.is_classification:
-        likelihoods = np.exp([-stage.losses for stage in stages])
-        return pooling.mixture_weights(likelihoods, counts * folds.recency)
-    predicted = np.hstack([stage.predicted for stage in stages])
+        likelihoods = np.exp([-stage.losses[entries] for stage in stages])
+        return pooling.mixture_weights(
+            likelihoods, counts * folds.recency, _QUICK_WEIGHTS_TOLERANCE
+        )
+    predicted = np.hstack([stage.predicted[entries] for stage in stages])
     loss = context.objective.value_loss
     return loss.best_mean(predicted, target.values[:, 0], counts, folds).weights
 
@@ -162,7 +167,7 @@ class _BlendedMembers(NamedTuple):
         cls, stages: Sequence[Stage], kept: list[int], context: SearchContext, entries: Indices
     ) -> Self:
         record = _record_of([stages[index] for index in kept], context)
-        folds = FoldLayout.of(record).take(entries)
+        folds = context.fold_layout.take(entries)
 
         def fit_to(mixed: OutOfFold) -> Blend:
             corrects = not (context.refits and is_outdated_by_refit(record, cv=None))
@@ -205,12 +210,13 @@ def _choose(
 ) -> _BlendedMembers:
     """The stages, members and blend that do best on these entries. None means all."""
     if entries is None:
-        stages = [trial.best for trial in trials]
+        stages = [trial.result for trial in trials]
         entries = np.flatnonzero(context.out_of_fold.has_weight())
     else:
-        stages = [trial.best_on(entries) for trial in trials]
+        stages = [trial.result_on(entries) for trial in trials]
     blended = _BlendedMembers.fit(stages, list(range(len(stages))), context, entries)
-    kept = np.flatnonzero(blended.blend.weights_ >= _MIN_WEIGHT).tolist()
+    weights = blended.blend.weights_
+    kept = np.flatnonzero(weights >= min(_MIN_WEIGHT, weights.mean(), weights.max())).tolist()
     if len(kept) < len(stages):
         blended = _BlendedMembers.fit(stages, kept, context, entries)
     if context.objective.follows_loss:
@@ -226,7 +232,7 @@ def _choose(
     best = int(ranking[0])
     if score(stages[best].predicted[entries]) <= score(blended.predict(context, entries)):
         return blended
-    folds = FoldLayout.of(context.out_of_fold).take(entries)
+    folds = context.fold_layout.take(entries)
     leads = np.array(
         [
             _score(stages[best].predicted[tested], context, tested)
@@ -254,7 +260,7 @@ def _record_of(stages: Sequence[Stage], context: SearchContext) -> OutOfFold:
 
 
 def _stack_of(kept: Sequence[Trial], blend: Blend, context: SearchContext) -> StackedEnsemble:
-    record = _record_of([trial.best for trial in kept], context)
+    record = _record_of([trial.result for trial in kept], context)
     out_of_fold = replace(record, seconds=np.array([trial.seconds for trial in kept]))
     return assemble_stack(
         [(trial.candidate.name, trial.template()) for trial in kept],

@@ -17,6 +17,8 @@ from committee.engine.runtime.arrays import Floats
 
 # Under squared error, the prior of equal weights is worth this many rows.
 _EQUAL_WEIGHTS_PRIOR_ROWS = 20.0
+# Under log loss it is worth a row, or this many for each member, since more members fit more noise.
+_PRIOR_ROWS_PER_MEMBER = 1 / 3
 
 # A prior's precision is the inverse of its variance.
 _SLOPE_PRECISION = 400.0  # It is for the slope that corrects a weighted mean.
@@ -75,21 +77,24 @@ def least_squares_weights(errors: Floats, counts: Floats, noise: float | None = 
     return weights / weights.sum()
 
 
-def mixture_weights(likelihoods: Floats, counts: Floats) -> Floats:
+def mixture_weights(
+    likelihoods: Floats, counts: Floats, tolerance: float = _EM_TOLERANCE
+) -> Floats:
     """Weights, summing to one, of the mean with the least log loss, by expectation-maximisation.
 
     `likelihoods` is members by rows: the probability that each gave to the true class.
+    It stops when no weight moves by `tolerance`.
     """
     n_members = len(likelihoods)
     n_rows = counts.sum()
     likelihoods = likelihoods + _LIKELIHOOD_FLOOR_ROWS / n_rows
+    prior_rows = max(_PRIOR_ROWS_PER_MEMBER * n_members, 1)
     weights = np.full(n_members, 1 / n_members)
     for _ in range(_MAX_EM_ITERATIONS):
         previous = weights
         responsibilities = weights * (likelihoods @ (counts / (weights @ likelihoods)))
-        # The prior of equal weights is worth one row.
-        weights = (responsibilities + 1 / n_members) / (n_rows + 1)
-        if np.abs(weights - previous).max() < _EM_TOLERANCE:
+        weights = (responsibilities + prior_rows / n_members) / (n_rows + prior_rows)
+        if np.abs(weights - previous).max() < tolerance:
             break
     return weights
 
