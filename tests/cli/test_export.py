@@ -81,9 +81,7 @@ def test_dates_come_apart_into_the_bits_that_the_file_schema_gives():
     dates = pd.Series(np.r_[microseconds.astype("datetime64[us]"), edges])
     seconds, graph = apply("Input"), onnx.GraphProto(name="dates")
     parts = {
-        name: part
-        for name, part in calendar_tensors(seconds).items()
-        if name in DATE_PARTS["date"]
+        name: part for name, part in calendar_tensors(seconds).items() if name in DATE_PARTS["date"]
     }
     write(graph, {"at": seconds}, parts)
     for name, ends in [("at", graph.input), *((name, graph.output) for name in parts)]:

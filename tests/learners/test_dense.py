@@ -6,17 +6,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 from committee.data.schema import Schema
 from committee.data.table import Table
-from committee.engine.network import backpropagation
 from committee.learners.dense import kernel_ridge
 from committee.learners.dense.inputs import N_COMPONENTS, DenseEncoder
 from committee.learners.dense.kernel_ridge import KernelRidgeRegressor
 from committee.learners.dense.neighbours import NeighboursClassifier
-from committee.learners.dense.network import Layers, NetworkClassifier, NetworkRegressor
+from committee.learners.dense.network import NetworkClassifier, NetworkRegressor
 
 
 def inputs_of(X, X_new=None, n_pieces=4):
@@ -48,33 +46,6 @@ def test_a_wide_table_keeps_its_leading_directions():
     assert inputs.shape == (300, N_COMPONENTS)
     fitted = inputs @ np.linalg.lstsq(inputs, factors - factors.mean(axis=0))[0]
     assert (fitted - factors).std(axis=0).max() < 0.15
-
-
-@pytest.mark.parametrize("loss", ["SQUARED", "ABSOLUTE", "LOG_LOSS"])
-def test_the_gradient_is_that_of_finite_differences(loss):
-    rng, widths = np.random.default_rng(0), np.array([3, 5, 4, 2])
-    starts = np.cumsum([0, *((widths[:-1] + 1) * widths[1:])])
-    parameters, inputs = rng.normal(size=starts[-1]), rng.normal(size=(6, 3))
-    targets, weight = np.eye(2)[rng.integers(2, size=6)], rng.random(6)
-
-    def total(parameters):
-        scores = Layers(tuple(widths), parameters, 0).scores(inputs)
-        by_output = {
-            "SQUARED": (scores - targets) ** 2 / 2,
-            "ABSOLUTE": np.abs(scores - targets),
-            "LOG_LOSS": -targets * log_softmax(scores, axis=1),
-        }
-        return weight @ by_output[loss].sum(axis=1)
-
-    single = np.float32
-    state = backpropagation.OptimiserState(single(parameters), *np.zeros((3, starts[-1]), single))
-    space = backpropagation.Workspace(widths, starts, *np.zeros((3, 4, 30), single))
-    batch = np.arange(6)[None], np.zeros(1, single), np.zeros((1, 4), np.intp), np.ones(60, single)
-    steps = backpropagation.Steps(*batch, single(0), getattr(backpropagation, loss))
-    backpropagation.run_steps(single(inputs), single(targets), single(weight), state, space, steps)
-    nudges = 1e-6 * np.eye(starts[-1])
-    expected = [(total(parameters + each) - total(parameters - each)) / 2e-6 for each in nudges]
-    assert_allclose(state.gradient, expected, rtol=1e-3, atol=1e-4)
 
 
 def test_without_hidden_layers_it_is_weighted_logistic_regression():

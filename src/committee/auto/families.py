@@ -291,9 +291,11 @@ class CandidateFactory:
         n_weights = sum(n_in * max(n_out, 8) for n_in, n_out in pairwise(widths))
 
         def training_seconds(n_rows: int, n_cycles: int) -> float:
-            per_step = 2 * n_weights * (batch_size(n_rows) + 16) * _SECONDS_PER_MULTIPLY_ADD
-            per_step += batch_size(n_rows) * self._n_extra_classes() * _SECONDS_PER_NETWORK_OUTPUT
-            n_steps = (2**n_cycles - 1) * steps_in_cycle(0, n_rows)
+            per_step = 2 * n_weights * (batch_size(n_rows, 0) + 16) * _SECONDS_PER_MULTIPLY_ADD
+            per_step += (
+                batch_size(n_rows, 0) * self._n_extra_classes() * _SECONDS_PER_NETWORK_OUTPUT
+            )
+            n_steps = (2**n_cycles - 1) * steps_in_cycle(0, n_rows, 0)
             return n_steps * (per_step + 5e-6)
 
         return Candidate(

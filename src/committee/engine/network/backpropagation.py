@@ -1,115 +1,90 @@
-"""Steps of AdamW on a dense network. They release the GIL, so that folds train side by side."""
+"""Training steps of a dense network. They release the GIL, so that folds train side by side.
 
-from typing import NamedTuple
+The members of an ensemble share all weights, and each scales every layer's inputs in its own way,
+much as in TabM (Gorishniy et al., 2025). Each row of a batch trains one member, so a step costs
+little more than that of a plain network.
+"""
 
 import numpy as np
 
+from committee.engine.network.embeddings import embed_batch, embedding_gradient, sum_rises
+from committee.engine.network.optimisers import update
+from committee.engine.network.state import (
+    ABSOLUTE,
+    LOG_LOSS,
+    Layout,
+    OptimiserState,
+    Settings,
+    Steps,
+    Workspace,
+    batch_view,
+    weights_and_biases,
+)
 from committee.engine.runtime.arrays import Floats32, Indices
-from committee.engine.runtime.jit import kernel, reference_counting_function
-
-SQUARED, ABSOLUTE, LOG_LOSS = range(3)
+from committee.engine.runtime.jit import (
+    device_function,
+    kernel,
+    reference_counting_function,
+    unsigned,
+)
 
 # The constants are float32, so that no arithmetic is widened to float64.
 _ONE = np.float32(1)
 _HALF = np.float32(0.5)
-_ONE_MINUS_BETA1 = np.float32(0.1)
-_ONE_MINUS_BETA2 = np.float32(0.02)
-_EPSILON = np.float32(1e-5)
-# These two keep out subnormal numbers, which are slow. Without the second, the moments of an input
-# that is always zero would decay to them.
-_MIN_LOGIT = np.float32(-25)
-_GRADIENT_OFFSET = np.float32(1e-12)
-
-
-class OptimiserState(NamedTuple):
-    """The parameters and the optimiser's state, as flat arrays of one layout."""
-
-    parameters: Floats32
-    gradient: Floats32
-    momentum: Floats32  # Adam's first moment: the running mean of the gradient.
-    power: Floats32  # Adam's second moment: the running mean of the squared gradient.
-
-
-class Workspace(NamedTuple):
-    """Space for one batch. The last three have a row for each layer: (n_rows, width), flattened."""
-
-    widths: Indices  # The units in the input, in each hidden layer and in the output.
-    starts: Indices  # Where each layer's parameters begin.
-    values: Floats32  # The activations.
-    slopes: Floats32  # The derivative of the activation function at each unit.
-    errors: Floats32  # The gradient of the loss with respect to each unit's input.
-
-
-class Steps(NamedTuple):
-    """The batches and settings of some consecutive steps."""
-
-    batches: Indices  # Shape (n_steps, batch_size): the rows of each step.
-    rates: Floats32  # The learning rate of each step.
-    offsets: Indices  # Shape (n_steps, n_layers): where in `kept` each dropout mask begins.
-    kept: Floats32  # One long dropout mask, scaled by 1 / (1 - dropout).
-    decay: np.float32  # The weight decay.
-    loss: int
+_MIN_LOGIT = np.float32(-25)  # It keeps out subnormal numbers, which are slow.
 
 
 @kernel
 def run_steps(
-    block: Floats32,
+    X: Floats32,
     targets: Floats32,
     weight: Floats32,
     state: OptimiserState,
+    layout: Layout,
     space: Workspace,
     steps: Steps,
+    settings: Settings,
 ) -> None:
-    """Update `state` with each batch in turn. `block` holds the inputs of all training rows."""
+    """Update `state` with each batch in turn. `X` holds the inputs of all training rows."""
+    embeddings = state.parameters[layout.scale_starts[-1] :]
+    gradient_of_embeddings = state.gradient[layout.scale_starts[-1] :]
     for step in range(len(steps.rates)):
         rows = steps.batches[step]
-        _load_batch(block, rows, space)
-        _forward(state.parameters, space, len(rows), steps.kept, steps.offsets[step])
-        _output_errors(space, targets, weight, rows, steps.loss)
-        _backward(state, space, len(rows))
-        _adamw_update(state, steps.rates[step], steps.decay)
+        sum_rises(embeddings, layout, space.knot_vectors)
+        embed_batch(X, rows, embeddings, space.knot_vectors, layout, space.values[0])
+        _forward(state.parameters, layout, space, len(rows), steps.kept, steps.offsets[step])
+        _output_errors(layout, space, targets, weight, rows, settings.loss)
+        _backward(state, layout, space, len(rows))
+        if len(embeddings):
+            embedding_gradient(X, rows, space.errors[0], layout, gradient_of_embeddings)
+        update(state, layout, space.matrices, steps.rates[step], settings)
 
 
 @reference_counting_function
-def _batch_view(buffers: Floats32, space: Workspace, layer: int, n_rows: int) -> Floats32:
-    """One layer's row of a workspace array, with shape (n_rows, width)."""
-    width = space.widths[layer]
-    return buffers[layer, : n_rows * width].reshape(n_rows, width)
-
-
-@reference_counting_function
-def _weights_and_biases(flat: Floats32, space: Workspace, layer: int) -> tuple[Floats32, Floats32]:
-    """Views of one layer's part of the parameters, or of their gradient."""
-    n_inputs = space.widths[layer]
-    n_outputs = space.widths[layer + 1]
-    start = space.starts[layer]
-    stop = start + n_inputs * n_outputs
-    return flat[start:stop].reshape(n_inputs, n_outputs), flat[stop : stop + n_outputs]
-
-
-@reference_counting_function
-def _load_batch(X: Floats32, rows: Indices, space: Workspace) -> None:
-    inputs = _batch_view(space.values, space, 0, len(rows))
-    for index in range(len(rows)):
-        source = X[rows[index]]
-        target = inputs[index]
-        for column in range(len(target)):
-            target[column] = source[column]
+def _layer_inputs(layout: Layout, space: Workspace, layer: int, n_rows: int) -> Floats32:
+    """What a layer's weights multiply."""
+    return batch_view(space.scaled if layout.ensemble_size else space.values, layout, layer, n_rows)
 
 
 @reference_counting_function
 def _forward(
-    parameters: Floats32, space: Workspace, n_rows: int, dropout: Floats32, offsets: Indices
+    parameters: Floats32,
+    layout: Layout,
+    space: Workspace,
+    n_rows: int,
+    dropout: Floats32,
+    offsets: Indices,
 ) -> None:
-    n_layers = len(space.widths) - 1
+    n_layers = len(layout.widths) - 1
     for layer in range(n_layers):
-        weights, biases = _weights_and_biases(parameters, space, layer)
-        outputs = _batch_view(space.values, space, layer + 1, n_rows)
-        np.dot(_batch_view(space.values, space, layer, n_rows), weights, outputs)
+        if layout.ensemble_size:
+            _scale(parameters, layout, space, layer, n_rows)
+        weights, biases = weights_and_biases(parameters, layout, layer)
+        outputs = batch_view(space.values, layout, layer + 1, n_rows)
+        np.dot(_layer_inputs(layout, space, layer, n_rows), weights, outputs)
         for row in range(n_rows):
-            output = outputs[row]
-            for unit in range(len(output)):
-                output[unit] += biases[unit]
+            for unit in range(len(biases)):
+                outputs[row, unit] += biases[unit]
         if layer < n_layers - 1:
             values = space.values[layer + 1]
             slopes = space.slopes[layer + 1]
@@ -124,14 +99,45 @@ def _forward(
                 slopes[index] = mask[index] * (gate + _HALF * x * inverse * inverse * inverse)
 
 
+@device_function
+def _scale(parameters: Floats32, layout: Layout, space: Workspace, layer: int, n_rows: int) -> None:
+    """Multiply each row of a layer's inputs by the scales of its member."""
+    scales = parameters[layout.scale_starts[layer] : layout.scale_starts[layer + 1]]
+    values = space.values[layer]
+    scaled = space.scaled[layer]
+    for start in range(0, n_rows * layout.widths[layer], len(scales)):
+        for index in range(len(scales)):
+            item = unsigned(start + index)
+            scaled[item] = values[item] * scales[index]
+
+
+@device_function
+def _scale_backward(
+    state: OptimiserState, layout: Layout, space: Workspace, layer: int, n_rows: int
+) -> None:
+    """Write the gradient of a layer's scales, and carry its errors back through them."""
+    scales = state.parameters[layout.scale_starts[layer] : layout.scale_starts[layer + 1]]
+    gradient = state.gradient[layout.scale_starts[layer] : layout.scale_starts[layer + 1]]
+    values = space.values[layer]
+    errors = space.errors[layer]
+    for index in range(len(gradient)):
+        gradient[index] = 0
+    for start in range(0, n_rows * layout.widths[layer], len(scales)):
+        for index in range(len(scales)):
+            item = unsigned(start + index)
+            error = errors[item]
+            gradient[index] += error * values[item]
+            errors[item] = error * scales[index]
+
+
 @reference_counting_function
 def _output_errors(
-    space: Workspace, targets: Floats32, weight: Floats32, rows: Indices, loss: int
+    layout: Layout, space: Workspace, targets: Floats32, weight: Floats32, rows: Indices, loss: int
 ) -> None:
     """Write the weighted gradient of the loss with respect to the network's outputs."""
-    last = len(space.widths) - 1
-    outputs = _batch_view(space.values, space, last, len(rows))
-    errors = _batch_view(space.errors, space, last, len(rows))
+    last = len(layout.widths) - 1
+    outputs = batch_view(space.values, layout, last, len(rows))
+    errors = batch_view(space.errors, layout, last, len(rows))
     for index in range(len(rows)):
         output = outputs[index]
         row = rows[index]
@@ -150,34 +156,25 @@ def _output_errors(
 
 
 @reference_counting_function
-def _backward(state: OptimiserState, space: Workspace, n_rows: int) -> None:
-    for layer in range(len(space.widths) - 2, -1, -1):
-        errors = _batch_view(space.errors, space, layer + 1, n_rows)
-        weight_gradient, bias_gradient = _weights_and_biases(state.gradient, space, layer)
-        np.dot(_batch_view(space.values, space, layer, n_rows).T, errors, weight_gradient)
+def _backward(state: OptimiserState, layout: Layout, space: Workspace, n_rows: int) -> None:
+    learns_inputs = len(state.parameters) > layout.layer_starts[-1]  # By scales or embeddings.
+    for layer in range(len(layout.widths) - 2, -1, -1):
+        errors = batch_view(space.errors, layout, layer + 1, n_rows)
+        weight_gradient, bias_gradient = weights_and_biases(state.gradient, layout, layer)
+        np.dot(_layer_inputs(layout, space, layer, n_rows).T, errors, weight_gradient)
         bias_gradient[:] = 0
         for row in range(n_rows):
-            error = errors[row]
-            for unit in range(len(error)):
-                bias_gradient[unit] += error[unit]
+            for unit in range(len(bias_gradient)):
+                bias_gradient[unit] += errors[row, unit]
+        if layer == 0 and not learns_inputs:
+            return
+        weights, _ = weights_and_biases(state.parameters, layout, layer)
+        input_errors = batch_view(space.errors, layout, layer, n_rows)
+        np.dot(errors, weights.T, input_errors)
+        if layout.ensemble_size:
+            _scale_backward(state, layout, space, layer, n_rows)
         if layer > 0:
-            weights, _ = _weights_and_biases(state.parameters, space, layer)
-            input_errors = _batch_view(space.errors, space, layer, n_rows)
-            np.dot(errors, weights.T, input_errors)
             flat_errors = space.errors[layer]
             slopes = space.slopes[layer]
             for index in range(input_errors.size):
                 flat_errors[index] *= slopes[index]
-
-
-@reference_counting_function
-def _adamw_update(
-    state: OptimiserState, learning_rate: np.float32, weight_decay: np.float32
-) -> None:
-    parameters, gradients, first_moment, second_moment = state
-    for index in range(len(parameters)):
-        gradient = gradients[index] + _GRADIENT_OFFSET
-        first_moment[index] += _ONE_MINUS_BETA1 * (gradient - first_moment[index])
-        second_moment[index] += _ONE_MINUS_BETA2 * (gradient * gradient - second_moment[index])
-        step = first_moment[index] / (np.sqrt(second_moment[index]) + _EPSILON)
-        parameters[index] -= learning_rate * (step + weight_decay * parameters[index])

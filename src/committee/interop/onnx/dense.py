@@ -5,17 +5,25 @@ Each function mirrors the `scores` of its class, in the same precision.
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from committee.engine.runtime.arrays import Indices
-from committee.interop.onnx.graph import Tensor, TensorLike, apply, as_tensor, gather, hstack
+from committee.interop.onnx.graph import (
+    Tensor,
+    TensorLike,
+    add_all,
+    apply,
+    as_tensor,
+    gather,
+    hstack,
+)
 from committee.interop.onnx.predictions import Converter, GraphPredictions
 from committee.interop.onnx.refusal import cannot_export
 from committee.interop.onnx.table import GraphTable
 from committee.learners.dense.base import DenseModel
+from committee.learners.dense.embeddings import Embeddings, PositionEncoder
 from committee.learners.dense.inputs import HARD_CLIP, PROJECTION_STEP, SOFT_CLIP, DenseEncoder
 from committee.learners.dense.kernel_ridge import (
     CENTRE_TIE_TOLERANCE,
@@ -23,6 +31,7 @@ from committee.learners.dense.kernel_ridge import (
     MAX_EXPONENT,
     LocalRidges,
 )
+from committee.learners.dense.layers import Layers
 from committee.learners.dense.neighbours import (
     ABSOLUTE_OFFSET,
     LABEL_SMOOTHING,
@@ -30,7 +39,6 @@ from committee.learners.dense.neighbours import (
     TIE_TOLERANCE,
     Neighbourhood,
 )
-from committee.learners.dense.network import Layers
 from committee.learners.dense.oblique import LOG_EPSILON, ObliqueBooster
 
 _ZERO = np.float32(0)
@@ -82,15 +90,41 @@ def _encode(encoder: DenseEncoder, table: Tensor) -> Tensor:
     if len(encoder.piece_columns):
         pieces = (numbers.take(encoder.piece_columns) - encoder.knots) * encoder.slopes
         groups.append(pieces.clip(_ZERO, _ONE) - _HALF)
+    if encoder.means is not None and encoder.components is not None:
+        centred = hstack(*groups) - encoder.means
+        if encoder.projects_exactly:
+            centred = apply("Round", centred.cast(np.float64) / PROJECTION_STEP) * PROJECTION_STEP
+        groups = [(centred @ encoder.components).cast(np.float32)]
+    if encoder.positions is not None:
+        groups += _positions(encoder.positions, columns(encoder.positions.categorical), numbers)
     if not groups:  # No column varies, so the one feature is always 0.
         return apply("IsNaN", table.take([0])).cast(np.float32) * _ZERO
-    features = hstack(*groups)
-    if encoder.means is None or encoder.components is None:
-        return features
-    centred = features - encoder.means
-    if encoder.projects_exactly:
-        centred = apply("Round", centred.cast(np.float64) / PROJECTION_STEP) * PROJECTION_STEP
-    return (centred @ encoder.components).cast(np.float32)
+    return hstack(*groups)
+
+
+def _positions(encoder: PositionEncoder, categories: Tensor, numbers: Tensor) -> list[Tensor]:
+    """The positions of the embedded numbers and categories, in groups of columns."""
+    groups = []
+    if len(encoder.numeric):
+        # A number's position is the sum of its pieces. Those that pad the arrays stay at 0.
+        shape = (len(encoder.numeric), np.diff(encoder.knot_starts).max() - 1)
+        starts = np.zeros(shape, np.float32)
+        slopes = np.zeros(shape, np.float32)
+        for feature, knots in enumerate(encoder.knots_by_feature()):
+            starts[feature, : len(knots) - 1] = knots[:-1]
+            slopes[feature, : len(knots) - 1] = 1 / np.diff(knots)
+        pieces = ((numbers.take(encoder.numeric[:, None]) - starts) * slopes).clip(_ZERO, _ONE)
+        groups.append(pieces.reduce("Sum", axis=2, keepdims=False))
+    for feature, codes in enumerate(encoder.codes_by_feature()):
+        positions = apply(
+            "LabelEncoder",
+            categories.take([feature]).fill_nan(-1.0).cast(np.int64),
+            keys_tensor=codes.astype(np.int64),
+            values_tensor=np.arange(1, len(codes) + 1, dtype=np.int64),
+            default_tensor=np.zeros(1, np.int64),
+        )
+        groups.append(positions.cast(np.float32))
+    return groups
 
 
 def _square(values: Tensor) -> Tensor:
@@ -106,16 +140,39 @@ def _squared_distances(queries: Tensor, points: TensorLike, dtype: DTypeLike) ->
 
 
 def _network_scores(network: Layers, features: Tensor) -> Tensor:
-    activations = features
-    start = 0
-    for layer, (n_in, n_out) in enumerate(pairwise(network.widths)):
-        stop = start + (n_in + 1) * n_out
-        parameters = network.parameters[start:stop].reshape(-1, n_out)
-        if layer:
-            activations = _activate(activations)
-        activations = activations @ parameters[:-1] + parameters[-1]  # The last row is the biases.
-        start = stop
-    return activations.cast(np.float64)
+    if network.embeddings is not None:
+        features = _embed(network.embeddings, features, network.widths[0])
+    # The members share these constants.
+    layers = [(as_tensor(weights), as_tensor(biases)) for weights, biases in network.matrices()]
+
+    def outputs(member: int) -> Tensor:
+        activations = features
+        for layer, (weights, biases) in enumerate(layers):
+            if layer:
+                activations = _activate(activations)
+            if network.scales:
+                activations = activations * network.scales[layer][member]
+            activations = activations @ weights + biases
+        return activations.cast(np.float64)
+
+    if not network.scales:
+        return outputs(0)
+    return add_all(map(outputs, range(network.ensemble_size))) / float(network.ensemble_size)
+
+
+def _embed(embeddings: Embeddings, features: Tensor, width: int) -> Tensor:
+    """The `width` inputs of the first layer."""
+    n_embedded = embeddings.n_features * embeddings.size
+    n_plain = width - n_embedded
+    positions = features.take(n_plain + np.arange(embeddings.n_features))
+    whole = apply("Floor", positions)
+    rows = whole.cast(np.int64) + embeddings.starts[:-1].astype(np.int64)
+    vectors = as_tensor(embeddings.vectors())
+    below = gather(vectors, rows)
+    fractions = apply("Unsqueeze", positions - whole, [2])
+    embedded = below + (gather(vectors, rows + 1) - below) * fractions
+    embedded = apply("Reshape", embedded, [-1, n_embedded])
+    return hstack(features.take(np.arange(n_plain)), embedded) if n_plain else embedded
 
 
 def _activate(values: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.types import RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Floats32, Indices
+from committee.learners.dense.embeddings import PositionEncoder
 from committee.learners.dense.inputs import DenseEncoder
 from committee.parallel.native_threads import limit_blas
 
@@ -30,6 +31,7 @@ class DenseData(NamedTuple):
     is_classification: bool
     seed: int
     copies: Indices | None = None  # These are `Dataset.copy_codes`.
+    positions: PositionEncoder | None = None  # It made the last inputs, if any are to be embedded.
 
 
 class DenseFunction(Protocol):
@@ -88,7 +90,8 @@ class DenseModel(SingleModel, Generic[Function]):
             targets /= scale or 1
         with limit_blas(1):
             if previous is None:
-                encoder = DenseEncoder.of(data.table, self.n_pieces, np.random.default_rng(seed))
+                rng = np.random.default_rng(seed)
+                encoder = DenseEncoder.of(data.table, self.n_pieces, rng, embeds=self._embeds())
             else:
                 encoder = previous.encoder
             dense = DenseData(
@@ -98,6 +101,7 @@ class DenseModel(SingleModel, Generic[Function]):
                 is_classification=data.task.is_classification,
                 seed=seed,
                 copies=data.copy_codes,
+                positions=encoder.positions,
             )
             function = self._learn(dense, None if previous is None else previous.function)
         self.predictor_ = DensePredictor(encoder, function, centre, scale)
@@ -105,6 +109,10 @@ class DenseModel(SingleModel, Generic[Function]):
 
     def _fits_median(self) -> bool:
         """Whether a regressor minimises absolute error."""
+        return False
+
+    def _embeds(self) -> bool:
+        """Whether the function learns embeddings."""
         return False
 
     @abstractmethod

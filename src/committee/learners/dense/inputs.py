@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from committee.data.table import Table
 from committee.data.types import NumericMatrix
 from committee.engine.runtime.arrays import Floats, Floats32, Indices
+from committee.learners.dense.embeddings import PositionEncoder
 
 MAX_INPUTS = 384  # More inputs than this are projected on `N_COMPONENTS` principal components.
 N_COMPONENTS = 128
@@ -64,10 +65,18 @@ class DenseEncoder:
     # The projection, if there are more than `MAX_INPUTS` inputs.
     means: Floats32 | None = None
     components: NDArray[np.floating] | None = None  # Older files have them in float32.
+    # For a network with embeddings, the inputs end with positions, which are never projected.
+    positions: PositionEncoder | None = None
 
     @classmethod
-    def of(cls, table: Table, n_pieces: int, rng: np.random.Generator) -> Self:
-        """Learn from a sample of the rows, with at most `n_pieces` pieces for each column."""
+    def of(
+        cls, table: Table, n_pieces: int, rng: np.random.Generator, *, embeds: bool = False
+    ) -> Self:
+        """Learn from a sample of the rows, with at most `n_pieces` pieces for each column.
+
+        If it `embeds`, positions take the place of the pieces, and of the one-hot inputs of the
+        columns with many categories.
+        """
         columns = _columns_to_read(table.numbers, rng)
         max_rows = min(_MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES // len(columns))
         rows = sample_rows(table.n_rows, max_rows, rng)
@@ -83,9 +92,16 @@ class DenseEncoder:
 
         n_missing = np.isnan(sample).sum(axis=0)
         with_missing = np.flatnonzero((n_missing > 1) & (n_missing < len(sample)))
-        categories, codes = _common_categories(sample, np.flatnonzero(is_categorical))
-        n_pieces = min(n_pieces, MAX_PIECES // max(len(numeric), 1))
         standardised = _standardise(sample[:, numeric], centres, scales)
+        one_hot_columns = np.flatnonzero(is_categorical)
+        positions = None
+        if embeds:
+            positions = PositionEncoder.of(table, columns, standardised, n_pieces)
+            n_pieces = 0
+        if positions is not None:
+            one_hot_columns = np.setdiff1d(one_hot_columns, positions.categorical)
+        categories, codes = _common_categories(sample, one_hot_columns)
+        n_pieces = min(n_pieces, MAX_PIECES // max(len(numeric), 1))
         piece_columns, knots, slopes = _linear_pieces(standardised, n_pieces)
         encoder = cls(
             columns=columns,
@@ -100,11 +116,11 @@ class DenseEncoder:
             slopes=slopes,
         )
         if len(numeric) + len(with_missing) + len(codes) <= MAX_INPUTS:
-            return encoder
+            return replace(encoder, positions=positions)
         inputs = encoder._encode(sample)
         means = inputs.mean(axis=0)
         components = _rounded_for_exact_sums(_principal_components(inputs - means, rng))
-        return replace(encoder, means=means, components=components)
+        return replace(encoder, means=means, components=components, positions=positions)
 
     @property
     def projects_exactly(self) -> bool:
@@ -134,7 +150,9 @@ class DenseEncoder:
             inputs -= self.means
             if self.projects_exactly:
                 inputs = np.rint(inputs / PROJECTION_STEP) * PROJECTION_STEP
-            return (inputs @ self.components).astype(np.float32, copy=False)
+            inputs = (inputs @ self.components).astype(np.float32, copy=False)
+        if self.positions is not None:
+            inputs = np.hstack([inputs, self.positions.transform(values, standardised)])
         return inputs if inputs.shape[1] else np.zeros((len(inputs), 1), np.float32)
 
 
