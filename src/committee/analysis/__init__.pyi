@@ -15,3 +15,4 @@ from .explain.by_member import member_contributions as member_contributions
 from .explain.by_member import member_disagreement as member_disagreement
 from .explain.dependence import partial_dependence as partial_dependence
 from .explain.permutation import permutation_importance as permutation_importance
+from .explain.words import word_contributions as word_contributions
