@@ -22,6 +22,7 @@ _MIN_TEXTS_PER_TERM = 2
 _MAX_TERMS = 2**17
 _MAX_COEFFICIENTS = 2**20
 _MIN_T_STATISTIC = 3.0
+_MIN_ROWS_PER_RECURRING_TEXT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +57,27 @@ class TextScorer(FieldsOnly):
         weight: Floats | None = None,
         units: Indices | None = None,
         n_threads: int = 1,
+        *,
+        keeps_recurring: bool = False,
     ) -> "TextScorer | None":
-        """Learn from these rows, with each unit in one fold. None if the texts predict nothing."""
+        """Learn from these rows, with each unit in one fold. None if the texts predict nothing.
+
+        If it `keeps_recurring`, texts that recur are scored even then. That is for a column without
+        category codes, where only their scores let a tree tell them apart.
+        """
         texts = TrainingTexts.of(documents, target, weight, units)
         if texts is None:
             return None
         # The members of a fold all ask for this, and so get one scorer, which a file holds once.
         corpus = documents.corpus
-        return corpus.scorers.get(texts.digest(), lambda: cls._fit(corpus, texts, n_threads))
+        needs_skill = not keeps_recurring or texts.rows_per_text < _MIN_ROWS_PER_RECURRING_TEXT
+        key = (texts.digest(), needs_skill)
+        return corpus.scorers.get(key, lambda: cls._fit(corpus, texts, needs_skill, n_threads))
 
     @classmethod
-    def _fit(cls, corpus: Corpus, texts: TrainingTexts, n_threads: int) -> "TextScorer | None":
+    def _fit(
+        cls, corpus: Corpus, texts: TrainingTexts, needs_skill: bool, n_threads: int
+    ) -> "TextScorer | None":
         counts = corpus.term_counts(texts.positions)
         n_scores = texts.targets.shape[1]
         terms, idf = _choose_terms(counts, min(_MAX_TERMS, _MAX_COEFFICIENTS // n_scores))
@@ -78,7 +89,8 @@ class TextScorer(FieldsOnly):
             return fit_ridge(X, y, texts.weight, texts.folds)
 
         fits = list(map_in_order(fit_score, texts.targets.T, n_threads))
-        if not _has_skill(max(fit.correlation for fit in fits), len(texts.positions)):
+        correlation = max(fit.correlation for fit in fits)
+        if needs_skill and not _has_skill(correlation, len(texts.positions)):
             return None
         return cls(
             counts.hashes[terms],

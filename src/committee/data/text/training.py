@@ -28,6 +28,7 @@ class TrainingTexts:
     targets: Floats  # A column for each score.
     weight: Floats
     folds: Indices
+    rows_per_text: float
 
     @classmethod
     def of(
@@ -56,7 +57,9 @@ class TrainingTexts:
         folds = pd.factorize(text_units[kept])[0]
         if folds.max() == 0:  # One unit has filled the sample.
             folds = np.arange(len(kept))
-        return cls(positions[kept], targets, text_weight, folds % _N_FOLDS)
+        return cls(
+            positions[kept], targets, text_weight, folds % _N_FOLDS, len(rows) / len(positions)
+        )
 
     def digest(self) -> bytes:
         """A hash of all that a scorer's fit depends on, within one corpus."""
