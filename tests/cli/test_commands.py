@@ -285,7 +285,7 @@ def test_a_mistake_gets_one_line(run, line, code, expected):
     [
         ("io.reader.MAX_ROWS", 199),
         ("io.header.MAX_COLUMNS", 5),
-        ("cli.column_roles.MAX_CATEGORIES", 1),
+        ("data.encoders.choice.MAX_CATEGORIES", 1),
         ("cli.targets.MAX_CLASSES", 1),
     ],
 )
@@ -315,7 +315,7 @@ def test_progress_shows_only_on_a_terminal(run, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     assert "of 16" in run(f"{FIT} {SMALL} --output m").err
-    assert committee.load("m").n_features_in_ == 6
+    assert committee.load("m").n_features_in_ == 3
 
 
 @pytest.mark.parametrize("options", ["--calibrate", "--time built", "--group built"])

@@ -9,9 +9,9 @@ from support.serving import serve
 
 import committee
 from committee.cli import main
-from committee.interop.onnx.graph import apply, write
 from committee.interop.onnx.calendar import calendar_tensors
-from committee.io.roles import DATE_PARTS
+from committee.interop.onnx.graph import apply, write
+from committee.io.date_parts import DATE_PARTS
 
 FEW = "--set n_estimators=5"
 FEW_EACH = "--set forest__n_estimators=5 --set boosting__n_estimators=5"

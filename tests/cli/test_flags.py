@@ -74,6 +74,7 @@ def test_notes_from_columns_that_other_threads_read(capsys):
 def test_every_flag_that_a_message_may_name_exists(capsys):
     main(["predict", "--help"])
     flags = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
-    parameters = [field.name for field in fields(ReadOptions)] + ["trusted", "max_bytes"]
+    parameters = {field.name for field in fields(ReadOptions)} | {"trusted", "max_bytes"}
+    parameters.remove("kinds")  # Only training takes these, and no message names them.
     assert {as_flag(name, None) for name in parameters} <= flags
     assert {as_flag("header", False), as_flag("day_first", False)} <= flags

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from committee import DecisionTreeRegressor, read_table
 from committee.io.file_schema import make_file_schema
 from committee.io.reader import Reader
-from committee.io.records import ReadOptions
+from committee.io.records import FileColumn, ReadOptions
 
 SPANS = pd.to_timedelta([90, 90_000], unit="s")
 DAYS = pd.to_datetime(["2024-01-30", "2024-01-31"])
@@ -30,7 +30,8 @@ def written(folder, values, suffix):
 def trained_on(path):
     reader = Reader(path, ReadOptions())
     roles = {"key": "feature", "y": "target"}
-    return make_file_schema(reader.read(["y"]), reader.columns, roles, reader.options)
+    reader.read(["y"])
+    return make_file_schema(reader.columns, roles, reader.options)
 
 
 def read_by(schema, path):
@@ -39,16 +40,16 @@ def read_by(schema, path):
 
 @pytest.mark.parametrize("first", ["csv", "parquet"])
 @pytest.mark.parametrize(("unit", "suffix"), [("s", "parquet"), ("ms", "parquet"), ("s", "csv")])
-def test_durations_are_seconds_in_any_unit_and_format(tmp_path, first, unit, suffix):
+def test_durations_are_the_same_in_any_unit_and_format(tmp_path, first, unit, suffix):
     schema = trained_on(written(tmp_path, SPANS.as_unit("ns"), first))
     later = written(tmp_path, SPANS.as_unit(unit), suffix)
-    assert_array_equal(read_by(schema, later), [90, 90_000])
+    assert_array_equal(read_by(schema, later), SPANS)
 
 
 def test_a_model_of_the_first_release_still_counts_durations(tmp_path):
     path = written(tmp_path, SPANS.as_unit("ms"), "parquet")
     schema = trained_on(path)
-    schema = replace(schema, columns=(replace(schema.columns[0], durations="counted"),))
+    schema = replace(schema, columns=(FileColumn("key", "number", durations="counted"),))
     assert_array_equal(read_by(schema, path), [90_000, 90_000_000])
 
 

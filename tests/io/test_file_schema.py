@@ -3,8 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from support.texts import reviews
 
 from committee import read_table
+from committee.data.schema import Schema
 from committee.io.file_schema import make_file_schema
 from committee.io.reader import Reader
 from committee.io.records import ReadOptions
@@ -21,8 +23,9 @@ def read_like(tmp_path):
         reader = Reader(tmp_path / "old.csv", ReadOptions(**options))
         frame = reader.read([target])
         roles = find_roles(frame, {target: "target"}, keep=list(frame))
+        file_schema = make_file_schema(reader.columns, roles, reader.options)
         model = SimpleNamespace(
-            file_schema=make_file_schema(frame, reader.columns, roles, reader.options)
+            file_schema=file_schema, schema_=Schema.of(file_schema.apply(frame))
         )
         return read_table(tmp_path / "new.csv", like=model)
 
@@ -39,10 +42,7 @@ def read_like(tmp_path):
 )
 def test_one_row_is_read_as_the_training_file_was(read_like, later):
     assert read_like(TRAINING, later).iloc[0].to_dict() == {
-        "when [days]": (pd.Timestamp(2024, 2, 1) - pd.Timestamp(1970, 1, 1)).days,
-        "when [month]": 2,
-        "when [day]": 1,
-        "when [weekday]": 3,
+        "when": pd.Timestamp(2024, 2, 1),
         "sex": "female",
         "size": 1234,
         "zip": "02134",
@@ -52,7 +52,7 @@ def test_one_row_is_read_as_the_training_file_was(read_like, later):
 def test_unseen_categories_are_counted_and_empty_columns_keep_their_kind(read_like):
     with pytest.warns(UserWarning, match="'sex' has categories unseen.*2 cells, such as 'x'"):
         frame = read_like(TRAINING, "when,sex,size,zip\n,x,,\n,y,,\n")
-    assert frame.isna().all(axis=None)
+    assert frame.drop(columns="sex").isna().all(axis=None)
     assert frame["zip"].dtype == "category"
 
 
@@ -73,7 +73,7 @@ def test_roles():
         "CustomerId": (rng.permutation(40) + 700, "id"),
         "row": (np.arange(40), "id"),
         "code": (pd.Categorical([f"c{n}" for n in range(40)]), "id"),
-        "review": (pd.Categorical([f"{n} " + "word " * 20 for n in range(40)]), "free text"),
+        "review": (pd.Categorical(reviews(40)[0]), "feature"),
         "same": ([3] * 40, "constant"),
         "nothing": ([np.nan] * 40, "empty"),
         "flag": ([1, np.nan] * 20, "feature"),

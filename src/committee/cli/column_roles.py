@@ -7,14 +7,17 @@ import pandas as pd
 
 from committee.cli.options import TrainingOptions, split_commas
 from committee.cli.terminal import TableRow, echo, show_records
-from committee.data.limits import MAX_CATEGORIES, check_limit
-from committee.io.file_schema import FileSchema
+from committee.data.columns import Level
+from committee.data.encoders.base import COLUMN_KINDS, ColumnKind
+from committee.data.parsing.units import PERCENT
+from committee.data.schema import Schema
 from committee.io.header import name_key
 from committee.io.notes import quoted
+from committee.io.records import FileColumn
 
 _MAX_LISTED_COLUMNS = 40
 _MAX_COLUMNS_IN_AN_ERROR = 8
-_LEFT_OUT = ("id", "free text", "constant", "empty")
+_LEFT_OUT = ("id", "constant", "empty")
 _COMPATIBLE_ROLES = (("group", "id"), ("group", "ignored"))
 
 
@@ -33,15 +36,39 @@ def with_lists_split(training: TrainingOptions, file_columns: Sequence[str]) -> 
     )
 
 
+def given_kinds(training: TrainingOptions) -> dict[str, ColumnKind]:
+    """The kind of each column that `--kind` names."""
+    by_spelling = {kind.replace(" ", "-"): kind for kind in COLUMN_KINDS}
+    kinds: dict[str, ColumnKind] = {}
+    for text in training.kind or ():
+        name, _, written = (part.strip() for part in text.rpartition("="))
+        kind = by_spelling.get(written.replace(" ", "-"))
+        if not name or kind is None:
+            raise ValueError(
+                f"--kind takes COLUMN=KIND, not {quoted(text)}. "
+                f"The kinds are {', '.join(by_spelling)}."
+            )
+        if kinds.setdefault(name, kind) != kind:
+            raise ValueError(f"--kind calls {quoted(name)} both {kinds[name]} and {kind}.")
+    return kinds
+
+
 def given_roles(training: TrainingOptions) -> dict[str, str]:
     """The role of each column that a flag names. The target comes first."""
+    kinds = given_kinds(training)
+    if kinds.get(training.target, "number") != "number":
+        raise ValueError("--kind can only say that the target is a number. For labels, see --task.")
+    for name in (training.target, training.weight):
+        if name is not None and kinds.get(name) == "number":
+            del kinds[name]
+    ids = [name for name, kind in kinds.items() if kind == "id"]
     by_role: dict[str, Sequence[str | None]] = {
         "target": [training.target],
         "weight": [training.weight],
         "group": [training.group],
-        "id": training.id or [],
+        "id": [*(training.id or ()), *ids],
         "ignored": training.ignore or [],
-        "feature": training.keep or [],
+        "feature": [*(training.keep or ()), *(name for name in kinds if name not in ids)],
     }
     roles: dict[str, str] = {}
     for role, names in by_role.items():
@@ -52,8 +79,8 @@ def given_roles(training: TrainingOptions) -> dict[str, str]:
     return roles
 
 
-def check_features(frame: pd.DataFrame, roles: Mapping[str, str]) -> None:
-    """Refuse a file that has no feature, or a feature that has too many categories."""
+def check_features(roles: Mapping[str, str]) -> None:
+    """Refuse a file that has no feature."""
     features = [name for name, role in roles.items() if role == "feature"]
     if not features:
         others = [f"{quoted(name)} ({role})" for name, role in roles.items() if role != "target"]
@@ -61,25 +88,44 @@ def check_features(frame: pd.DataFrame, roles: Mapping[str, str]) -> None:
         raise ValueError(
             f"No column is left to learn from: {listed}. --keep COLUMN uses one all the same."
         )
-    dtypes = frame.dtypes.to_dict()
-    for name in features:
-        dtype = dtypes[name]
-        if isinstance(dtype, pd.CategoricalDtype):
-            advice = "Leave it out with --ignore."
-            check_limit(quoted(name), len(dtype.categories), MAX_CATEGORIES, "categories", advice)
 
 
-def describe_column(values: pd.Series, role: str, schema: FileSchema) -> TableRow:
-    holds = {"M": "dates", "m": "times", "O": "text"}.get(values.dtype.kind, "numbers")
+def describe_columns(
+    frame: pd.DataFrame,
+    roles: Mapping[str, str],
+    read_as: Mapping[str, FileColumn],
+    schema: Schema,
+) -> list[TableRow]:
+    """A row for each column. `schema` is the one that an estimator records of the features."""
+    kinds = dict(zip(schema.labels, schema.kinds, strict=True))
+    levels = dict(zip(schema.labels, schema.levels, strict=True))
+    return [
+        {
+            "column": name,
+            "role": roles[name],
+            "kind": kinds.get(name),
+            "holds": _contents(values, roles[name], read_as[name], levels.get(name)),
+            "missing": int(pd.isna(values.array).sum()),
+        }
+        for name, values in frame.items()
+    ]
+
+
+def _contents(
+    values: pd.Series,
+    role: str,
+    column: FileColumn,
+    levels: Sequence[Level] | None,
+) -> str:
     if role in ("ignored", "id"):
-        holds = ""
-    elif holds == "text" and role in ("feature", "target", "group"):
-        holds = f"{values.nunique():,} categories"
-    elif holds == "dates" and role == "feature":
-        parts = [str(each.part) for each in schema.features if each.column == values.name]
-        holds += f" ({', '.join(parts)})"
-    n_missing = int(pd.isna(values.array).sum())
-    return {"column": values.name, "role": role, "holds": holds, "missing": n_missing}
+        return ""
+    if levels is not None:
+        return f"{len(levels):,} categories"
+    if values.dtype.kind == "O":
+        return f"{values.nunique():,} categories" if role in ("target", "group") else "text"
+    unit = column.format.unit if column.format else ""
+    numbers = f"numbers in {unit}" if unit not in ("", PERCENT) else "numbers"
+    return {"M": "dates", "m": "times"}.get(values.dtype.kind, numbers)
 
 
 def show_columns(columns: list[TableRow]) -> None:

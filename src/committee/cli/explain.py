@@ -1,5 +1,6 @@
 """`committee explain`: which members, and which columns, decided one row's prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ from committee.io.reader import Reader
 from committee.learners.external.estimators import member_output
 
 _MAX_BACKGROUND_ROWS = 128
+_MAX_SHOWN_CHARACTERS = 40
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class _Breakdown:
         )
 
     def as_json(self) -> TableRow:
-        return {"base": self.base, "is_exact": self.is_exact, "parts": self.records}
+        parts = [_with_value(each, _for_json) for each in self.records]
+        return {"base": self.base, "is_exact": self.is_exact, "parts": parts}
 
     def show(self, kind: str, remark: str, top: int, scale: str, output: float) -> None:
         """Print the `top` members or columns, the sum of the rest, the base and the output."""
@@ -55,7 +58,7 @@ class _Breakdown:
         footer = [blank | {kind: name, "contribution": value} for name, value in totals.items()]
         echo()
         echo(f"{kind.title()}s: {'exact' if self.is_exact else 'estimated'}{remark}.")
-        show_records(self.records[:top] + footer)
+        show_records([_with_value(each, _for_people) for each in self.records[:top]] + footer)
 
 
 def run(
@@ -181,16 +184,32 @@ def _by_member(view: EnsembleView, explained: Contributions, code: int) -> _Brea
 
 
 def _by_column(schema: FileSchema, file_row: pd.DataFrame, explained: Contributions) -> _Breakdown:
-    """Contributions by the file's columns, so those of a date's parts are added up."""
+    """Contributions by the file's columns, to which older models' date parts are added up."""
     column_of = {feature.name: feature.column for feature in schema.features}
     summed = pd.Series(explained.values[0], explained.names).groupby(column_of, sort=False).sum()
+    values = {name: file_row[name].tolist()[0] for name in summed.index}
     records: list[TableRow] = [
-        {"column": name, "value": _json_value(file_row[name].tolist()[0])} for name in summed.index
+        {"column": name, "value": None if pd.isna(value) else value}
+        for name, value in values.items()
     ]
     return _Breakdown.of(explained, records, summed.tolist())
 
 
-def _json_value(value: object) -> float | str | None:
-    if pd.isna(value):
-        return None
-    return value if isinstance(value, int | float) else str(value)
+def _for_json(value: object) -> object:
+    return value if isinstance(value, int | float | None) else str(value)
+
+
+def _for_people(value: object) -> object:
+    """A date without midnight, a time of day without its 0 days, and only the start of a text."""
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, pd.Timedelta):
+        return str(value).removeprefix("0 days ")
+    if isinstance(value, str) and len(value) > _MAX_SHOWN_CHARACTERS:
+        return f"{value[:_MAX_SHOWN_CHARACTERS]}..."
+    return value
+
+
+def _with_value(record: TableRow, convert: Callable[[object], object]) -> TableRow:
+    """The record, with any value of a column converted."""
+    return record | {"value": convert(record["value"])} if "value" in record else record

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator
 from committee.analysis.calibration import calibrate
 from committee.analysis.comparison import CrossValidation, cross_validate
 from committee.analysis.conformal_prediction import HeldOutErrors
-from committee.cli.methods import MethodFactory
 from committee.cli.options import TrainingOptions
 from committee.cli.progress import fitting
 from committee.cli.score_table import score_record
@@ -45,7 +44,7 @@ def run(
     estimator = job.estimators([method], main=method)[method]
     if calibrates and not hasattr(estimator, "predict_proba"):
         raise ValueError("--calibrate needs probabilities, so a classifier and no hard vote.")
-    simple = MethodFactory(data.task.is_classification, training.seed).build(["tree", "constant"])
+    simple = job.baselines(["tree", "constant"])
     baselines = {"one tree": simple["tree"], "constant guess": simple["constant"]}
     if not as_json:
         job.show()

@@ -51,6 +51,10 @@ class TrainingOptions:
         None
     )
     keep: Annotated[list[str] | None, _option("COL", "Learn from it, though like an id.")] = None
+    kind: Annotated[
+        list[str] | None,
+        _option("COL=KIND", "number, date, duration, category, label, text... Repeatable."),
+    ] = None
     member: Annotated[
         list[str] | None, _option("NAME", "A member: a method, tree, stump or linear. Repeatable.")
     ] = None

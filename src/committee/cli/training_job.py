@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator
 from committee.analysis.diagnostics.target_leakage import leaking_columns
 from committee.cli.column_roles import (
     check_features,
-    describe_column,
+    describe_columns,
+    given_kinds,
     given_roles,
     show_columns,
     with_lists_split,
@@ -22,8 +23,12 @@ from committee.cli.paths import file_digest
 from committee.cli.progress import waiting
 from committee.cli.targets import read_target, read_weights, usable_rows, with_marker_labels
 from committee.cli.terminal import TableRow, echo, show_notes
+from committee.core.base import Model
 from committee.core.splitters import Fold, make_folds
 from committee.data.dataset import Dataset
+from committee.data.encoders.base import ColumnKind
+from committee.data.parsing.value_format import VALUE_KINDS
+from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.engine.runtime.arrays import Indices
 from committee.io.file_schema import FileSchema, make_file_schema
@@ -43,6 +48,7 @@ class TrainingJob:
     columns: list[TableRow]
     notes: list[str]
     options: TrainingOptions
+    column_kinds: dict[str, ColumnKind]  # Those that the user gave to features.
 
     def estimators(self, names: Sequence[str], main: str | None = None) -> dict[str, BaseEstimator]:
         """The unfitted estimators. A setting that names no method belongs to the `main` one."""
@@ -57,7 +63,23 @@ class TrainingJob:
             members=split_commas(self.options.member or ()),
             settings=settings,
         )
-        return methods.build(names)
+        return self._with_kinds(methods.build(names))
+
+    def baselines(self, names: Sequence[str]) -> dict[str, BaseEstimator]:
+        """Unfitted estimators that take none of the user's settings, but read the same columns."""
+        methods = MethodFactory(self.data.task.is_classification, self.options.seed)
+        return self._with_kinds(methods.build(names))
+
+    def _with_kinds(self, estimators: dict[str, BaseEstimator]) -> dict[str, BaseEstimator]:
+        for estimator in estimators.values():
+            if self.column_kinds and isinstance(estimator, Model) and estimator._encodes():
+                if estimator.get_params(deep=False)["column_kinds"] not in (
+                    None,
+                    self.column_kinds,
+                ):
+                    raise ValueError("Give the kinds with --kind or with --set, not with both.")
+                estimator.set_params(column_kinds=self.column_kinds)
+        return estimators
 
     def folds(self) -> list[Fold]:
         return make_folds(self.options.folds or DEFAULT_FOLDS, self.data, self.options.seed)
@@ -94,9 +116,20 @@ def prepare(reader: Reader, options: TrainingOptions) -> TrainingJob:
     with waiting("Reading"):
         options = with_lists_split(options, reader.peek([*given_roles(options), *time_columns]))
         given = given_roles(options)
+        kinds = given_kinds(options)
+        value_kinds = tuple(
+            (name, kind)
+            for name, given_kind in kinds.items()
+            for kind in VALUE_KINDS
+            if kind == given_kind
+        )
+        reader.options = replace(reader.options, kinds=value_kinds)
         unparsed = {name for name, role in given.items() if role in ("ignored", "id", "group")}
+        as_text = unparsed.difference(time_columns) | {
+            name for name, kind in kinds.items() if kind not in VALUE_KINDS
+        }
         required = list(dict.fromkeys([*given, *time_columns]))
-        frame = reader.read(required, as_text=unparsed.difference(time_columns))
+        frame = reader.read(required, as_text=as_text)
     frame[options.target] = with_marker_labels(frame[options.target], reader)
     weight = read_weights(frame, options.weight, reader)
     rows = usable_rows(frame[options.target], weight, reader.notes)
@@ -106,16 +139,19 @@ def prepare(reader: Reader, options: TrainingOptions) -> TrainingJob:
         order = np.argsort(times, kind="stable")
         rows, times = rows[order], times[order]
     if options.time or len(rows) < len(frame):
-        frame = frame.iloc[rows]
+        frame = _take_rows(frame, rows)
         weight = None if weight is None else weight[rows]
 
     target, labels = read_target(frame[options.target], options.task, reader)
     roles = find_roles(frame, given, keep=time_columns)
-    check_features(frame, roles)
-    schema = make_file_schema(frame, reader.columns, roles, reader.options)
+    check_features(roles)
+    schema = make_file_schema(reader.columns, roles, reader.options)
     schema = replace(schema, digest=file_digest(reader.path), labels=labels)
     groups = _group_codes(frame[options.group]) if options.group else None
-    table = Table.unshared(schema.apply(frame))
+    X = schema.apply(frame)
+    kinds = {name: kind for name, kind in kinds.items() if roles[name] == "feature"}
+    recorded = Schema.of(X, column_kinds=kinds)
+    table = Table.unshared(X)
     data = Dataset(table, target, weight=weight, groups=groups, times=times)
     if data.copy_codes is not None:
         n_copies = data.n_rows - len(np.unique(data.copy_codes))
@@ -128,10 +164,21 @@ def prepare(reader: Reader, options: TrainingOptions) -> TrainingJob:
             f"{quoted(name)} alone all but gives the target away ({share:.0%} explained). "
             "If it is not known before the target is, leave it out with --ignore"
         )
-    columns = [describe_column(values, roles[name], schema) for name, values in frame.items()]
+    columns = describe_columns(frame, roles, reader.columns, recorded)
     notes = reader.notes.lines()
     show_notes(notes)
-    return TrainingJob(data, schema, columns=columns, notes=notes, options=options)
+    return TrainingJob(
+        data, schema, columns=columns, notes=notes, options=options, column_kinds=kinds
+    )
+
+
+def _take_rows(frame: pd.DataFrame, rows: Indices) -> pd.DataFrame:
+    """These rows, without the categories that only other rows have."""
+    taken = frame.iloc[rows]
+    if len(rows) == len(frame):
+        return taken
+    names = taken.select_dtypes("category").columns
+    return taken.assign(**{name: taken[name].cat.remove_unused_categories() for name in names})
 
 
 def _parse_setting(text: str, main: str | None) -> tuple[str, object]:

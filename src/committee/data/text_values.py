@@ -1,7 +1,6 @@
 """What a piece of text stands for: a missing value, a number, a boolean, a date or a duration."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import TypeAlias
@@ -20,7 +19,6 @@ _MAX_CHARACTERS = 64  # No longer text is a number or a time, and the patterns s
 BOOLEANS = {"false": 0, "true": 1}
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
-_ZERO_PADDED = re.compile(r"0\d\d+")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+][\d:]+)?)?")
 _DURATION = re.compile(r"(?=.)((?P<days>-?\d+) days?,? ?\+?)?(?P<clock>\d+:\d\d:\d\d(\.\d+)?)?")
 
@@ -61,34 +59,6 @@ def text_to_number(text: str) -> float:
     if text in MISSING_MARKERS:
         return np.nan
     return float(BOOLEANS.get(text.lower(), text))
-
-
-def are_amounts(distinct: Sequence[object]) -> bool:
-    """Whether the distinct values of a column of text are numbers to learn from as such.
-
-    Numbers are read as text when a missing-value marker stands among them. Without one, the text
-    was kept on purpose, as codes such as "250.01" are.
-
-    >>> are_amounts(["1", "2", "?"]), are_amounts(["1", "2"]), are_amounts(["02134", "?"])
-    (True, False, False)
-    """
-    has_marker = has_amount = False
-    for value in distinct:
-        text = str(value).strip()
-        if text in MISSING_MARKERS:
-            has_marker = True
-        elif _is_amount(text):
-            has_amount = True
-        else:
-            return False
-    return has_marker and has_amount
-
-
-def _is_amount(text: str) -> bool:
-    """A zero-padded number is a code, and so is a whole number too long for a float."""
-    if text.isdecimal() and (_ZERO_PADDED.fullmatch(text) or float(text) > MAX_EXACT_INTEGER):
-        return False
-    return bool(_NUMBER.fullmatch(text) or _INFINITY.fullmatch(text))
 
 
 def quoted(text: object, width: int = 60) -> str:

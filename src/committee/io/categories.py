@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from committee.data.encoders.category import CategoryEncoder
 from committee.data.parsing.strings import DistinctStrings, to_mask
-from committee.data.text_values import meaning_of
+from committee.data.text_values import meaning_of, quoted
 from committee.engine.runtime.arrays import Mask
 
 _BOOLEANS = pa.array(["true", "false", "yes", "no"])
@@ -37,12 +38,34 @@ def _are_booleans(values: pa.Array) -> bool:
 
 
 def known_categories(
-    strings: DistinctStrings, levels: Sequence[object]
+    strings: DistinctStrings, levels: Sequence[object], encoder: CategoryEncoder | None
 ) -> tuple[pd.Categorical, Mask]:
-    """The rows as these levels, and which strings match none and so became missing values."""
-    codes = match_levels(strings.values, levels)
-    values = pd.Categorical.from_codes(strings.per_row(codes, -1), pd.Index(levels))
-    return values, (codes < 0) & (strings.counts > 0)
+    """The rows as these levels, and which strings match none.
+
+    With the model's encoder those strings stay as they are, so that the model can tell an unseen
+    category from a missing value. Without it they become missing values.
+    """
+    codes = match_levels(strings.values, levels) if encoder is None else _encode(strings, encoder)
+    is_unseen = (codes < 0) & (strings.counts > 0)
+    if encoder is not None and is_unseen.any():
+        unseen = strings.values.filter(is_unseen).dictionary_encode()
+        codes[is_unseen] = len(levels) + unseen.indices.to_numpy()
+        levels = [*levels, *unseen.dictionary.to_pylist()]
+    return pd.Categorical.from_codes(strings.per_row(codes, -1), pd.Index(levels)), is_unseen
+
+
+def unseen_remark(name: str) -> str:
+    return f"{quoted(name)} has categories unseen in training, which are read as missing"
+
+
+def _encode(strings: DistinctStrings, encoder: CategoryEncoder) -> NDArray[np.integer]:
+    """Each string's code, or -1. Only in a file may 2134 be what a spreadsheet made of 02134."""
+    found = encoder.codes.of_column(strings.values.to_numpy(zero_copy_only=False))
+    codes = np.nan_to_num(found, nan=-1).astype(np.intp)
+    is_unmatched = (codes < 0) & (strings.counts > 0)
+    if is_unmatched.any() and not encoder.is_exact:
+        codes[is_unmatched] = match_levels(strings.values.filter(is_unmatched), encoder.levels)
+    return codes
 
 
 def match_levels(strings: pa.Array, levels: Sequence[object]) -> NDArray[np.integer]:

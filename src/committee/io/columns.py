@@ -32,10 +32,10 @@ from committee.data.parsing.strings import (
     with_numbers,
 )
 from committee.data.parsing.units import PERCENT
-from committee.data.parsing.value_format import ValueFormat
+from committee.data.parsing.value_format import ValueFormat, ValueKind
 from committee.data.text_values import MAX_EXACT_INTEGER, MISSING_MARKERS, quoted
 from committee.engine.runtime.arrays import Floats, Mask
-from committee.io.categories import infer_categories, known_categories
+from committee.io.categories import infer_categories, known_categories, unseen_remark
 from committee.io.mixed_columns import MIXED, as_shown, declared_numbers
 from committee.io.notes import Notes
 from committee.io.option_names import option
@@ -81,7 +81,7 @@ class ColumnReader:
             ids = infer_categories(distinct_strings(raw, [""]), keep_order=True)
             return ParsedColumn(self.known, ids)
         strings = distinct_strings(raw, markers)._replace(rows_above=self.rows_above)
-        if is_categorical and not self.known:
+        if is_categorical and not self.known and not self._given_kind:
             return self._as_categories(strings, keep_order=True)
         return self._as_values(strings) or self._as_categories(strings)
 
@@ -93,21 +93,28 @@ class ColumnReader:
         usual = MISSING_MARKERS.difference(levels, self.options.not_missing)
         return [*usual, *self.options.missing]
 
-    def _may_be(self, kind: str) -> bool:
-        return self.known is None or self.known.kind == kind
+    @property
+    def _given_kind(self) -> ValueKind | None:
+        return dict(self.options.kinds).get(self.name)
 
-    def _may_be_amounts(self) -> bool:
-        """Plain numbers cannot stand for durations, since their unit is unknown."""
-        return self._may_be("number") and not (self.known and self.known.durations == "required")
+    @property
+    def _is_inferred(self) -> bool:
+        return self.known is None and self._given_kind is None
+
+    def _may_be(self, kind: str) -> bool:
+        if self.known:
+            return self.known.kind == kind
+        return self._given_kind in (None, "duration" if kind == "time" else kind)
 
     def _may_be_bare_numbers(self) -> bool:
-        return self._may_be_amounts() and not self._number_format().needs_unit
+        return self._may_be("number") and not self._number_format().needs_unit
 
     def _number_format(self) -> ValueFormat:
         return (self.known and self.known.format) or ValueFormat("number")
 
-    def _may_be_durations(self) -> bool:
-        return self._may_be("number") and not (self.known and self.known.durations == "refused")
+    def _takes_durations_as_numbers(self) -> bool:
+        known = self.known
+        return known is not None and known.kind == "number" and known.durations != "refused"
 
     def _note(self, remark: str, strings: DistinctStrings, chosen: Mask) -> None:
         if chosen.any():
@@ -122,7 +129,7 @@ class ColumnReader:
         if pa.types.is_decimal(raw.type) and self._may_be_bare_numbers():
             # Unlike Arrow's direct cast, the way through text gives the nearest float.
             return self._finish_bare_numbers(raw.cast(pa.string()).cast(pa.float64()).to_numpy())
-        if pa.types.is_duration(raw.type) and self._may_be_durations():
+        if pa.types.is_duration(raw.type) and self._takes_durations_as_numbers():
             if self.known and self.known.durations == "counted":
                 return self._as_declared_type(raw.cast(pa.int64()))
             return self._finish_durations(raw.to_numpy())
@@ -161,7 +168,7 @@ class ColumnReader:
             if pc.any(is_missing).as_py():
                 raw = pc.if_else(is_missing, None, raw)
                 numbers = plain_numbers(raw, self.decimal or ".")
-        if numbers is None or (not self.known and are_zero_padded_codes(raw)):
+        if numbers is None or (self._is_inferred and are_zero_padded_codes(raw)):
             return None
         self._note_ambiguous_points(raw, numbers)
         return self._finish_bare_numbers(numbers, raw, self.decimal)
@@ -170,7 +177,7 @@ class ColumnReader:
         """Numbers, dates or times that are written as text."""
         if self.known and self.known.kind == "text":
             return None
-        if not self.known and not strings.counts.any():
+        if self._is_inferred and not strings.counts.any():
             return self._finish_bare_numbers(np.full(len(strings.codes), np.nan))
         parser = TextParser(
             strings,
@@ -195,21 +202,19 @@ class ColumnReader:
             if parsed.format.decimal == ".":
                 self._note_ambiguous_points(strings.values, parsed.values)
             return self._finish_numbers(values, parsed.format)
-        if self.known.kind == "number" if self.known else parser.has_days_and_clock():
+        if self._takes_durations_as_numbers():
             return self._finish_durations(values)
         return ParsedColumn(FileColumn(self.name, "time"), values)
 
     def _parse(self, parser: TextParser) -> Parsed | None:
         try:
             if self.known is None:
-                return parser.infer()
+                return parser.infer_as(self._given_kind) if self._given_kind else parser.infer()
             if self.known.kind == "date":
                 return parser.parse(self.known.format or ValueFormat("date"))
             if self.known.kind == "time":
                 return parser.parse(ValueFormat("duration"), noun="time")
-            if not self._may_be_amounts() or (
-                self._may_be_durations() and parser.has_days_and_clock()
-            ):
+            if self._takes_durations_as_numbers() and parser.has_days_and_clock():
                 return parser.parse(ValueFormat("duration"))
             return parser.parse(self._number_format())
         except AmbiguousFormat as error:
@@ -222,8 +227,7 @@ class ColumnReader:
             raise ValueError(f"{error} {advice}") from None
 
     def _finish_durations(self, durations: NDArray[np.timedelta64]) -> ParsedColumn:
-        column = self.known or FileColumn(self.name, "number", durations="required")
-        return ParsedColumn(column, to_numbers(durations))
+        return ParsedColumn(self.known or FileColumn(self.name, "number"), to_numbers(durations))
 
     def _finish_bare_numbers(
         self, values: Floats, raw: pa.ChunkedArray | None = None, decimal: str | None = None
@@ -243,7 +247,8 @@ class ColumnReader:
         values = self._without_markers(values, value_format.decimal)
         if self.known:
             return ParsedColumn(replace(self.known, format=value_format), values)
-        if is_named_date(self.name) and not value_format.unit and (dates := as_dates(values)):
+        may_be_dates = self._is_inferred and is_named_date(self.name) and not value_format.unit
+        if may_be_dates and (dates := as_dates(values)):
             return ParsedColumn(FileColumn(self.name, "date", dates.format), dates.values)
         column = FileColumn(self.name, "number", value_format)
         if not np.isnan(values).all():
@@ -273,8 +278,8 @@ class ColumnReader:
         if self.known is None or self.known.levels is None:
             values = infer_categories(strings, keep_order)
             return ParsedColumn(FileColumn(self.name, "text"), values)
-        values, unseen = known_categories(strings, self.known.levels)
-        remark = f"{quoted(self.name)} has categories unseen in training, which are read as missing"
+        values, unseen = known_categories(strings, self.known.levels, self.known.encoder)
+        remark = unseen_remark(self.name)
         self._note(remark, strings, unseen)
         return ParsedColumn(self.known, values)
 

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from committee.data.encoders.category import CategoryEncoder
+from committee.data.encoders.values import ValueEncoder
 from committee.data.schema import Schema
 from committee.data.task import Task
 from committee.data.types import Labels
+from committee.io.date_parts import DATE_PARTS
 from committee.io.records import FileColumn, ReadOptions
-from committee.io.roles import DATE_PARTS, is_constant, is_named_id
+from committee.io.roles import is_named_id
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Feature:
-    """A column of the file, or one part of a date or time column, such as its weekday."""
+    """A column of the file. In a model of the first release it may be a part of a date."""
 
     column: str
     part: str | None = None
@@ -46,24 +49,37 @@ class FileSchema:
     def of(cls, model: "BaseEstimator") -> "FileSchema":
         """The one that `committee fit` saved with the model, or else one of its feature names."""
         # The model may be any estimator, or a wrapper such as FrozenEstimator.
+        schema = getattr(model, "schema_", None)
         if saved := getattr(model, "file_schema", None):
-            return saved
+            return saved._with_encoders_of(schema) if schema else saved
         names = tuple(getattr(model, "feature_names_in_", ()))
         if not names:
             raise ValueError(
                 "The model has no column names to match with a file's. Fit it on a data frame."
             )
         columns: tuple[FileColumn, ...] = ()
-        if schema := getattr(model, "schema_", None):
+        if schema:
             known = (_known_column(schema, position, name) for position, name in enumerate(names))
             columns = tuple(filter(None, known))
         return cls(ReadOptions(), names, columns, features=tuple(map(Feature, names)))
 
+    def _with_encoders_of(self, schema: Schema) -> "FileSchema":
+        """With the model's categories. Only models of the first release saved them here too."""
+        labels = schema.labels
+        encoders = {labels[position]: each for position, each in schema.categorical.items()}
+        columns = list(self.columns)
+        for index, column in enumerate(columns):
+            encoder = encoders.get(column.name)
+            if encoder and column.kind == "text" and column.levels is None:
+                columns[index] = replace(column, levels=encoder.levels, encoder=encoder)
+        return replace(self, columns=tuple(columns))
+
     def with_levels_in(self, schema: Schema) -> "FileSchema":
-        """With the levels that the model has now, since a warm start may have added some."""
+        """With any saved levels as the model has them now, since a warm start may add some."""
         levels = dict(zip(schema.names or (), schema.levels, strict=False))
         columns = (
-            replace(each, levels=levels.get(each.name) or each.levels) for each in self.columns
+            replace(each, levels=each.levels and (levels.get(each.name) or each.levels))
+            for each in self.columns
         )
         return replace(self, columns=tuple(columns))
 
@@ -95,14 +111,17 @@ class HasFileSchema(Protocol):
 
 def _known_column(schema: Schema, position: int, name: str) -> FileColumn | None:
     """How to read a column for a model that was fitted in Python. None leaves it to the file."""
-    if levels := schema.levels[position]:
-        return FileColumn(name, "text", levels=levels)
-    kind = schema.kinds[position]
-    if kind in ("date", "duration"):
-        return FileColumn(name, "date" if kind == "date" else "time")
-    if not schema.checks_times or position in schema.encoded:
-        return None
-    return FileColumn(name, "number")
+    encoder = schema.encoded.get(position)
+    if encoder is None:
+        return FileColumn(name, "number", durations="refused") if schema.checks_times else None
+    if isinstance(encoder, ValueEncoder):
+        kind = encoder.format.kind
+        return FileColumn(name, "time" if kind == "duration" else kind, encoder.format)
+    if not (isinstance(encoder, CategoryEncoder) and encoder.levels):
+        return FileColumn(name, "text")
+    # The first release's categories are all exact, and yet a file's text matched them in any case.
+    is_older = encoder.is_exact and (position, "exact category") not in schema.given_kinds
+    return FileColumn(name, "text", levels=encoder.levels, encoder=None if is_older else encoder)
 
 
 def _feature_values(values: pd.Series, kind: str | None, part: str | None) -> pd.Series:
@@ -118,16 +137,13 @@ def _feature_values(values: pd.Series, kind: str | None, part: str | None) -> pd
 
 
 def make_file_schema(
-    frame: pd.DataFrame,
     columns: Mapping[str, FileColumn],
     roles: Mapping[str, str],
     options: ReadOptions,
 ) -> FileSchema:
     """The schema of a training file, from how each column was read and from `find_roles`."""
-    used = tuple(
-        _with_levels(columns[name], frame) for name, role in roles.items() if role == "feature"
-    )
-    features = tuple(each for column in used for each in _features(column, frame))
+    used = tuple(columns[name] for name, role in roles.items() if role == "feature")
+    features = tuple(Feature(column.name) for column in used)
     target = next(columns[name] for name, role in roles.items() if role == "target")
     ids = tuple(
         name
@@ -137,19 +153,3 @@ def make_file_schema(
     return FileSchema(
         options, names=tuple(roles), columns=used, features=features, target=target, ids=ids
     )
-
-
-def _with_levels(column: FileColumn, frame: pd.DataFrame) -> FileColumn:
-    if column.kind != "text":
-        return column
-    return replace(column, levels=tuple(frame[column.name].cat.categories.tolist()))
-
-
-def _features(column: FileColumn, frame: pd.DataFrame) -> list[Feature]:
-    """A date or time gives its first part, and each of its cyclic parts that varies."""
-    if column.kind not in DATE_PARTS:
-        return [Feature(column.name)]
-    (first, _), *cyclic = DATE_PARTS[column.kind].items()
-    values = frame[column.name].dropna()
-    varying = [part for part, extract in cyclic if not is_constant(extract(values))]
-    return [Feature(column.name, part) for part in (first, *varying)]

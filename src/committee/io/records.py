@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from committee.data.parsing.value_format import ValueFormat
+from committee.data.encoders.category import CategoryEncoder
+from committee.data.parsing.value_format import ValueFormat, ValueKind
 from committee.engine.runtime.arrays import Floats
 from committee.io.notes import quoted
 from committee.io.option_names import option
@@ -24,6 +25,7 @@ class ReadOptions:
     day_first: bool | None = None
     sheet: str | None = None
     not_missing: tuple[str, ...] = ()  # Usual markers that are data here, such as the region NA.
+    kinds: tuple[tuple[str, ValueKind], ...] = ()  # Columns, each with the kind that the user gave.
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -70,9 +72,11 @@ class FileColumn:
     kind: Literal["number", "date", "time", "text", "id"]  # An id has no missing-value markers.
     format: ValueFormat | None = None  # How it writes numbers, dates or times as text.
     levels: tuple[object, ...] | None = None  # The categories that a model knows.
-    # Whether a column of numbers is written as durations, which are read in seconds. The first
-    # release "counted" them in the unit that the file declares, and its models still do.
-    durations: Literal["allowed", "required", "refused", "counted"] = "allowed"
+    # Whether a column of numbers takes durations, in seconds. The first release "counted" them in
+    # the unit that the file declares, and its models still do.
+    durations: Literal["allowed", "refused", "counted"] = "allowed"
+    # The model's own encoder of those categories. It is not saved here, but taken from the model.
+    encoder: CategoryEncoder | None = None
 
     @property
     def decimal(self) -> str | None:

@@ -1,42 +1,21 @@
-"""Which columns a model can learn from, and the numbers that it gets from a date."""
+"""Which columns a model can learn from."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
+from committee.data.distinct_values import count_values
+from committee.data.text.kinds import text_kind
 from committee.io.header import positional_name
 
-_MIN_ROWS_TO_JUDGE_TEXT = 5
-_PROBED_LEVELS = 1000
-_FREE_TEXT_LENGTH = 50  # Free text is longer than this on average, and mostly distinct.
-_FREE_TEXT_DISTINCT_SHARE = 0.5
 _ID_DISTINCT_SHARE = 0.95
 _MIN_ROWS_TO_JUDGE_A_COUNTER = 20
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key|index|ref|no|nr|number)\.?$|^id[\W_]|^#$|^unnamed)"
     r"|[a-z](Id|ID|No|Number|Key)$"
 )
-
-
-def _days_since_1970(dates: pd.Series) -> pd.Series:
-    """NumPy divides, because the rounding of pandas differs between its versions."""
-    spans = dates.to_numpy("datetime64[us]") - np.datetime64(0, "us")
-    return pd.Series(spans / np.timedelta64(1, "D"), dates.index)
-
-
-# The features of a date or a time. The first of each kind grows with it, and the rest are cyclic.
-DATE_PARTS: dict[str, dict[str, Callable[[pd.Series], pd.Series]]] = {
-    "date": {
-        "days": _days_since_1970,
-        "month": lambda dates: dates.dt.month,
-        "day": lambda dates: dates.dt.day,
-        "weekday": lambda dates: dates.dt.day_of_week,
-        "hour": lambda dates: dates.dt.hour + dates.dt.minute / 60,
-    },
-    "time": {"hours": lambda times: times / pd.Timedelta(hours=1)},
-}
 
 
 def find_roles(
@@ -64,23 +43,13 @@ def is_constant(values: pd.Series) -> bool:
 
 
 def reason_to_drop(values: pd.Series) -> str | None:
-    """'empty', 'constant', 'id' or 'free text' for a column that cannot help; else None."""
+    """'empty', 'constant' or 'id' for a column that cannot help; else None."""
     if is_constant(values):
         return "empty" if pd.isna(values.iloc[0]) else "constant"
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return _reason_to_drop_text(values)
+        distinct, counts = count_values(values)
+        return "id" if text_kind([str(each) for each in distinct], counts) == "id" else None
     return "id" if values.dtype.kind in "if" and _is_numeric_id(values) else None
-
-
-def _reason_to_drop_text(values: pd.Series) -> str | None:
-    n_present = values.count()
-    if n_present < _MIN_ROWS_TO_JUDGE_TEXT:
-        return None
-    distinct_share = values.nunique() / n_present
-    mean_length = np.mean([len(level) for level in values.cat.categories[:_PROBED_LEVELS]])
-    if mean_length > _FREE_TEXT_LENGTH and distinct_share > _FREE_TEXT_DISTINCT_SHARE:
-        return "free text"
-    return "id" if distinct_share > _ID_DISTINCT_SHARE and n_present > len(values) / 2 else None
 
 
 def is_named_id(name: str) -> bool:

@@ -14,6 +14,7 @@ from committee.data.types import ColumnLike
 
 ValueKind: TypeAlias = Literal["number", "date", "duration"]
 
+VALUE_KINDS: tuple[ValueKind, ...] = get_args(ValueKind)
 DTYPES = {"number": "float64", "date": "datetime64[us]", "duration": "timedelta64[us]"}
 POSIX_FIRST_YEAR = 1969
 
@@ -43,7 +44,7 @@ class ValueFormat(FieldsOnly):
 
     def __post_init__(self) -> None:
         if (
-            self.kind not in get_args(ValueKind)
+            self.kind not in VALUE_KINDS
             or self.decimal not in (None, ".", ",")
             or not isinstance(self.unit, str)
             or not 0 <= self.first_year <= _MAX_YEAR
