@@ -164,3 +164,14 @@ def test_a_row_of_units_is_skipped(read_noting, units):
 def test_a_first_row_of_missing_values_is_data(read_noting, row):
     header, rows = shops().to_csv(index=False).split("\n", 1)
     assert len(read_noting(f"{header}\n{row}\n{rows}")[0]) == len(shops()) + 1
+
+
+@pytest.mark.parametrize("block_characters", [30_000, 1 << 23])
+@pytest.mark.parametrize("sizes", [(3000, 2500, 10), (20, 3000, 2500)])
+def test_totals_in_a_long_file_of_that_company(read_noting, monkeypatch, sizes, block_characters):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", block_characters)
+    data = shops(sizes)
+    data.loc[5::7, "shop"] = "Total"
+    saved = with_totals(data, LABELS["after the name"])
+    for frame in data, saved, pd.concat([data, saved[-1:]]):
+        assert read_noting(frame.to_csv(index=False))[0]["sales"].tolist() == data["sales"].tolist()

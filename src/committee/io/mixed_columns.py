@@ -59,7 +59,7 @@ def _timestamps(values: Sequence[object]) -> pa.Array:
 
 def concatenate(tables: Sequence[pa.Table]) -> pa.Table:
     """One table of all the rows. A column may be absent from some tables, or differ in type."""
-    if all(table.schema == tables[0].schema for table in tables):
+    if all(table.schema == tables[0].schema for table in tables[1:]):
         return pa.concat_tables(tables)
     columns = {}
     for name in dict.fromkeys(name for table in tables for name in table.column_names):

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from committee.io.notes import Notes, quoted
 from committee.io.search import contains
 
@@ -68,11 +70,10 @@ def convert_single_quotes(block: str, sep: str) -> str:
     >>> print(convert_single_quotes("'a','90s", ","))
     'a','90s
     """
-    if "'" not in block:
+    if "'" not in block or not _has_opening_quote(block, sep):
         return block
     boundary = rf"\n\x{ord(sep):02x}"
-    encoded = block.encode()
-    if not contains(encoded, f"(^|[{boundary}])'") or contains(encoded, f'(^|[{boundary}]) *"'):
+    if contains(block.encode(), f'(^|[{boundary}]) *"'):
         return block
     opened = rf"'(?<![^{boundary}]')(?:((?:[^'\\\n]|\\.|'')*+)'(?![^{boundary}]))?"
     pieces = re.split(opened, block)
@@ -82,6 +83,13 @@ def convert_single_quotes(block: str, sep: str) -> str:
     converted = {value: _in_quotes(_WEKA_ESCAPE.sub(_unescape, value)) for value in set(values)}
     pieces[1::2] = [converted[value] for value in values]
     return "".join(pieces)
+
+
+def _has_opening_quote(block: str, sep: str) -> bool:
+    """Text is full of apostrophes, and this tells them from quotes faster than a pattern does."""
+    characters = np.frombuffer(block.encode(), np.uint8)
+    previous = characters[np.flatnonzero(characters[1:] == ord("'"))]
+    return block.startswith("'") or bool(np.isin(previous, [ord("\n"), ord(sep)]).any())
 
 
 def _unescape(match: re.Match[str]) -> str:

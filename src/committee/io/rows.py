@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +37,7 @@ _FOOTNOTE = re.compile(
 )
 _MARKED_FOOTNOTE = re.compile(r"([*†‡#¹²³]+|[(\[]?\w[)\]]) ?[^\W\d]\S* \S")
 _MIN_SENTENCE_WORDS = 4
+_MAX_FOOTNOTE_VALUES = 5
 
 
 def data_rows(tables: Iterator[pa.Table], options: ReadOptions, notes: Notes) -> Iterator[pa.Table]:
@@ -97,9 +99,9 @@ def _without_units(table: pa.Table, notes: Notes) -> pa.Table:
     """A first row is one of units if it has them above numbers, and nothing above other text."""
     if not len(table):
         return table
-    (first,) = shown_rows(table.slice(0, 1))
     units = []
-    for value, column in zip(first, table.columns, strict=True):
+    for column in table.itercolumns():
+        (value,) = shown_values(column[:1])
         if value in MISSING_MARKERS or _NO_UNIT.fullmatch(value):
             continue
         if _UNIT.fullmatch(value) and not _NUMBER.fullmatch(value) and _holds_numbers(column[1:]):
@@ -118,9 +120,8 @@ def _holds_numbers(column: pa.ChunkedArray) -> bool:
 
 
 def _without_footnotes(table: pa.Table, notes: Notes) -> pa.Table:
-    max_filled = max(1, table.num_columns // 2)
-    last = shown_rows(table.slice(max(0, len(table) - 1)))
-    if not last or _n_filled(last[0]) > max(max_filled, 2):
+    filled = (column for column in table.itercolumns() if any(shown_values(column[-1:])))
+    if not len(table) or any(islice(filled, _MAX_FOOTNOTE_VALUES, None)):
         return table
     rows = shown_rows(table.slice(max(0, len(table) - _n_end_rows(table))))
     start = _first_footnote(rows)
@@ -173,4 +174,5 @@ def _may_be_footnote(row: list[str], left: int) -> bool:
     """It has text at the left edge alone, or reads as a footnote that a comma has split."""
     if not any(row[left + 1 :]):
         return not _NUMBER.fullmatch(row[left])
-    return bool(_FOOTNOTE.match(row[left])) and _n_filled(row) <= max(2, len(row) // 2)
+    max_filled = min(max(2, len(row) // 2), _MAX_FOOTNOTE_VALUES)
+    return bool(_FOOTNOTE.match(row[left])) and _n_filled(row) <= max_filled

@@ -7,6 +7,7 @@ rows, or the row must be shaped as no row of data is.
 import re
 from collections import Counter
 from enum import IntEnum
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from committee.data.parsing.numbers import find_decimal_mark, parse_numbers
 from committee.data.parsing.strings import WHITESPACE, to_mask
 from committee.engine.runtime.arrays import Floats, Indices, Mask
-from committee.io.mixed_columns import as_shown, declared_numbers, without_numbers
+from committee.io.mixed_columns import as_shown, declared_numbers, shown_values, without_numbers
 from committee.io.search import may_contain
 
 _WORD = (
@@ -26,15 +27,20 @@ _WORD = (
 )
 _UNSPACED_WORD = "合计|合計|总计|總計|総計|小计|小計|汇总|集計|합계|소계"
 _ANY_WORD = f"(?i){_WORD}|{_UNSPACED_WORD}"
-_LABEL = rf"(?i)^\PL*({_WORD})(\PL.{{0,60}})?$|^.{{0,60}}(\PL({_WORD})|{_UNSPACED_WORD})\PL*$"
+_LABEL = rf"(?i)^\PL*({_WORD})(\PL|$)|(\PL({_WORD})|{_UNSPACED_WORD})\PL*$"
+_LETTERS = re.compile(r"^[^\W\d]|[^\W\d]{2}")
 _PLAIN_LABEL = re.compile(rf"(?i)\W*({_WORD}|{_UNSPACED_WORD})\W*([:(].*)?")
 
 _SEARCHED_COLUMNS = 50
-_MAX_TEXT_COLUMNS = 4  # A label is in the first column, or in one of this many first ones of text.
+_MAX_LABEL_COLUMNS = 5
+_MAX_LABEL_BYTES = 80
+_SAMPLED_ROWS = 2000
 _PROBED_ROWS = 20
 _PROBED_NUMBERS = 200
 _MAX_EARLIER_TOTALS = 1000  # A total of subtotals may reach back over this many.
-_MAX_REJECTED_LABELS = 200  # After so many in a row, the word is part of the data.
+# After so many rows that are no totals, a label or the word itself is taken for data.
+_MAX_REJECTIONS_OF_LABEL = 100
+_MAX_REJECTIONS = 1000
 _TOLERANCE = 1e-3  # The rows may have been rounded after they were added up.
 # Small numbers of a few rows often add up by chance.
 _MIN_TELLING_ROWS = 5
@@ -75,16 +81,7 @@ class TotalsFinder:
     def find(self, table: pa.Table, ends_file: bool) -> Indices:
         """The positions of this block's totals, which may add up rows of the one before too."""
         previous, self._previous = self._previous, table
-        candidates = _find_candidates(table)
-        if previous is not None and not self.labels:
-            # Deep in a file with no subtotals so far, a full row is not worth parsing a block for.
-            last_rows = range(len(table) - _PROBED_ROWS, len(table)) if ends_file else ()
-            candidates = [
-                each
-                for each in candidates[-_MAX_REJECTED_LABELS:]
-                if each.row in last_rows or table.slice(each.row, 1).drop_null().num_rows == 0
-            ]
-        if not candidates:
+        if not (self.labels or self._is_promising(table, previous is None, ends_file)):
             return np.array([], np.intp)
         both = table if previous is None else pa.concat_tables([previous, table])
         offset = len(both) - len(table)
@@ -93,9 +90,31 @@ class TotalsFinder:
         self.labels += [each.label for each in totals]
         return np.array([each.row - offset for each in totals], np.intp)
 
+    def _is_promising(self, table: pa.Table, starts_file: bool, ends_file: bool) -> bool:
+        """A quick look at a file with no totals so far, since a search parses every number."""
+        if starts_file and len(table) <= 2 * _SAMPLED_ROWS:
+            return True
+        columns = list(_label_columns(table).values())
+        if not starts_file:
+            # This deep in a file, a first subtotal is looked for only in rows that lack some text.
+            blanks = [column.is_null() for column in columns if column.null_count]
+            has_blank = reduce(pc.or_, blanks) if blanks else None
+            columns = [column.filter(has_blank) for column in columns] if blanks else []
+        counts = Counter[str]()
+        for column in columns:
+            counts.update(column.take(_labelled_rows(column)).to_pylist())
+        n_rare = sum(count for count in counts.values() if count <= _MAX_REJECTIONS_OF_LABEL)
+        if 0 < n_rare <= _MAX_REJECTIONS:
+            return True
+        if counts and _find_totals(table[:_SAMPLED_ROWS], self._decimal, ends_file=False):
+            return True
+        return ends_file and bool(_find_totals(table[-_SAMPLED_ROWS:], self._decimal, ends_file))
+
 
 def _find_totals(table: pa.Table, decimal: str | None, ends_file: bool) -> list[_Candidate]:
     candidates = _find_candidates(table)
+    if not candidates:
+        return []
     numbers, texts = _parse(table, decimal)
     totals = _Search(numbers, texts, candidates, ends_file).run()
     # Pivot tables may put each total above its rows, so the others are tried in reverse order.
@@ -111,20 +130,35 @@ def _find_totals(table: pa.Table, decimal: str | None, ends_file: bool) -> list[
 
 def _find_candidates(table: pa.Table) -> list[_Candidate]:
     found: dict[int, _Candidate] = {}
-    n_text_columns = 0
+    for position, column in _label_columns(table).items():
+        rows = _labelled_rows(column)
+        for row, label in zip(rows.tolist(), column.take(rows).to_pylist(), strict=True):
+            found.setdefault(row, _Candidate(row, position, label.strip()))
+    return sorted(found.values())
+
+
+def _label_columns(table: pa.Table) -> dict[int, pa.ChunkedArray]:
+    """The columns in which a total may have its label, by their positions."""
+    columns = {}
     for position in range(min(table.num_columns, _SEARCHED_COLUMNS)):
         column = as_shown(table.column(position))
-        if not pa.types.is_string(column.type):
+        if not pa.types.is_string(column.type) or len(columns) == _MAX_LABEL_COLUMNS:
             continue
-        is_text = pc.any(pc.match_substring_regex(column[:_PROBED_ROWS], r"\pL\pL|^\pL")).as_py()
-        if (is_text or position == 0) and may_contain(column, _ANY_WORD):
-            rows = np.flatnonzero(to_mask(pc.match_substring_regex(column, _LABEL)))
-            for row, label in zip(rows.tolist(), column.take(rows).to_pylist(), strict=True):
-                found.setdefault(row, _Candidate(row, position, label.strip()))
-        n_text_columns += bool(is_text)
-        if n_text_columns == _MAX_TEXT_COLUMNS:
-            break
-    return sorted(found.values())
+        if position == 0 or any(map(_LETTERS.search, shown_values(column[:_PROBED_ROWS]))):
+            columns[position] = column
+    return columns
+
+
+def _labelled_rows(column: pa.ChunkedArray) -> Indices:
+    is_short = pc.less_equal(pc.binary_length(column), _MAX_LABEL_BYTES)
+    short = column if pc.all(is_short).as_py() else column.filter(is_short)
+    labels = []
+    if may_contain(short, _ANY_WORD):
+        distinct = short.unique()
+        labels = distinct.filter(pc.match_substring_regex(distinct, _LABEL))
+    if not len(labels):
+        return np.array([], np.intp)
+    return np.flatnonzero(to_mask(pc.is_in(column, labels)))
 
 
 def _parse(table: pa.Table, decimal: str | None) -> tuple[Floats, dict[int, _Strings]]:
@@ -143,6 +177,11 @@ def _parse(table: pa.Table, decimal: str | None) -> tuple[Floats, dict[int, _Str
             numbers.append(np.where(np.isnan(declared), parse_numbers(text, mark), declared))
     matrix = np.array(numbers).reshape(len(numbers), len(table)).T
     return np.nan_to_num(matrix, posinf=0, neginf=0), texts
+
+
+def _start_with_digits(strings: _Strings) -> bool:
+    probe = strings[:_PROBED_NUMBERS]
+    return len(probe) > 0 and all(string[:1].isdigit() for string in probe)
 
 
 class _Search:
@@ -168,6 +207,12 @@ class _Search:
             for position, text in texts.items()
             if np.count_nonzero(text[self.is_data] != "") >= min_filled
         }
+        # No company is named in a column of numbers or dates.
+        self.columns_of_figures = {
+            position
+            for position in {each.column for each in candidates}
+            if position not in texts or _start_with_digits(texts[position][self.is_data])
+        }
         self.running_sums = np.cumsum(np.pad(numbers, [(1, 0), (0, 0)]), axis=0)
         self.sum_of_totals = np.zeros(numbers.shape[1])
         # The row below each total, and the sum of the data above that row.
@@ -177,15 +222,21 @@ class _Search:
     def run(self) -> set[int]:
         """The rows of totals."""
         found: dict[_Candidate, _Evidence] = {}
-        n_rejected = 0
+        rejections = Counter[str]()
+        n_rejections = 0
         for candidate in self.candidates:
-            if n_rejected >= _MAX_REJECTED_LABELS and candidate.row != self.last_row:
+            is_data = (
+                rejections[candidate.label] >= _MAX_REJECTIONS_OF_LABEL
+                or n_rejections >= _MAX_REJECTIONS
+            )
+            if is_data and candidate.row != self.last_row and not self._is_bare(candidate):
                 continue
-            evidence = self._evidence(candidate)
-            n_rejected = 0 if evidence else n_rejected + 1
-            if evidence:
+            if evidence := self._evidence(candidate):
                 found[candidate] = evidence
                 self._end_group(candidate.row)
+            else:
+                rejections[candidate.label] += 1
+                n_rejections += 1
         if max(found.values(), default=_Evidence.NONE) <= _Evidence.WEAK:
             return set()
         # Among many rows of a company called Total, a few will add up by chance.
@@ -267,10 +318,7 @@ class _Search:
         others = self._other_texts(candidate)
         if others:
             return not any(others)
-        if candidate.column not in self.texts:
-            return True
-        probe = self.texts[candidate.column][self.is_data][:_PROBED_ROWS]
-        return len(probe) > 0 and all(value[:1].isdigit() for value in probe)
+        return candidate.column in self.columns_of_figures
 
     def _names_group(self, candidate: _Candidate) -> bool:
         return any(
