@@ -166,8 +166,9 @@ def test_a_first_row_of_missing_values_is_data(read_noting, row):
     assert len(read_noting(f"{header}\n{row}\n{rows}")[0]) == len(shops()) + 1
 
 
-@pytest.mark.parametrize("block_characters", [30_000, 1 << 23])
-@pytest.mark.parametrize("sizes", [(3000, 2500, 10), (20, 3000, 2500)])
+@pytest.mark.parametrize(
+    ("sizes", "block_characters"), [((3000, 2500, 10), 30_000), ((20, 3000, 2500), 1 << 23)]
+)
 def test_totals_in_a_long_file_of_that_company(read_noting, monkeypatch, sizes, block_characters):
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", block_characters)
     data = shops(sizes)
@@ -175,3 +176,27 @@ def test_totals_in_a_long_file_of_that_company(read_noting, monkeypatch, sizes, 
     saved = with_totals(data, LABELS["after the name"])
     for frame in data, saved, pd.concat([data, saved[-1:]]):
         assert read_noting(frame.to_csv(index=False))[0]["sales"].tolist() == data["sales"].tolist()
+
+
+DAYS = "day,n,y\n" + "".join(f"2024-01-{day:02},{day}0,{day}.5\n" for day in range(1, 7))
+
+
+@pytest.mark.parametrize(
+    ("data", "ending"),
+    [
+        (DAYS, ",210,24\n"),
+        (DAYS, "Total,7,2\n"),
+        (DAYS, "Total,210,24\nAverage,35,4\n"),
+        (DAYS, "End of report\n"),
+        ("item,share\na,20%\nb,30%\nc,50%\n", "Total,100%\n"),
+        ("item,mass\na,15 kg\nb,20 kg\nc,20 kg\n", "Total,55 kg\n"),
+    ],
+    ids=["no label", "among dates", "average", "remark", "shares", "units"],
+)
+def test_other_endings_that_are_not_data(read_noting, data, ending):
+    assert read_noting(data + ending)[0].equals(read_noting(data)[0])
+
+
+@pytest.mark.parametrize("row", [",30,2.5", ",5000,900", ",,1"])
+def test_a_last_row_without_a_label_is_data_unless_it_adds_up(read_noting, row):
+    assert len(read_noting(DAYS + row)[0]) == 7

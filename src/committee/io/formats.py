@@ -125,6 +125,8 @@ def _parse_text(
         return read_arff(read_lines(text))
     if suffix in _JSON_SUFFIXES:
         _refuse_options(options, "JSON Lines", "sep", "skip_rows")
+        if options.header is False:
+            raise ValueError(f"JSON Lines names its columns. Give {option('header', True)}.")
         return read_json_lines(read_lines(text), hints.names, notes)
     return read_delimited(text, options, hints, notes)
 

@@ -53,7 +53,7 @@ def data_rows(tables: Iterator[pa.Table], options: ReadOptions, notes: Notes) ->
             table = _without_units(table, notes)
         table = _without_rows(table, totals.find(table, ends_file=is_last))
         if is_last and totals.labels:
-            example = quoted(totals.labels[0])
+            example = quoted(totals.labels[0]) if totals.labels[0] else "the last, with no label"
             notes.add(f"Skipped {len(totals.labels):,} row(s) of totals, such as {example}")
         yield table
 
@@ -165,7 +165,8 @@ def _first_footnote(rows: list[list[str]]) -> int | None:
             continue
         is_marked = _MARKED_FOOTNOTE.match(text) and not any(map(_MARKED_FOOTNOTE.match, above))
         is_sentence = len(text.split()) >= _MIN_SENTENCE_WORDS + n_words.max()
-        if is_marked or is_sentence or (follows_empty_row and " " in text):
+        is_below_figures = text[0].isalpha() and all(value[0].isdigit() for value in above)
+        if is_marked or is_sentence or (" " in text and (follows_empty_row or is_below_figures)):
             return start
     return None
 

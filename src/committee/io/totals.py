@@ -30,6 +30,8 @@ _ANY_WORD = f"(?i){_WORD}|{_UNSPACED_WORD}"
 _LABEL = rf"(?i)^\PL*({_WORD})(\PL|$)|(\PL({_WORD})|{_UNSPACED_WORD})\PL*$"
 _LETTERS = re.compile(r"^[^\W\d]|[^\W\d]{2}")
 _PLAIN_LABEL = re.compile(rf"(?i)\W*({_WORD}|{_UNSPACED_WORD})\W*([:(].*)?")
+_STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|m(in|ax)(imum)?|mittelwert)\W*")
+_UNIT = r" ?\pL[\pL.]*$|^[A-Z]{3} "
 
 _SEARCHED_COLUMNS = 50
 _MAX_LABEL_COLUMNS = 5
@@ -112,7 +114,7 @@ class TotalsFinder:
 
 
 def _find_totals(table: pa.Table, decimal: str | None, ends_file: bool) -> list[_Candidate]:
-    candidates = _find_candidates(table)
+    candidates = _find_candidates(table, ends_file)
     if not candidates:
         return []
     numbers, texts = _parse(table, decimal)
@@ -125,21 +127,41 @@ def _find_totals(table: pa.Table, decimal: str | None, ends_file: bool) -> list[
         texts = {position: text[::-1] for position, text in texts.items()}
         upwards = _Search(numbers[::-1], texts, others[::-1], ends_file=False).run()
         totals |= {last - row for row in upwards}
-    return [each for each in candidates if each.row in totals]
+    found = [each for each in candidates if each.row in totals]
+    return found + _statistics_below(table, found[-1]) if found and ends_file else found
 
 
-def _find_candidates(table: pa.Table) -> list[_Candidate]:
+def _statistics_below(table: pa.Table, total: _Candidate) -> list[_Candidate]:
+    """The rows below the last total, if they are all such as Average and Count."""
+    first = total.row + 1
+    labels = shown_values(table.column(total.column)[first : first + _PROBED_ROWS])
+    if first + len(labels) < len(table) or not all(map(_STATISTIC.fullmatch, labels)):
+        return []
+    return [_Candidate(row, total.column, label) for row, label in enumerate(labels, first)]
+
+
+def _find_candidates(table: pa.Table, ends_file: bool) -> list[_Candidate]:
+    """The rows with a fitting label, and a last row that has none, as below a bare =SUM()."""
     found: dict[int, _Candidate] = {}
-    for position, column in _label_columns(table).items():
+    columns = _label_columns(table)
+    for position, column in columns.items():
         rows = _labelled_rows(column)
         for row, label in zip(rows.tolist(), column.take(rows).to_pylist(), strict=True):
             found.setdefault(row, _Candidate(row, position, label.strip()))
+    last = len(table) - 1
+    if (
+        ends_file
+        and last > 0
+        and columns
+        and not any(each[last].is_valid for each in columns.values())
+    ):
+        found[last] = _Candidate(last, min(columns), label="")
     return sorted(found.values())
 
 
 def _label_columns(table: pa.Table) -> dict[int, pa.ChunkedArray]:
     """The columns in which a total may have its label, by their positions."""
-    columns = {}
+    columns: dict[int, pa.ChunkedArray] = {}
     for position in range(min(table.num_columns, _SEARCHED_COLUMNS)):
         column = as_shown(table.column(position))
         if not pa.types.is_string(column.type) or len(columns) == _MAX_LABEL_COLUMNS:
@@ -170,13 +192,20 @@ def _parse(table: pa.Table, decimal: str | None) -> tuple[Floats, dict[int, _Str
         declared = declared_numbers(column)
         text = pc.utf8_trim(as_shown(column).cast(pa.string()).combine_chunks(), WHITESPACE)
         probe = text.drop_null()[:_PROBED_NUMBERS]
-        is_text = 2 * np.isnan(parse_numbers(probe, mark)).sum() > len(probe)
+        is_text = _are_mostly_text(probe, mark)
+        if is_text and not _are_mostly_text(pc.replace_substring_regex(probe, _UNIT, ""), mark):
+            text = pc.replace_substring_regex(text, _UNIT, "")
+            is_text = False
         if is_text and 2 * np.count_nonzero(~np.isnan(declared)) < len(text):
             texts[position] = text.fill_null("").to_numpy(zero_copy_only=False)
         else:
             numbers.append(np.where(np.isnan(declared), parse_numbers(text, mark), declared))
     matrix = np.array(numbers).reshape(len(numbers), len(table)).T
     return np.nan_to_num(matrix, posinf=0, neginf=0), texts
+
+
+def _are_mostly_text(strings: pa.Array, mark: str) -> bool:
+    return bool(2 * np.isnan(parse_numbers(strings, mark)).sum() > len(strings))
 
 
 def _start_with_digits(strings: _Strings) -> bool:
@@ -282,9 +311,12 @@ class _Search:
         values = np.abs(self.numbers[candidate.row])
         is_last = candidate.row == self.last_row
         share = is_sum.sum() / np.count_nonzero(values)  # The others may be means or ratios.
-        if self._is_bare(candidate) and (len(terms) > 1 or self._names_group(candidate)):
+        is_bare = bool(candidate.label) and self._is_bare(candidate)
+        if is_bare and (len(terms) > 1 or self._names_group(candidate)):
             return _Evidence.CERTAIN
         is_telling = is_sum & ((values >= _MIN_TELLING_SUM) | (len(terms) >= _MIN_TELLING_ROWS))
+        if is_last and share == 1 and _PLAIN_LABEL.fullmatch(candidate.label):
+            is_telling |= is_sum & (len(terms) > 2 and not self._other_texts(candidate))
         # With terms of both signs, a sum may be as small as any of them.
         if not (is_last and len(terms) >= _MIN_TELLING_ROWS and share == 1):
             is_telling &= values > terms.max(axis=0, initial=0)
@@ -292,7 +324,7 @@ class _Search:
             return _Evidence.CERTAIN
         if is_telling.any() and (2 * share >= 1 or len(terms) >= _MIN_MANY_ROWS):
             return _Evidence.STRONG
-        return _Evidence.WEAK if 2 * share >= 1 else _Evidence.NONE
+        return _Evidence.WEAK if 2 * share >= 1 and candidate.label else _Evidence.NONE
 
     def _has_shape_of_total(self, candidate: _Candidate) -> bool:
         """Whether it is a total even if it adds up nothing, as after rows were filtered out."""
@@ -300,6 +332,8 @@ class _Search:
         is_last = candidate.row == self.last_row
         values = np.abs(self.numbers[candidate.row])
         is_outsized = (values > _OUTSIZED_RATIO * self.largest) & (self.largest > 0)
+        if is_plain and is_last and candidate.column in self.columns_of_figures:
+            return not any(self._other_texts(candidate))
         if self._is_bare(candidate):
             if not values.any():
                 return self._names_group(candidate) or (is_plain and is_last)
