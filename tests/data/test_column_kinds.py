@@ -14,6 +14,8 @@ from sklearn.base import is_classifier
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from support.estimators import NAMES, build, output, output_on
+from support.orders import KINDS, orders
+from support.shapley_references import brute_force
 
 import committee
 from committee import analysis
@@ -21,50 +23,6 @@ from committee.data.encoders.calendar import CALENDAR_PARTS
 from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.training_table import training_table
-
-SENTENCE = "the parcel came on a day when we were out and so it was left next door by them"
-FILLER = SENTENCE.split()
-KINDS = {
-    "placed": "date",
-    "weight": "number",
-    "region": "category",
-    "review": "text",
-    "order": "id",
-    "wait": "duration",
-}
-
-
-def orders(n_rows, seed):
-    """A table, and the part that each column plays in its target."""
-    rng = np.random.default_rng(seed)
-    placed = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(10_000, size=n_rows), "h")
-    weight = rng.uniform(1, 3, n_rows).round(2)
-    region = rng.choice(["North", "north ", "NORTH", "South", "south"], n_rows)
-    is_pleased = rng.random(n_rows) < 0.5
-    review = [
-        " ".join(
-            [*rng.choice(FILLER, 9), "lovely" if pleased else "broken", *rng.choice(FILLER, 3)]
-        )
-        for pleased in is_pleased
-    ]
-    X = pd.DataFrame(
-        {
-            "placed": placed,
-            "weight": [f"{value} kg" for value in weight],
-            "region": region,
-            "review": review,
-            "order": [f"A{seed}{number:05}" for number in range(n_rows)],
-            "wait": pd.to_timedelta(rng.integers(3600, size=n_rows), "s"),
-        }
-    )
-    effects = {
-        "placed": placed.day_of_week >= 4,
-        "weight": weight > 2,
-        "region": np.char.startswith(np.char.lower(region), "s"),
-        "review": is_pleased,
-    }
-    return X, {name: np.asarray(effect, float) for name, effect in effects.items()}
-
 
 X, EFFECTS = orders(300, seed=0)
 NEW, NEW_EFFECTS = orders(100, seed=1)
@@ -310,3 +268,16 @@ def test_recurring_whole_numerals_are_learned_as_codes_and_as_amounts():
     assert stump.column_kinds_ == {"key": "category"}
     booster = build("GradientBoostingRegressor").fit(frame, values % 2)
     assert booster.score(frame, values % 2) > 0.95
+
+
+def test_exact_contributions_treat_a_columns_features_as_one_player():
+    model = build("GradientBoostingRegressor").fit(X, Y * EFFECTS["placed"] + X["placed"].dt.hour)
+    background = X[:4]
+
+    def coalition_value(known):
+        row = NEW.iloc[0]
+        return model.predict(background.assign(**{X.columns[i]: row.iloc[i] for i in known})).mean()
+
+    found = analysis.feature_contributions(model, NEW[:1], background)
+    assert found.is_exact
+    assert_allclose(found.values[0], brute_force(coalition_value, len(KINDS)), atol=1e-6)

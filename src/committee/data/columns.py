@@ -121,6 +121,11 @@ def levels_of(column: ColumnLike) -> tuple[Level, ...]:
         return _as_levels(column.dtype.categories.to_list())
     else:
         distinct = [value for value in column.unique().to_list() if not pd.isna(value)]
+    return sorted_levels(distinct)
+
+
+def sorted_levels(distinct: Iterable[object]) -> tuple[Level, ...]:
+    """Numbers come first, and then text."""
     return tuple(sorted(_as_levels(distinct), key=lambda level: (isinstance(level, str), level)))
 
 

@@ -22,7 +22,7 @@ _MAX_ROWS_AS_LIST = 200  # A polars column up to this length is quicker read as 
 def count_values(column: ColumnLike) -> tuple[list[object], Indices]:
     """The distinct values that are not missing, and the number of rows that hold each."""
     positions, values = factorize(column.array if isinstance(column, pd.Series) else column)
-    counts = np.bincount(positions[positions >= 0], minlength=len(values))
+    counts = np.bincount(positions.astype(np.intp) + 1, minlength=len(values) + 1)[1:]
     is_present = ~pd.isna(np.fromiter(values, object, len(values))) & (counts > 0)
     return [values[index] for index in np.flatnonzero(is_present)], counts[is_present]
 
@@ -32,6 +32,8 @@ def factorize(values: ColumnLike | ExtensionArray) -> tuple[NDArray[np.integer],
     if isinstance(values, np.ndarray):
         positions, uniques = pd.factorize(values)
         return positions, as_list(uniques)
+    if isinstance(values, pd.Categorical):
+        return values.codes, as_list(values.categories.array)
     if isinstance(values, pd.arrays.ArrowStringArray):
         return _factorize_arrow(values.__arrow_array__().combine_chunks())
     if isinstance(values, ExtensionArray):

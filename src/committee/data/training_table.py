@@ -12,6 +12,9 @@ from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.text.scorer import TextScorer
 from committee.data.types import TableLike
+from committee.engine.runtime.arrays import Floats
+
+_SAMPLED_ROWS = 100
 
 
 def training_table(schema: Schema, X: TableLike) -> Table:
@@ -37,8 +40,14 @@ def training_table(schema: Schema, X: TableLike) -> Table:
 
 def _varying_parts(encoder: Encoder, main: NDArray[np.floating]) -> list[str]:
     present = main[~np.isnan(main)].astype(np.float64)
-    parts = ((name, encoder.part(name, present)) for name in encoder.part_names)
-    return [name for name, values in parts if (values != values[:1]).any()]
+
+    def varies(name: str, values: Floats) -> bool:
+        part = encoder.part(name, values)
+        return bool((part != part[:1]).any())
+
+    # A sample settles it for most parts, and spares them a pass over all rows.
+    sample = present[:: 1 + len(present) // _SAMPLED_ROWS]
+    return [name for name in encoder.part_names if varies(name, sample) or varies(name, present)]
 
 
 def with_text_scores(data: Dataset, n_threads: int) -> Dataset:

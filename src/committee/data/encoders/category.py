@@ -1,6 +1,5 @@
 """Categories, which become codes."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,10 +8,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from committee.data.columns import Level
+from committee.data.columns import Level, sorted_levels
 from committee.data.encoders.base import ColumnKind, Encoder
 from committee.data.encoders.category_codes import CategoryCodes
-from committee.data.encoders.spelling import spelling_key, tidied
+from committee.data.encoders.spelling import key_of_tidied, spelling_key, tidied
 from committee.data.types import ColumnLike
 from committee.engine.runtime.arrays import Floats
 
@@ -45,20 +44,26 @@ class CategoryEncoder(Encoder):
         keeps_markers: bool = True,
         is_label: bool = False,
     ) -> Self:
-        """Make one level of the distinct values that differ only in case or spacing."""
-        spellings: dict[Level, list[Level]] = defaultdict(list)
-        for value in values:
-            key = spelling_key(value) if isinstance(value, str) else value
-            if keeps_markers or str(value).strip() not in _MISSING_MARKERS:
-                spellings[key].append(value)
-        if len(spellings) == 1 and len({*map(_tidied, *spellings.values())}) > 1:
-            # Case is all that tells these apart, as in the genotypes AA, Aa and aa.
-            return cls(tuple(*spellings.values()), is_exact=True)
-        levels = [min(map(_tidied, same)) for same in spellings.values()]
-        if not keeps_order:
-            levels.sort(key=lambda level: (isinstance(level, str), level))
-        others = {value for same in spellings.values() for value in same}.difference(levels)
-        return cls(tuple(levels), False, is_label, tuple(sorted(map(str, others))))
+        """Make one level of the distinct values that differ only in case or spacing.
+
+        Unless `keeps_order`, the values come sorted, and so do the levels.
+        """
+        if not keeps_markers:
+            values = [value for value in values if str(value).strip() not in _MISSING_MARKERS]
+        tidy = [tidied(value) if isinstance(value, str) else value for value in values]
+        keys = [key_of_tidied(level) if isinstance(level, str) else level for level in tidy]
+        by_key = dict(zip(keys, tidy, strict=True))
+        if len(by_key) < len(keys):
+            if len(by_key) == 1 and len(set(tidy)) > 1:
+                # Case is all that tells these apart, as in the genotypes AA, Aa and aa.
+                return cls(tuple(values), is_exact=True)
+            for key, level in zip(keys, tidy, strict=True):
+                by_key[key] = min(by_key[key], level, key=str)
+        levels = tuple(by_key.values())
+        if not keeps_order and levels != tuple(values):
+            levels = sorted_levels(levels)
+        other_spellings = sorted(map(str, set(values).difference(levels)))
+        return cls(levels, is_label=is_label, other_spellings=tuple(other_spellings))
 
     @property
     def kind(self) -> ColumnKind:
@@ -102,7 +107,3 @@ class CategoryEncoder(Encoder):
             }
             new = list(by_key.values())
         return replace(self, levels=(*self.levels, *new)) if new else self
-
-
-def _tidied(level: Level) -> Level:
-    return tidied(level) if isinstance(level, str) else level

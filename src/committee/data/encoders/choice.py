@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from committee.data.columns import Level, levels_of, storage_of, time_kind_of
+from committee.data.columns import levels_of, sorted_levels, storage_of, time_kind_of
 from committee.data.distinct_values import count_values
 from committee.data.encoders.base import ColumnKind, Encoder
 from committee.data.encoders.category import CategoryEncoder
@@ -32,7 +32,8 @@ def infer_encoder(column: ColumnLike, subject: str, numbers_are_categories: bool
         kind = text_kind([str(value) for value in values], counts)
     if kind == "text" or (kind == "id" and not is_declared):
         return make_encoder(kind, column, subject)
-    levels = _checked_levels(column, subject)
+    levels = levels_of(column) if is_declared else sorted_levels(values)
+    check_level_count(subject, len(levels))
     is_left_out = is_declared and not numbers_are_categories
     if is_left_out and not any(isinstance(level, str) for level in levels):
         return _typed_encoder(column)
@@ -57,17 +58,12 @@ def make_encoder(kind: ColumnKind, column: ColumnLike, subject: str) -> Encoder 
         if storage_of(column) == "number" and kind == (typed.kind if typed else "number"):
             return typed
         return ValueEncoder(_infer_format(column, subject, kind) or ValueFormat(kind))
-    levels = _checked_levels(column, subject)
+    levels = levels_of(column)
+    check_level_count(subject, len(levels))
     if kind == "exact category":
         return CategoryEncoder(levels, is_exact=True)
     is_declared = storage_of(column) == "category"
     return CategoryEncoder.of(levels, keeps_order=is_declared, is_label=kind == "label")
-
-
-def _checked_levels(column: ColumnLike, subject: str) -> tuple[Level, ...]:
-    levels = levels_of(column)
-    check_level_count(subject, len(levels))
-    return levels
 
 
 def check_level_count(subject: str, n_levels: int) -> None:

@@ -17,5 +17,9 @@ def spelling_key(text: str) -> str:
     >>> spelling_key(" iPhone  12"), spelling_key("IPHONE12"), spelling_key("Block 1 2")
     ('iphone12', 'iphone12', 'block1 2')
     """
-    key = tidied(text).casefold()
+    return key_of_tidied(tidied(text))
+
+
+def key_of_tidied(text: str) -> str:
+    key = text.casefold()
     return _SPACE_OUTSIDE_NUMBERS.sub("", key) if " " in key else key

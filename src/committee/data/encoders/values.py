@@ -6,7 +6,7 @@ import numpy as np
 
 from committee.data.columns import TimeKind, read_numbers, storage_of, to_numbers
 from committee.data.encoders.base import ColumnKind, Encoder
-from committee.data.encoders.calendar import CALENDAR_PARTS
+from committee.data.encoders.calendar import CALENDAR_PARTS, calendar_part
 from committee.data.parsing.value_format import ValueFormat
 from committee.data.types import ColumnLike
 from committee.engine.runtime.arrays import Floats
@@ -32,10 +32,10 @@ class ValueEncoder(Encoder):
 
     @property
     def part_names(self) -> tuple[str, ...]:
-        return tuple(CALENDAR_PARTS) if self.kind == "date" else ()
+        return CALENDAR_PARTS if self.kind == "date" else ()
 
     def part(self, name: str, main: Floats) -> Floats:
-        return CALENDAR_PARTS[name](main)
+        return calendar_part(name, main)
 
 
 def encode_typed(

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from committee.data.encoders.calendar import CALENDAR_PARTS, SECONDS_PER_DAY
+from committee.data.encoders.calendar import DAYS_PER_CYCLE, PARTS_OF_DAY_NUMBER, part_by_day
 from committee.interop.onnx.graph import Tensor, apply, gather
 
-_DAYS_PER_CYCLE = 146_097  # The calendar repeats after 400 years, and so do the weekdays.
 # These durations are in microseconds.
 _SECOND = 1e6
 _MINUTE = 60 * _SECOND
@@ -14,7 +13,7 @@ _DAY = 24 * _HOUR
 
 
 def calendar_tensors(seconds: Tensor) -> dict[str, Tensor]:
-    """The graph's counterpart of `CALENDAR_PARTS`. A missing or infinite date is NaN in each.
+    """The graph's counterpart of `calendar_part`. A missing or infinite date is NaN in each.
 
     It also gives the time in "days" and in "hours", which the first release's command line used.
     """
@@ -24,11 +23,9 @@ def calendar_tensors(seconds: Tensor) -> dict[str, Tensor]:
     hour, time_of_hour = _divmod(time_of_day, _HOUR)
     minute, _ = _divmod(time_of_hour, _MINUTE)
     parts = {"days": time / _DAY, "hours": time / _HOUR, "hour": hour + minute / 60.0}
-    day_of_cycle = apply("Mod", day.fill_nan(0.0).cast(np.int64), _DAYS_PER_CYCLE)
-    cycle = (np.arange(_DAYS_PER_CYCLE) * SECONDS_PER_DAY).astype(np.float64)
-    for name in ("month", "day", "weekday"):
-        table = CALENDAR_PARTS[name](cycle).astype(np.uint8)
-        parts[name] = gather(table, day_of_cycle).cast(np.float64) + zero_or_nan
+    day_of_cycle = apply("Mod", day.fill_nan(0.0).cast(np.int64), DAYS_PER_CYCLE)
+    for name in PARTS_OF_DAY_NUMBER:
+        parts[name] = gather(part_by_day(name), day_of_cycle).cast(np.float64) + zero_or_nan
     return parts
 
 
