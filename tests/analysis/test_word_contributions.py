@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 from support.estimators import build
 from support.texts import reviews, vocabulary
 
-import committee
 from committee.analysis import feature_contributions, word_contributions
 
 WORDS = vocabulary(303)

@@ -1,7 +1,7 @@
 """What fitting records of a table's columns, so that every later table is read the same way."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
@@ -218,7 +218,7 @@ class Schema(FieldsOnly):
         is_alike = self.names == other.names and self.checks_times == other.checks_times
         return is_alike and (self.encoders is other.encoders or self.encoders == other.encoders)
 
-    def _with_levels(self, found: Mapping[int, Iterable[Level]]) -> Self:
+    def _with_levels(self, found: Mapping[int, Sequence[Level]]) -> Self:
         """A schema that has these levels too, given by position. With none new, it is this one."""
         encoders = list(self.encoders)
         for position, values in found.items():

@@ -1,6 +1,6 @@
 """Categories, which become codes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -97,13 +97,14 @@ class CategoryEncoder(Encoder):
     def part(self, name: str, main: Floats) -> Floats:
         return self.amounts[np.nan_to_num(main, nan=-1).astype(np.intp)]
 
-    def with_levels(self, values: Iterable[Level]) -> Self:
+    def with_levels(self, values: Sequence[Level]) -> Self:
         """New levels come last, so that every code keeps its meaning."""
         new = [value for value in values if not self.codes.matches(value)]
-        if not self.is_exact:
-            by_key = {
-                spelling_key(str(level)): level
-                for level in self.of(new, keeps_markers=False).levels
-            }
-            new = list(by_key.values())
-        return replace(self, levels=(*self.levels, *new)) if new else self
+        if self.is_exact:
+            return replace(self, levels=(*self.levels, *new))
+        merged = self.of(new, keeps_order=True, keeps_markers=False).levels
+        levels = (*self.levels, *{spelling_key(str(level)): level for level in merged}.values())
+        texts = {value for value in values if isinstance(value, str)}
+        spellings = {text for text in texts if text.strip() not in _MISSING_MARKERS}
+        others = spellings.union(self.other_spellings).difference(levels)
+        return replace(self, levels=levels, other_spellings=tuple(sorted(others)))
