@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from support.texts import reviews
+from support.texts import reviews, vocabulary
 
 import committee
 from committee.cli import main
@@ -199,3 +199,19 @@ def test_explanations_show_the_files_columns_as_people_write_them(run):
     assert re.search(rf"\nday +{first['day']:%Y-%m-%d}  ", printed)
     assert re.search(rf"\nclock +{first['clock']}:00  ", printed)
     assert re.search(rf"\nreview +{first['review'][:40]}\.\.\.  ", printed)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_explanations_name_the_word_that_decided(run, n_classes):
+    texts, y = reviews(150, n_classes=n_classes)
+    pd.DataFrame({"review": texts, "y": y}).to_csv("train.csv", index=False)
+    run("fit train.csv --target y --method boosting --set n_estimators=20 --folds 2 --output m")
+    row = 1 + np.flatnonzero(y == 0)[0]
+    result = run(f"explain m train.csv --row {row} --json")
+    words = pd.DataFrame(result["words"]["review"])
+    assert words["word"][0] == vocabulary(300 + n_classes)[0]
+    assert words["contribution"][0] > 0
+    assert words["contribution"].sum() == pytest.approx(
+        result["columns"]["parts"][0]["contribution"]
+    )
+    assert "Words of 'review'" in run(f"explain m train.csv --row {row} --top 2").out

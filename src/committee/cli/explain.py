@@ -1,7 +1,7 @@
 """`committee explain`: which members, and which columns, decided one row's prediction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,13 @@ from committee.analysis.explain.by_feature import default_n_samples, feature_con
 from committee.analysis.explain.by_member import member_contributions
 from committee.analysis.explain.contributions import Contributions
 from committee.analysis.explain.tree_sums import is_sum_of_trees
+from committee.analysis.explain.words import REST, word_contributions
 from committee.cli.progress import waiting
 from committee.cli.terminal import TableRow, echo, show_json, show_notes, show_records
 from committee.core.metrics import predicted_classes
 from committee.core.view import EnsembleView
+from committee.data.encoders.base import SCORED_KINDS
+from committee.data.text_values import quoted
 from committee.io.file_schema import FileSchema
 from committee.io.reader import Reader
 from committee.learners.external.estimators import member_output
@@ -78,7 +81,8 @@ def run(
         X = schema.apply(file_row)
         by_member = member_contributions(view.model, X)
         by_feature = feature_contributions(view.model, X, background)
-    prediction, output_index = _predict(model, view, X)
+        prediction, output_index = _predict(model, view, X)
+        words = _by_word(view, X, background, by_feature, output_index)
     by_feature = by_feature.of_output(output_index)
     members = _by_member(view, by_member.of_output(output_index), output_index)
     columns = _by_column(schema, file_row, by_feature)
@@ -98,6 +102,7 @@ def run(
                 "output": output,
                 "members": members.as_json(),
                 "columns": columns.as_json(),
+                **({"words": words} if words else {}),
                 "background_rows": n_background,
                 "notes": notes,
             }
@@ -107,6 +112,8 @@ def run(
     against = f"{n_background:,} background row(s)" if n_background else "the training rows"
     members.show("member", "", top=top, scale=by_feature.scale, output=output)
     columns.show("column", f", against {against}", top=top, scale=by_feature.scale, output=output)
+    for column, records in words.items():
+        _show_words(column, records, top)
 
 
 def _read_row_and_sample(
@@ -193,6 +200,41 @@ def _by_column(schema: FileSchema, file_row: pd.DataFrame, explained: Contributi
         for name, value in values.items()
     ]
     return _Breakdown.of(explained, records, summed.tolist())
+
+
+def _by_word(
+    view: EnsembleView,
+    X: pd.DataFrame,
+    background: pd.DataFrame | None,
+    by_feature: Contributions,
+    output_index: int,
+) -> dict[str, list[TableRow]]:
+    """For each text of the row, its words' contributions: the largest first, and the rest last."""
+    schema = view.read(X).schema
+    records = {}
+    for position in schema.positions_of(*SCORED_KINDS):
+        column = schema.labels[position]
+        if X[column].isna().all():
+            continue
+        found = word_contributions(view.model, X, background, column=column)
+        by_output = found.select_dtypes(float).to_numpy()
+        shaped = by_output.reshape(1, len(found), *by_feature.values.shape[2:])
+        values = replace(by_feature, values=shaped).of_output(output_index).values[0]
+        order = [*np.argsort(-np.abs(values[:-1]), kind="stable"), -1]
+        records[column] = [
+            {"word": found["word"].iloc[index], "contribution": float(values[index])}
+            for index in order
+        ]
+    return records
+
+
+def _show_words(column: str, records: list[TableRow], top: int) -> None:
+    """Print the `top` words. The others go with the rest."""
+    n_shown = min(top, len(records) - 1)
+    rest = pd.DataFrame(records[n_shown:])["contribution"].sum()
+    echo()
+    echo(f"Words of {quoted(column)}: estimated.")
+    show_records([*records[:n_shown], {"word": REST, "contribution": float(rest)}])
 
 
 def _for_json(value: object) -> object:
