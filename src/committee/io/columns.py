@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from committee.data.columns import to_numbers
+from committee.data.parsing.centuries import format_of_dates
 from committee.data.parsing.codes import are_zero_padded_codes
 from committee.data.parsing.numbers import parse_numbers, plain_numbers
 from committee.data.parsing.parser import (
@@ -21,10 +22,9 @@ from committee.data.parsing.parser import (
     Parsed,
     TextParser,
     as_dates,
-    format_of_dates,
-    is_named_date,
     lost_percent_signs,
 )
+from committee.data.parsing.screening import is_named_date
 from committee.data.parsing.strings import (
     ArrowColumn,
     DistinctStrings,

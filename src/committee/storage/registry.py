@@ -333,7 +333,7 @@ _RECORDS = [
     _ours("text_encoder", "data.encoders.text.TextEncoder"),
     _ours("tree_members", "learners.trees.members.TreeMembers", added(sparse_values=None)),
     _ours("trees", "engine.tree.trees.Trees"),
-    _ours("value_format", "data.parsing.value_format.ValueFormat"),
+    _ours("value_format", "data.parsing.value_format.ValueFormat", added(from_numbers=False)),
     _ours("value_encoder", "data.encoders.values.ValueEncoder"),
     _ours("value_pool", "ensembles.stacking.blend.ValuePool", added(min_value=None)),
     _ours("weighted_median", "core.rules.weighted_median.WeightedMedian"),

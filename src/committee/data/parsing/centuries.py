@@ -5,7 +5,10 @@ import datetime
 import numpy as np
 from numpy.typing import NDArray
 
+from committee.data.parsing.value_format import ValueFormat
+
 CENTURY = 100
+EPOCH_YEAR = 1970
 
 _MIN_UNUSED_YEARS = 20  # A shorter run of years without a date may be chance.
 _NEAR_YEARS = 5
@@ -43,3 +46,12 @@ def first_year_around(years: NDArray[np.integer]) -> int:
         n_unused = CENTURY - 1 - (latest - earliest)
         last = max(this_year, latest + min(_MAX_YEARS_OF_USE, n_unused // 2))
     return min(earliest, last - CENTURY + 1, _MAX_FIRST_YEAR)
+
+
+def format_of_dates(dates: NDArray[np.datetime64]) -> ValueFormat:
+    """The format in which to read later text, for a column that has these dates in training."""
+    present = dates[~np.isnat(dates)]
+    if not len(present):
+        return ValueFormat("date")
+    extremes = np.array([present.min(), present.max()]).astype("datetime64[Y]")
+    return ValueFormat("date", first_year=first_year_around(extremes.astype(int) + EPOCH_YEAR))

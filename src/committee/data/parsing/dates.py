@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from committee.data.parsing.centuries import CENTURY
+from committee.data.parsing.centuries import CENTURY, EPOCH_YEAR
 from committee.data.parsing.patterns import extract, matches
 from committee.data.parsing.screening import MONTHS, WEEKDAYS
 from committee.data.parsing.strings import to_mask
@@ -16,7 +16,6 @@ from committee.engine.runtime.arrays import Floats, Mask
 
 _Groups: TypeAlias = dict[str, pa.Array]  # The text of each named group of a pattern.
 
-EPOCH_YEAR = 1970
 
 _TIME = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<am_pm>[ap]m)?"
 _DAYS = r"(?P<days>-?\d{1,7}) days?,? ?\+?"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from committee.data.columns import to_numbers
 from committee.data.parsing.screening import MAX_DISTINCT_STRAYS, PROBED_STRINGS, may_hold_values
 from committee.data.parsing.value_format import ValueFormat, ValueKind
 from committee.data.text_values import MISSING_MARKERS
@@ -47,6 +48,17 @@ def infer_format(
         series.warn_of(parser.remarks, strings)
         return None
     return parsed.format
+
+
+def infer_numeric_dates(column: ColumnLike) -> ValueFormat | None:
+    """The format of dates, if all the numbers are such as 20210305 or a spreadsheet's day numbers.
+
+    Only a column's name can tell those from amounts, so ask `is_named_date` first.
+    """
+    from committee.data.parsing.parser import as_dates
+
+    parsed = as_dates(to_numbers(column).astype(np.float64))
+    return parsed.format if parsed else None
 
 
 def _holds_only_words(column: ColumnLike) -> bool:

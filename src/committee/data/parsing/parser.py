@@ -9,12 +9,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from committee.data.parsing import codes
-from committee.data.parsing.centuries import first_year_around, first_year_of_two_digits
+from committee.data.parsing.centuries import first_year_of_two_digits, format_of_dates
 from committee.data.parsing.dates import (
-    EPOCH_YEAR,
     numeric_dates,
     parse_dates,
     parse_times,
@@ -33,6 +31,7 @@ from committee.data.parsing.screening import (
     MAX_DISTINCT_STRAYS,
     MONTHS,
     PROBED_STRINGS,
+    is_named_date,
     may_hold_values,
 )
 from committee.data.parsing.strings import DistinctStrings, to_mask
@@ -50,10 +49,6 @@ _STARTS_WITH_DAY_OR_MONTH = r"^\d\d?[-/.]\d"
 _MAY_BE_DATE = rf"\d\D+\d+\D+\d|\d{{4}}[-/Tt年mM]\d|\d[-/]\d{{4}}|(?i:q\d|{'|'.join(MONTHS)})"
 _POINT_CURRENCIES = ("$", "USD", "GBP", "¥", "JPY", "INR")
 _DAYS_AND_CLOCK = r"^-?\d+ days?,? \+?\d+:"
-_DATE_NAME = re.compile(
-    r"(?i:(^|[\W_])(date|datum)([\W_]?(key|id))?\W*$|(^|[\W_])date[\W_]of[\W_])"
-    r"|[a-z]Date(Key)?\W*$"
-)
 _BIRTH_NAME = re.compile(r"(?i)birth|geburt|naissance|nacimiento|(^|[\W_])(dob|born)($|[\W_])")
 
 
@@ -77,11 +72,6 @@ class AmbiguousFormat(ValueError):
     def __init__(self, message: str, setting: Literal["decimal", "day_first"]) -> None:
         super().__init__(message)
         self.setting = setting
-
-
-def is_named_date(name: str) -> bool:
-    """Whether the name is one under which whole numbers may be dates, such as order_date."""
-    return bool(_DATE_NAME.search(name))
 
 
 @dataclass(frozen=True)
@@ -114,7 +104,11 @@ class TextParser:
         elif kind == "date":
             parsed = self._dates(ValueFormat("date"), is_new=True)
             self._refuse_ambiguous_order(parsed)
+            written = parsed.values
             parsed = self._with_numeric_dates(parsed)
+            if np.isnat(written).all() and not np.isnat(parsed.values).all():
+                found = replace(format_of_dates(parsed.values), from_numbers=True)
+                parsed = Parsed(found, parsed.values)
         else:
             parsed = Parsed(ValueFormat("duration"), parse_times(self.strings.values))
         is_stray = self._strays(parsed)
@@ -428,16 +422,7 @@ def as_dates(numbers: Floats) -> Parsed | None:
     dates = numeric_dates(numbers)
     if np.isnat(dates).all() or not np.array_equal(np.isnat(dates), np.isnan(numbers)):
         return None
-    return Parsed(format_of_dates(dates), dates)
-
-
-def format_of_dates(dates: NDArray[np.datetime64]) -> ValueFormat:
-    """The format in which to read later text, for a column that has these dates in training."""
-    present = dates[~np.isnat(dates)]
-    if not len(present):
-        return ValueFormat("date")
-    extremes = np.array([present.min(), present.max()]).astype("datetime64[Y]")
-    return ValueFormat("date", first_year=first_year_around(extremes.astype(int) + EPOCH_YEAR))
+    return Parsed(replace(format_of_dates(dates), from_numbers=True), dates)
 
 
 def lost_percent_signs(subject: str, values: Floats) -> list[Remark]:

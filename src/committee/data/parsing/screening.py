@@ -1,4 +1,4 @@
-"""A quick test, which spares each column of words a dozen slow patterns."""
+"""Quick tests, which spare most columns a dozen slow patterns."""
 
 import re
 from collections.abc import Iterable
@@ -15,6 +15,15 @@ _MAX_CHARACTERS = 64
 _MAY_BE_VALUE = re.compile(
     rf"\W*((?i:inf(inity)?\W*$)|({CURRENCY}\W*|(?i:q|({'|'.join(MONTHS + WEEKDAYS)})\D*))?\d)"
 )
+_DATE_NAME = re.compile(
+    r"(?i:(^|[\W_])(date|datum)([\W_]?(key|id))?\W*$|(^|[\W_])date[\W_]of[\W_])"
+    r"|[a-z]Date(Key)?\W*$"
+)
+
+
+def is_named_date(name: str) -> bool:
+    """Whether the name is one under which whole numbers may be dates, such as order_date."""
+    return bool(_DATE_NAME.search(name))
 
 
 def may_hold_values(strings: Iterable[str]) -> bool:

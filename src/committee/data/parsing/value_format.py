@@ -41,6 +41,7 @@ class ValueFormat(FieldsOnly):
     first_year: int = POSIX_FIRST_YEAR  # Two-digit years fall in the century that starts here.
     # Models of the first release read no units, and fewer forms of date. They still do.
     basic: bool = False
+    from_numbers: bool = False  # Training had numbers for dates, such as 20210305.
 
     def __post_init__(self) -> None:
         if (
