@@ -11,8 +11,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from committee.data.dataset import Dataset
+from committee.data.encoders.base import SCORED_KINDS
 from committee.data.table import Table
 from committee.data.task import REGRESSION, Task
+from committee.data.text.training import ScorerCost
 from committee.engine.runtime.arrays import Indices
 
 _OVERHEAD_SECONDS_PER_FIT = 0.002
@@ -38,6 +40,7 @@ class TableShape(NamedTuple):
     # The number of rows at each level of the columns that have very many levels, in rising order.
     level_sizes: Indices = np.empty(0, np.intp)
     is_sparse: bool = False
+    scorer_costs: tuple[ScorerCost, ...] = ()  # There is one for each column of text.
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -54,6 +57,10 @@ class TableShape(NamedTuple):
             n_classes=data.task.n_classes,
             level_sizes=_level_sizes(data.table),
             is_sparse=not isinstance(numbers, np.ndarray),
+            scorer_costs=tuple(
+                ScorerCost.of(data.table.documents(position), data.target)
+                for position in data.table.schema.positions_of(*SCORED_KINDS)
+            ),
         )
 
     @property
@@ -75,6 +82,10 @@ class TableShape(NamedTuple):
         """The memory that one fit may work in, and also the memory that the search may keep."""
         table_bytes = FLOAT64_BYTES * self.n_rows * self.values_per_row
         return _BASE_MEMORY_BYTES + _TABLE_SIZES_OF_MEMORY * table_bytes
+
+    def text_seconds(self, n_rows: int) -> float:
+        """The nominal seconds of one fold's text scorers, which its members share."""
+        return sum(cost.of_share(n_rows / self.n_rows) for cost in self.scorer_costs)
 
     def count_common_levels(self, min_rows: int, n_sampled_rows: int) -> int:
         """About how many levels of the large columns have `min_rows` rows in a sample."""

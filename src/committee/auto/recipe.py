@@ -24,6 +24,7 @@ _BUDGET_MARGIN_FOR_FOLDS = 40
 _BUDGET_MARGIN_FOR_FEWEST_FOLDS = 4
 # It must be this many times the cost of one fit of its first stage, or there are fewer rows.
 _BUDGET_MARGIN_FOR_ROWS = 4
+_BUDGET_MARGIN_FOR_TEXT = 2  # The scorers of texts may take half of the budget.
 _SAMPLED_ROWS_FLOOR = 500  # A sample of no more rows than this is not shrunk further.
 
 _HOLDOUT_FRACTION = 0.2
@@ -44,17 +45,21 @@ class Recipe(NamedTuple):
     def within(cls, seconds: float, shape: TableShape, first: Candidate, seed: int) -> Self:
         """As many folds and rows as leave most of the nominal seconds for other candidates."""
         one_fold = first.cost(0, shape.n_rows) + first.cost(1, shape.n_rows)
+        text_seconds = _BUDGET_MARGIN_FOR_TEXT * shape.text_seconds(shape.n_rows)
         margins = dict.fromkeys(_MAX_ROWS_BY_N_FOLDS, _BUDGET_MARGIN_FOR_FOLDS)
         margins[_MIN_FOLDS] = _BUDGET_MARGIN_FOR_FEWEST_FOLDS
         affordable = [
             n_folds
             for n_folds, max_rows in _MAX_ROWS_BY_N_FOLDS.items()
-            if shape.n_rows <= max_rows and margins[n_folds] * n_folds * one_fold <= seconds
+            if shape.n_rows <= max_rows
+            and n_folds * (margins[n_folds] * one_fold + text_seconds) <= seconds
         ]
         n_rows = shape.n_rows
         while (
             n_rows > _SAMPLED_ROWS_FLOOR
-            and _BUDGET_MARGIN_FOR_ROWS * first.cost(0, n_rows) > seconds
+            and _BUDGET_MARGIN_FOR_ROWS * first.cost(0, n_rows)
+            + _BUDGET_MARGIN_FOR_TEXT * shape.text_seconds(n_rows)
+            > seconds
         ):
             n_rows = 3 * n_rows // 4
         return cls(

@@ -12,6 +12,12 @@ from support.estimators import build
 from support.texts import processors, reviews, vocabulary
 
 import committee
+from committee.auto.candidate import Candidate, TableShape
+from committee.auto.recipe import Recipe
+from committee.data.dataset import Dataset
+from committee.data.schema import Schema
+from committee.data.table import Table
+from committee.data.targets import Target
 from committee.data.text import scorer
 
 N_ROWS = 900
@@ -102,3 +108,16 @@ def test_a_word_may_act_together_with_another_column():
     X, y = frame(texts).assign(sign=sign), has_word * sign
     model = committee.GradientBoostingRegressor(random_state=0).fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.95
+
+
+def test_the_cost_of_scoring_text_counts_against_a_time_budget():
+    texts, y = reviews(2000, n_classes=10)
+    X = frame(texts)
+    data = Dataset(Table(Schema.of(X), X), Target.of_labels(y))
+    shape = TableShape.of(data)
+    free = Candidate("free", "free", None, "n", (1, 2), lambda *_: 0, 0, 2000, lambda *_: 0)
+    seconds = 1.5 * shape.text_seconds(2000)
+    recipe = Recipe.within(seconds, shape, free, seed=0)
+    assert recipe.n_folds == 1
+    assert shape.text_seconds(recipe.most_rows) <= seconds / 2
+    assert Recipe.within(seconds, shape._replace(scorer_costs=()), free, seed=0).n_folds > 1

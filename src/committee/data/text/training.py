@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,10 @@ MAX_SCORES = 32
 _N_FOLDS = 8
 _MIN_TEXTS = 6
 _MAX_TEXTS = 200_000
-_MAX_CHARACTERS_TIMES_SCORES = 100_000_000  # The time of a fit grows with this product.
+_MAX_CHARACTERS_TIMES_SCORES = 200_000_000  # The time of a fit grows with this product.
+# These estimate the time that one score takes on one core.
+_SECONDS_PER_CHARACTER = 3e-8
+_SECONDS_PER_TEXT = 6e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +89,31 @@ def _join_texts(text_ids: Indices, units: Indices) -> Indices:
 def _sample(units: Indices, lengths: Indices, n_scores: int) -> Indices:
     """The texts of the first units, as many as a fit has time for."""
     order = np.argsort(units, kind="stable")[:_MAX_TEXTS]
-    max_characters = min(MAX_COUNTED_CHARACTERS, _MAX_CHARACTERS_TIMES_SCORES // n_scores)
-    return np.sort(order[np.cumsum(lengths[order]) <= max_characters])
+    return np.sort(order[np.cumsum(lengths[order]) <= _max_characters(n_scores)])
+
+
+def _max_characters(n_scores: int) -> int:
+    return min(MAX_COUNTED_CHARACTERS, _MAX_CHARACTERS_TIMES_SCORES // n_scores)
+
+
+class ScorerCost(NamedTuple):
+    """About how long a scorer takes to fit to a column, or to a share of its rows."""
+
+    seconds: float  # If it learned from every text.
+    max_share: float  # The share of the texts that its sample holds.
+
+    @classmethod
+    def of(cls, documents: Documents, target: Target) -> Self:
+        lengths = documents.corpus.counted_lengths[documents.distinct]
+        is_binary = target.task.n_classes == 2
+        n_scores = 1 if is_binary else min(target.n_outputs, MAX_SCORES)
+        n_characters = int(lengths.sum())
+        seconds = _SECONDS_PER_CHARACTER * n_characters + _SECONDS_PER_TEXT * len(lengths)
+        excess = max(len(lengths) / _MAX_TEXTS, n_characters / _max_characters(n_scores), 1)
+        return cls(n_scores * seconds, 1 / excess)
+
+    def of_share(self, share: float) -> float:
+        return self.seconds * min(share, self.max_share)
 
 
 def _target_table(target: Target, weight: Floats) -> tuple[Indices, Floats]:
