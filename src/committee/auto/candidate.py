@@ -121,6 +121,7 @@ class Candidate(NamedTuple):
     model_bytes: Callable[[int, int], float]
     setup_seconds: float = 0.0  # Only the first stage takes these.
     is_multithreaded: bool = False  # Whether a single fit can use several threads.
+    may_split_rows: bool = False  # Whether it needs the groups, for folds of its own.
 
     @property
     def n_stages(self) -> int:

@@ -16,6 +16,10 @@ from committee.auto.candidate import (
     Candidate,
     TableShape,
 )
+from committee.derived.estimators import DerivedClassifier, DerivedRegressor
+from committee.derived.outputs import MAX_OUTPUTS
+from committee.derived.screen import count_sampled_rows
+from committee.derived.transformer import DerivedFeatures
 from committee.ensembles.bagging.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -58,6 +62,7 @@ _SECONDS_PER_VALUE_FOR_FORESTS = 2e-8
 _SECONDS_PER_ENCODED_VALUE = 1.2e-8
 _SECONDS_PER_LEVEL_IN_LEAF = 1e-8  # Boosting searches all common levels for each leaf's split.
 _SECONDS_PER_LEAF_VALUE = 5e-8
+_SECONDS_PER_DERIVED_VALUE = 5e-8
 _SECONDS_PER_NETWORK_OUTPUT = 1e-8
 # These two are for learning the principal components of a wide table.
 _SECONDS_PER_SAMPLED_VALUE = 5e-8
@@ -68,6 +73,8 @@ _BOOSTING_BYTES_PER_OUTPUT = 60
 _DENSE_BYTES_PER_OUTPUT = 16
 _KERNEL_BYTES_PER_OUTPUT = 40
 _SPLIT_BYTES = 32
+_BYTES_PER_DERIVED_VALUE = 12  # These are for the value, and for its share of the keys' tables.
+_USUAL_DERIVED_FEATURES = 15
 
 # Boosting's learning rate grows with the root of a table's size, counted in these many values.
 _LARGE_TABLE_VALUES = 1e6
@@ -222,6 +229,44 @@ class CandidateFactory:
             ),
             setup_seconds=self._projection_seconds(),
             is_multithreaded=False,
+        )
+
+    def derived_boosting(
+        self,
+        name: str,
+        *,
+        learning_rate: float,
+        max_leaf_nodes: int,
+        min_samples_leaf: int,
+        max_features: float,
+        **options: Unpack[BoostingOptions],
+    ) -> Candidate:
+        """Boosting on the table, and on those derived features that pass their screen."""
+        shape = self.shape
+        n_derived = min(shape.values_per_row, _USUAL_DERIVED_FEATURES)
+        widened_shape = shape._replace(values_per_row=shape.values_per_row + n_derived)
+        booster = replace(self, shape=widened_shape).boosting(
+            name,
+            learning_rate=learning_rate,
+            max_leaf_nodes=max_leaf_nodes,
+            min_samples_leaf=min_samples_leaf,
+            max_features=max_features,
+            **options,
+        )
+        n_outputs = min(shape.trees_per_round, MAX_OUTPUTS)
+        n_sampled = count_sampled_rows(shape.n_rows, shape.values_per_row * n_outputs)
+        screening = n_sampled * n_outputs * (6e-6 + 5e-7 * shape.values_per_row)
+        screening += 0.015 + 2e-3 * min(shape.n_columns, 100)
+        # With one seed, the members of a fold share one screen and one set of features.
+        transformer = DerivedFeatures(random_state=0)
+        member_class = self._for_task(DerivedClassifier, DerivedRegressor)
+        return booster._replace(
+            family="derived",
+            estimator=member_class(booster.estimator, transformer),
+            preparation_seconds_per_row=3 * booster.preparation_seconds_per_row,
+            model_bytes=lambda n_rows, n_rounds: n_rows * n_derived * _BYTES_PER_DERIVED_VALUE,
+            setup_seconds=screening + shape.n_rows * n_derived * _SECONDS_PER_DERIVED_VALUE,
+            may_split_rows=True,
         )
 
     def extra_trees(self, name: str) -> Candidate:

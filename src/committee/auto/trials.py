@@ -201,7 +201,13 @@ class Trial:
             estimator.random_state = self._seeds[fold]
             estimator.warm_start = True
         setattr(estimator, candidate.parameter, candidate.values[len(self.stages)])
-        return FoldRequest(self._shuffle, fold, estimator, candidate.max_rows)
+        return FoldRequest(
+            self._shuffle,
+            fold,
+            estimator,
+            candidate.max_rows,
+            may_split_rows=candidate.may_split_rows,
+        )
 
     def template(self) -> BaseEstimator:
         """An unfitted estimator with the best stage's settings."""
