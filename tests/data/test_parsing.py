@@ -157,6 +157,10 @@ def test_mixed_units_are_named_and_never_taken_as_one(first, second, names, tmp_
     np.testing.assert_array_equal(numbers, [*range(40), NAN])
 
 
+def test_a_known_unit_is_named_in_its_usual_case():
+    assert infer_format(np.array(["73.5 KW", "41.5 kw", "900 W"]), "x").unit == "kW"
+
+
 def test_a_few_units_among_bare_numbers_are_missing():
     with pytest.warns(UserWarning, match="34 Perch"):
         assert np.isnan(parsed([*map(str, range(40)), "34 Perch"])[-1])

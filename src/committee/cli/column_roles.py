@@ -11,8 +11,8 @@ from committee.data.columns import Level
 from committee.data.encoders.base import COLUMN_KINDS, ColumnKind
 from committee.data.parsing.units import PERCENT
 from committee.data.schema import Schema
+from committee.data.text_values import quoted
 from committee.io.header import name_key
-from committee.io.notes import quoted
 from committee.io.records import FileColumn
 
 _MAX_LISTED_COLUMNS = 40

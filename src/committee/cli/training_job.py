@@ -30,9 +30,9 @@ from committee.data.encoders.base import ColumnKind
 from committee.data.parsing.value_format import VALUE_KINDS
 from committee.data.schema import Schema
 from committee.data.table import Table
+from committee.data.text_values import quoted
 from committee.engine.runtime.arrays import Indices
 from committee.io.file_schema import FileSchema, make_file_schema
-from committee.io.notes import quoted
 from committee.io.reader import Reader
 from committee.io.roles import find_roles
 

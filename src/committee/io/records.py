@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from committee.data.encoders.category import CategoryEncoder
 from committee.data.parsing.value_format import ValueFormat, ValueKind
+from committee.data.text_values import quoted
 from committee.engine.runtime.arrays import Floats
-from committee.io.notes import quoted
 from committee.io.option_names import option
 
 

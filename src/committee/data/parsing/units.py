@@ -56,10 +56,10 @@ _QUANTITIES = (
     {"ms": "0.001", "s sec second": "1", "min minute": "60", "h hr hrs hour": "3600"}
     | {"day": "86400", "week": "604800"},
     {"month": "1", "year yr yrs": "12"},
-    {"B byte": "1", "kb": "1e3", "mb": "1e6", "gb": "1e9", "tb": "1e12"},
-    {"w": "1", "kw": "1e3", "MW": "1e6"},
-    {"wh": "1", "kwh": "1e3", "MWh": "1e6"},
-    {"hz": "1", "khz": "1e3", "mhz": "1e6", "ghz": "1e9"},
+    {"B byte": "1", "kB": "1e3", "MB": "1e6", "GB": "1e9", "TB": "1e12"},
+    {"W": "1", "kW": "1e3", "MW": "1e6"},
+    {"Wh": "1", "kWh": "1e3", "MWh": "1e6"},
+    {"Hz": "1", "kHz": "1e3", "MHz": "1e6", "GHz": "1e9"},
     {"lac lakh": "1", "cr crore": "100"},
 )
 _SIZES = {
@@ -68,8 +68,9 @@ _SIZES = {
     for spellings, size in units.items()
     for spelling in spellings.split()
 }
-_OTHER_UNITS = "hp bhp ps nm rpm mph km/h kmph kmpl mpg oz sqft m2 m² °c °f mah psi kcal px"
+_OTHER_UNITS = "hp bhp ps nm rpm mph km/h kmph kmpl mpg oz sqft m2 m² °C °F mAh psi kcal px"
 _KNOWN_UNITS = frozenset([*_SIZES, *_OTHER_UNITS.split()])
+_USUAL_CASE = {unit.lower(): unit for unit in _KNOWN_UNITS if not _CASE_MATTERS.fullmatch(unit)}
 
 
 class Affix(NamedTuple):
@@ -148,4 +149,5 @@ def _one_spelling(word: str) -> str:
         return word
     word = word.lower().replace(".", "").replace(" ", "")
     is_plural = len(word) >= _MIN_PLURAL_LENGTH and "/" not in word
-    return word.removesuffix("s") if is_plural else word
+    word = word.removesuffix("s") if is_plural else word
+    return _USUAL_CASE.get(word, word)
