@@ -141,8 +141,17 @@ def test_groups_with_their_own_words_and_labels_give_no_scorer():
     assert fit(texts, y, units=groups) is None
 
 
+def test_labels_that_many_groups_share_are_spread_over_the_folds():
+    labels, prices = processors(60)
+    rows = np.append(0, np.tile(np.arange(1, 60), 5))
+    groups = np.append(0, np.arange(5).repeat(59))
+    found = scores(fit(labels[rows], prices[rows], units=groups), labels)
+    assert np.corrcoef(found[:, 0], prices)[0, 1] > 0.85
+
+
 def test_a_serial_number_does_not_tell_the_place_in_a_sorted_file():
-    codes = np.array([f"{'AB'[number % 2]}-{number:05}" for number in range(2000)])
+    codes = np.array([f"{'AB'[number % 2]}-{number}" for number in range(2000)])
+    assert np.ptp(Documents.of(codes).lengths) == 0
     assert fit(codes, np.arange(2000) // 1000) is None
     assert fit(codes, np.arange(2000) % 2) is not None
 

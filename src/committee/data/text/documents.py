@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from committee.data.columns import as_list
 from committee.data.text.memo import Memo
 from committee.data.text.terms import TermCounts
-from committee.data.text.words import MAX_CHARACTERS, normalise
+from committee.data.text.words import MAX_CHARACTERS, normalise, text_length
 from committee.data.types import ColumnLike
 from committee.engine.runtime.arrays import Floats, Indices, Mask
 from committee.engine.runtime.threads import stop_if_cancelled
@@ -41,7 +41,7 @@ class Corpus:
 
     @cached_property
     def lengths(self) -> Indices:
-        return np.fromiter(map(len, self.texts), np.intp, len(self.texts))
+        return np.fromiter(map(text_length, self.texts), np.intp, len(self.texts))
 
     @cached_property
     def hashes(self) -> TextHashes:
@@ -52,7 +52,7 @@ class Corpus:
     @cached_property
     def counted_lengths(self) -> Indices:
         """The number of characters of each text that give words."""
-        return np.minimum(self.lengths, MAX_CHARACTERS)
+        return np.fromiter(map(len, self.texts), np.intp, len(self.texts)).clip(max=MAX_CHARACTERS)
 
     @cached_property
     def _keeps_counts(self) -> bool:
@@ -107,7 +107,7 @@ class Documents:
 
     @property
     def lengths(self) -> Floats:
-        """Each row's number of characters, or NaN if its text is missing."""
+        """Each row's `text_length`, or NaN if its text is missing."""
         return np.append(self.corpus.lengths, np.nan)[self.codes]
 
     @property

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from committee.data.text.words import IDEOGRAPHS, SYMBOLS, normalise
+from committee.data.text.words import DIGITS, IDEOGRAPHS, SYMBOLS, normalise
 
 TextKind = Literal["category", "label", "text", "id"]
 
@@ -25,7 +25,6 @@ _MIN_COMMON_COUNT = 5
 _PREFIX_LENGTH = 2
 
 _PART = re.compile(rf"[^{SYMBOLS}{IDEOGRAPHS}]+|[{IDEOGRAPHS}\U0001f000-\U0001faff]")
-_DIGITS = re.compile(r"[0-9]+")
 _HEXADECIMAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b(0x)?[0-9a-f]{6,}\b")
 
 
@@ -104,7 +103,7 @@ def _are_ids(values: list[str]) -> bool:
     min_common = max(_MIN_COMMON_SHARE * len(values), _MIN_COMMON_COUNT)
     if _shared_parts([_PART.findall(value) for value in values], min_common):
         return False
-    letters = [_DIGITS.sub("", value) for value in values]
+    letters = [DIGITS.sub("", value) for value in values]
     if Counter(letters).most_common(1)[0][1] > (1 - _MIN_COMMON_SHARE) * len(values):
         return True
     has_digits = [bare != value for bare, value in zip(letters, values, strict=True)]

@@ -72,18 +72,17 @@ class TrainingTexts:
 
 def _units_of_texts(text_ids: Indices, units: Indices | None) -> Indices:
     """Texts that share a unit of rows are one unit. They are numbered in order of appearance."""
-    text_units = np.arange(text_ids.max() + 1)
-    if units is not None:
-        text_units[text_ids] = _join_texts(text_ids, units)
-    return pd.factorize(text_units)[0]
-
-
-def _join_texts(text_ids: Indices, units: Indices) -> Indices:
-    """Each row's unit of texts. A text such as "ok", which many units have, does not join them."""
+    own_units = np.arange(text_ids.max() + 1)
+    if units is None:
+        return own_units
     joined = join_groups(units, text_ids)
-    last_unit = np.zeros(text_ids.max() + 1, np.intp)
-    np.maximum.at(last_unit, text_ids, joined)
-    return last_unit[text_ids]
+    text_units = np.empty_like(own_units)
+    text_units[text_ids] = joined
+    # Where joining would chain the table together, a text of several units, such as "ok" or a
+    # common label, is a unit of its own.
+    shared = text_ids[text_units[text_ids] != joined]
+    text_units[shared] = joined.max() + 1 + shared
+    return pd.factorize(text_units)[0]
 
 
 def _sample(units: Indices, lengths: Indices, n_scores: int) -> Indices:

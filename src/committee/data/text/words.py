@@ -19,6 +19,7 @@ SYMBOLS = (
 # Chinese and Japanese have no spaces, so each of their characters is taken as a word.
 IDEOGRAPHS = r"\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WORD = re.compile(rf"[^0-9{SYMBOLS}{IDEOGRAPHS}]{{1,{_MAX_WORD_LENGTH}}}|[0-9]+|[^ ]")
+DIGITS = re.compile(r"[0-9]+")
 
 
 def normalise(text: str) -> str:
@@ -31,6 +32,15 @@ def normalise(text: str) -> str:
         # Encoding replaces lone surrogates, which could not be hashed.
         text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
     return " ".join(text.casefold().split())
+
+
+def text_length(text: str) -> int:
+    """The number of characters. A number counts as one, or a serial number would show its size.
+
+    >>> text_length("ab-7"), text_length("ab-1234")
+    (4, 4)
+    """
+    return len(DIGITS.sub("0", text))
 
 
 def split_words(text: str) -> list[str]:
