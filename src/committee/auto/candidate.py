@@ -40,6 +40,7 @@ class TableShape(NamedTuple):
     # The number of rows at each level of the columns that have very many levels, in rising order.
     level_sizes: Indices = np.empty(0, np.intp)
     is_sparse: bool = False
+    levels_by_column: tuple[int, ...] = ()  # The number of levels of each categorical column.
     scorer_costs: tuple[ScorerCost, ...] = ()  # There is one for each column of text.
 
     @classmethod
@@ -57,6 +58,7 @@ class TableShape(NamedTuple):
             n_classes=data.task.n_classes,
             level_sizes=_level_sizes(data.table),
             is_sparse=not isinstance(numbers, np.ndarray),
+            levels_by_column=tuple(int(count) for count in data.table.schema.n_levels if count),
             scorer_costs=tuple(
                 ScorerCost.of(data.table.documents(position), data.target)
                 for position in data.table.schema.positions_of(*SCORED_KINDS)

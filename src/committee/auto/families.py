@@ -4,7 +4,6 @@ The coefficients inside the `training_seconds` functions were fitted by hand to 
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Literal, TypedDict, Unpack
 
 import numpy as np
@@ -16,6 +15,7 @@ from committee.auto.candidate import (
     Candidate,
     TableShape,
 )
+from committee.auto.network_cost import NetworkCost
 from committee.derived.estimators import DerivedClassifier, DerivedRegressor
 from committee.derived.outputs import MAX_OUTPUTS
 from committee.derived.screen import count_sampled_rows
@@ -29,6 +29,11 @@ from committee.ensembles.bagging.forest import (
 from committee.ensembles.boosting.gradient import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
+)
+from committee.learners.dense.embeddings import (
+    MAX_CATEGORY_VECTORS,
+    MAX_EMBEDDED_FEATURES,
+    MIN_EMBEDDED_LEVELS,
 )
 from committee.learners.dense.inputs import (
     MAX_DENSE_COLUMNS,
@@ -49,8 +54,6 @@ from committee.learners.dense.neighbours import NeighboursClassifier, Neighbours
 from committee.learners.dense.network import (
     NetworkClassifier,
     NetworkRegressor,
-    batch_size,
-    steps_in_cycle,
 )
 from committee.learners.dense.oblique import MAX_PAIRS, ObliqueClassifier, ObliqueRegressor
 from committee.learners.trees.sparse_values import ENTRY, has_many_classes
@@ -63,7 +66,7 @@ _SECONDS_PER_ENCODED_VALUE = 1.2e-8
 _SECONDS_PER_LEVEL_IN_LEAF = 1e-8  # Boosting searches all common levels for each leaf's split.
 _SECONDS_PER_LEAF_VALUE = 5e-8
 _SECONDS_PER_DERIVED_VALUE = 5e-8
-_SECONDS_PER_NETWORK_OUTPUT = 1e-8
+_SECONDS_PER_POSITION = 4e-8  # That of a value among the knots or levels of an embedding.
 # These two are for learning the principal components of a wide table.
 _SECONDS_PER_SAMPLED_VALUE = 5e-8
 _SECONDS_PER_PROJECTED_COLUMN = 1.2e-5
@@ -99,6 +102,10 @@ _SMALL_FOREST_TABLE_ROWS = 5000
 _LEAF_ROWS_OVER_MINIMUM = 2  # A leaf has about this many times its minimum of rows.
 
 _MAX_DENSE_VALUES = 50_000_000  # This bounds the rows times the inputs of one dense fit.
+# Embeddings shrink, down to this size, so that together they make no more inputs than this.
+_MIN_EMBEDDING_SIZE = 2
+_MAX_EMBEDDED_INPUTS = 384
+_MAX_LINEAR_EMBEDDING_SIZE = 8
 _MAX_KERNEL_ROWS = 50_000
 _MAX_NEIGHBOURS_ROWS = 20_000
 
@@ -112,6 +119,17 @@ class BoostingOptions(TypedDict, total=False):
     max_depth: int
     max_bins: int
     loss: str
+
+
+class NetworkOptions(TypedDict, total=False):
+    """Further parameters of a network. Those left out keep their defaults."""
+
+    n_pieces: int
+    embedding_size: int
+    category_penalty: float
+    ensemble_size: int
+    optimiser: Literal["adamw", "muon"]
+    dropout: float
 
 
 @dataclass(frozen=True)
@@ -312,6 +330,20 @@ class CandidateFactory:
             is_multithreaded=True,
         )
 
+    def linear(
+        self, name: str, *, learning_rate: float, weight_decay: float, category_penalty: float
+    ) -> Candidate:
+        """A linear model, which learns for each category about as many values as it has outputs."""
+        size = np.clip(self.shape.n_outputs, _MIN_EMBEDDING_SIZE, _MAX_LINEAR_EMBEDDING_SIZE)
+        return self.network(
+            name,
+            hidden=(),
+            learning_rate=learning_rate,
+            weight_decay=weight_decay,
+            embedding_size=int(size),
+            category_penalty=category_penalty,
+        )
+
     def network(
         self,
         name: str,
@@ -319,40 +351,53 @@ class CandidateFactory:
         hidden: tuple[int, ...],
         learning_rate: float,
         weight_decay: float,
-        n_pieces: int = 0,
-        dropout: float = 0.0,
+        **options: Unpack[NetworkOptions],
     ) -> Candidate:
-        """Without hidden layers it is a linear model. `n_pieces` are as in `DenseEncoder`."""
+        """Without hidden layers it is a linear model. Many columns get smaller embeddings."""
+        n_pieces = options.get("n_pieces", 0)
+        ensemble_size = options.get("ensemble_size", 0)
+        embedding_size = options.get("embedding_size", 0)
+        n_vectors: list[int] = []
+        if embedding_size:
+            n_plain, n_vectors = self._embedded_inputs(n_pieces)
+            max_size = max(_MAX_EMBEDDED_INPUTS // max(len(n_vectors), 1), _MIN_EMBEDDING_SIZE)
+            embedding_size = options["embedding_size"] = min(embedding_size, max_size)
+            seconds_per_row = self._encoding_seconds_per_row()
+            seconds_per_row += len(n_vectors) * _SECONDS_PER_POSITION
+        else:
+            n_plain = self._n_dense_inputs(n_pieces)
+            seconds_per_row = self._encoding_seconds_per_row(n_pieces)
+        cost = NetworkCost(
+            widths=(n_plain + embedding_size * len(n_vectors), *hidden, self.shape.n_outputs),
+            n_embedded_features=len(n_vectors),
+            n_embedding_values=embedding_size * min(sum(n_vectors), MAX_CATEGORY_VECTORS),
+            ensemble_size=ensemble_size,
+            uses_muon=options.get("optimiser") == "muon",
+        )
         estimator = self._for_task(NetworkClassifier, NetworkRegressor)(
             hidden=hidden,
-            n_pieces=n_pieces,
             learning_rate=learning_rate,
             weight_decay=weight_decay,
-            dropout=dropout,
             absolute_error=self.absolute_error,
+            **options,
         )
-        n_inputs = self._n_dense_inputs(n_pieces)
-        widths = (n_inputs, *hidden, self.shape.n_outputs)
-        n_weights = sum(n_in * max(n_out, 8) for n_in, n_out in pairwise(widths))
-
-        def training_seconds(n_rows: int, n_cycles: int) -> float:
-            per_step = 2 * n_weights * (batch_size(n_rows, 0) + 16) * _SECONDS_PER_MULTIPLY_ADD
-            per_step += (
-                batch_size(n_rows, 0) * self._n_extra_classes() * _SECONDS_PER_NETWORK_OUTPUT
-            )
-            n_steps = (2**n_cycles - 1) * steps_in_cycle(0, n_rows, 0)
-            return n_steps * (per_step + 5e-6)
-
+        family = "network" if hidden else "linear"
+        cycles = range(1, 9) if hidden else range(2, 7)
+        if ensemble_size > 1:
+            # Its members share the rows, so one cycle says little of what it can do.
+            family = "network ensemble"
+            cycles = cycles[1:]
+        max_rows = _MAX_DENSE_VALUES // (n_plain + len(n_vectors))
         return Candidate(
             name=name,
-            family="network" if hidden else "linear",
+            family=family,
             estimator=estimator,
             parameter="n_cycles",
-            values=(1, 2, 3, 4, 5, 6, 7, 8) if hidden else (2, 3, 4, 5, 6),
-            training_seconds=training_seconds,
-            preparation_seconds_per_row=self._encoding_seconds_per_row(n_pieces),
-            max_rows=min(_MAX_DENSE_VALUES // n_inputs, self._max_rows(_DENSE_BYTES_PER_OUTPUT)),
-            model_bytes=lambda n_rows, _: FLOAT32_BYTES * n_weights + self._projection_bytes(),
+            values=tuple(cycles),
+            training_seconds=cost.training_seconds,
+            preparation_seconds_per_row=seconds_per_row,
+            max_rows=min(max_rows, self._max_rows(_DENSE_BYTES_PER_OUTPUT)),
+            model_bytes=lambda n_rows, _: cost.n_bytes + self._projection_bytes(),
             setup_seconds=self._projection_seconds(),
         )
 
@@ -439,6 +484,17 @@ class CandidateFactory:
         if self._is_projected():
             return N_COMPONENTS
         return self._n_plain_inputs() + min(n_pieces * self.shape.n_columns, MAX_PIECES)
+
+    def _embedded_inputs(self, n_pieces: int) -> tuple[int, list[int]]:
+        """About how many inputs are not embedded, and how many vectors each of the others has."""
+        shape = self.shape
+        levels = sorted(count for count in shape.levels_by_column if count >= MIN_EMBEDDED_LEVELS)
+        n_vectors = levels[-MAX_EMBEDDED_FEATURES:]
+        others = replace(self, shape=shape._replace(n_levels=shape.n_levels - sum(n_vectors)))
+        n_numbers = shape.n_columns - len(shape.levels_by_column)
+        if n_pieces > 1 and n_numbers <= MAX_EMBEDDED_FEATURES:
+            n_vectors += [n_pieces + 1] * n_numbers
+        return others._n_dense_inputs(), n_vectors
 
     def _projection_seconds(self) -> float:
         if not self._is_projected():

@@ -12,7 +12,7 @@ from zlib import crc32
 import numpy as np
 
 from committee.auto.candidate import Candidate
-from committee.auto.families import BoostingOptions, CandidateFactory
+from committee.auto.families import BoostingOptions, CandidateFactory, NetworkOptions
 
 MAX_VARIANTS = 100  # A search tries no more than these, of all candidates together.
 
@@ -87,18 +87,20 @@ class VariantFactory(CandidateFactory):
         hidden: tuple[int, ...],
         learning_rate: float,
         weight_decay: float,
-        n_pieces: int = 0,
-        dropout: float = 0.0,
+        **options: Unpack[NetworkOptions],
     ) -> Candidate:
         rng = self._rng(name)
         width_factor = rng.choice([0.5, 1, 1.5])
+        options["n_pieces"] = round(_scaled(options.get("n_pieces", 0), 2.5, rng))
+        options["dropout"] = min(_scaled(options.get("dropout", 0), 2, rng), 0.5)
+        if "category_penalty" in options:
+            options["category_penalty"] = _scaled(options["category_penalty"], 4, rng)
         return super().network(
             name,
             hidden=tuple(round(width * width_factor) for width in hidden),
             learning_rate=_scaled(learning_rate, 2, rng),
             weight_decay=_scaled(weight_decay, 4, rng),
-            n_pieces=round(_scaled(n_pieces, 2.5, rng)),
-            dropout=min(_scaled(dropout, 2, rng), 0.5),
+            **options,
         )
 
     def kernel_ridge(

@@ -31,9 +31,9 @@ _WARM_UP_STEPS = 16
 _ADAM_BETA_2 = 0.98  # The decay of the second moment, as in the kernel.
 
 # These are multiples of the learning rate.
-_SCALE_RATE = 4.0
-_EMBEDDING_RATE = 1.0
-_MUON_RATE = 0.4
+_SCALE_RATE = 2.0
+_EMBEDDING_RATE = 0.5
+_MUON_RATE = 0.5
 # For each of Muon's iterations, the factors of x, x ** 3 and x ** 5.
 NEWTON_SCHULZ = np.array([[3.4445, -4.775, 2.0315]] * 3, np.float32)
 _N_MUON_MATRICES = 4
