@@ -10,6 +10,7 @@ from committee.engine.grow.leafwise.objective import N_BLOCK_SUMS
 from committee.engine.grow.leafwise.split_shares import quantise_weights
 from committee.engine.grow.leafwise.state import (
     LEAF,
+    ROUND_PARAMETERS,
     SCALE,
     THREAD,
     LeafwiseInputs,
@@ -19,6 +20,7 @@ from committee.engine.grow.leafwise.state import (
     LeafwiseTreeBuffer,
     LeafwiseWorker,
     LeafwiseWorkspace,
+    RoundParameters,
 )
 from committee.engine.histogram.category_order import MAX_RANKS
 from committee.engine.histogram.layout import BIN_STRIDE
@@ -90,8 +92,10 @@ def make_tree_buffer(
     round_bytes = n_outputs * (_BYTES_PER_LEAF * n_leaves + 4 * n_set_words)
     n_rounds = min(max(_TREE_BUFFER_BYTES // round_bytes, 1), _MAX_BUFFERED_ROUNDS)
     n_trees = n_outputs * n_rounds
+    first_round = tuple(getattr(parameters, name) for name in RoundParameters._fields)
     return LeafwiseTreeBuffer(
         next_round=np.zeros(2, np.int64),
+        round_parameters=np.array([first_round], ROUND_PARAMETERS),
         row_leaves=np.empty(bins.n_rows if parameters.refits_leaves else 0, np.int32),
         row_weights=quantise_weights(weight),
         sizes=np.zeros((n_trees, 2), np.int64),

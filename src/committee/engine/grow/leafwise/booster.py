@@ -12,7 +12,12 @@ from committee.engine.binning.columns import ColumnSubset
 from committee.engine.grow.leafwise.allocation import make_tree_buffer
 from committee.engine.grow.leafwise.objective import RawPredictions
 from committee.engine.grow.leafwise.split_shares import weigh_left_shares
-from committee.engine.grow.leafwise.state import FIRST_TREE, ROUND_KEY, LeafwiseParameters
+from committee.engine.grow.leafwise.state import (
+    FIRST_TREE,
+    ROUND_KEY,
+    LeafwiseParameters,
+    RoundParameters,
+)
 from committee.engine.grow.leafwise.threads import LeafwiseThreads
 from committee.engine.runtime.arrays import Floats, Indices, Integers
 from committee.engine.tree.trees import Tree, Trees
@@ -79,6 +84,12 @@ class LeafwiseBooster:
             yield
         finally:
             self._threads.stop()
+
+    def set_round_parameters(self, parameters: RoundParameters) -> None:
+        """Grow the later rounds by these. No tree gets more leaves than there is memory for."""
+        if parameters.max_leaves > self._parameters.max_leaves:
+            parameters = parameters._replace(max_leaves=self._parameters.max_leaves)
+        self._buffer.round_parameters[0] = parameters
 
     def grow_round(self, key: int) -> float:
         """Grow a round's trees, with `key` as the seed. Returns the mean loss before the round."""

@@ -72,7 +72,7 @@ def make_progress(n_threads: int) -> Records:
 
 @kernel
 def boosting_kernel(
-    inputs: LeafwiseInputs,
+    fit_inputs: LeafwiseInputs,
     objective: Objective,
     buffer: LeafwiseTreeBuffer,
     all_threads: Barrier,
@@ -95,6 +95,7 @@ def boosting_kernel(
         notify_workers(all_threads)
     while is_leader or wait_for_task(all_threads, workspace.n_rounds_seen):
         deadline = read_clock() + max_ticks
+        inputs = _inputs_for_round(fit_inputs, buffer.round_parameters[0])
         if own.output == _BEFORE_ROUND:
             own.output = thread.team
             if len(objective.log_sum_exp):
@@ -117,6 +118,31 @@ def boosting_kernel(
         if is_leader:
             return _end_round(progress, thread.n_threads, n_outputs)
     return False
+
+
+@inline
+def _inputs_for_round(inputs: LeafwiseInputs, this_round: Record) -> LeafwiseInputs:
+    """The inputs with this round's own parameters. Numba has no `_replace` for named tuples."""
+    fit = inputs.parameters
+    parameters = LeafwiseParameters(
+        learning_rate=fit.learning_rate,
+        max_leaves=this_round.max_leaves,
+        max_depth=fit.max_depth,
+        min_split_rows=fit.min_split_rows,
+        min_leaf_rows=fit.min_leaf_rows,
+        min_leaf_hessian=fit.min_leaf_hessian,
+        min_gain=fit.min_gain,
+        l2=this_round.l2,
+        l2_per_dispersion=fit.l2_per_dispersion,
+        unit_weight=fit.unit_weight,
+        max_delta_step=fit.max_delta_step,
+        subsample=fit.subsample,
+        max_features=this_round.max_features,
+        random_thresholds=this_round.random_thresholds != 0,
+        min_category_rows=fit.min_category_rows,
+        refits_leaves=fit.refits_leaves,
+    )
+    return LeafwiseInputs(inputs.bins, inputs.layout, inputs.rowwise, parameters)
 
 
 @device_function

@@ -46,6 +46,20 @@ class LeafwiseParameters(NamedTuple):
     refits_leaves: bool  # If so, Python sets the leaves' values and updates the raw scores.
 
 
+class RoundParameters(NamedTuple):
+    """Those of the `LeafwiseParameters` that may change from one round to the next."""
+
+    max_leaves: int
+    l2: float
+    max_features: int
+    random_thresholds: bool
+
+
+# This is the form in which Python passes them to threads that are already in the kernel.
+ROUND_PARAMETERS = np.dtype(
+    [("max_leaves", "i8"), ("l2", "f8"), ("max_features", "i8"), ("random_thresholds", "i8")]
+)
+
 # How one tree's gradients and hessians were quantised, and its parameters in those units.
 SCALE = np.dtype(
     [
@@ -181,6 +195,7 @@ class LeafwiseTreeBuffer(NamedTuple):
     """Where the kernel writes the trees of several rounds, until Python collects them."""
 
     next_round: Integers  # Python sets the row for the round's first tree, and its random key.
+    round_parameters: Records  # One ROUND_PARAMETERS, which Python may set between rounds.
     row_leaves: NDArray[np.int32]  # With `refits_leaves`, each row's leaf, or ~leaf if unsampled.
     row_weights: Integers  # Each row's quantised weight. It is empty if all rows weigh the same.
     # The others have a row for each tree.
