@@ -169,7 +169,7 @@ def stacking(case, threads, _):
         forest = pick(module, "RandomForest", case)(random_state=0)
         return [("forest", forest), ("booster", booster), ("linear", linear(case))]
 
-    our_members = members(committee, pick(committee, "GradientBoosting", case)())
+    our_members = members(committee, pick(committee, "GradientBoosting", case)(n_estimators=100))
     booster = pick(ensemble, "HistGradientBoosting", case)(early_stopping=False)
     theirs = pick(ensemble, "Stacking", case)
     return [

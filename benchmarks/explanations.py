@@ -26,8 +26,8 @@ BOOSTER, FOREST = committee.GradientBoostingRegressor, committee.RandomForestReg
 # By name: the model, its classes, and the rows to explain without and with a background.
 CASES = {
     "stumps": (BOOSTER(n_estimators=500, max_leaf_nodes=2), 0, 4096, 256),
-    "boosting-31": (BOOSTER(), 0, 1024, 128),
-    "boosting-255": (BOOSTER(max_leaf_nodes=255, min_samples_leaf=5), 0, 128, 32),
+    "boosting-31": (BOOSTER(n_estimators=100), 0, 1024, 128),
+    "boosting-255": (BOOSTER(n_estimators=100, max_leaf_nodes=255, min_samples_leaf=5), 0, 128, 32),
     "forest": (FOREST(20), 0, 32, 32),
     "forest-10-classes": (committee.RandomForestClassifier(10), 10, 32, 32),
 }

@@ -21,7 +21,9 @@ def dataset_of(labels, weight=None):
 
 def model(**settings):
     defaults = {"n_iter_no_change": 5, "validation_fraction": 0.2, "tol": 0.0}
-    return SimpleNamespace(_target=Target.of_labels, **defaults | settings)
+    methods = {"_target": Target.of_labels, "_score_text": lambda data: data}
+    schema = dataset_of([0, 1]).table.schema
+    return SimpleNamespace(schema_=schema, **methods, **defaults | settings)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -61,8 +63,11 @@ def test_dataset_of_weight_zero_change_nothing():
 
 def test_nothing_is_held_out_unless_asked():
     rows = dataset_of([0, 1] * 10)
-    assert hold_out(model(n_iter_no_change=None), rows, 0, ValidationArguments()) == (rows, None)
-    split = hold_out(model(), rows, 0, ValidationArguments())
+    assert hold_out(model(n_iter_no_change=None), rows, 0.2, 0, ValidationArguments()) == (
+        rows,
+        None,
+    )
+    split = hold_out(model(), rows, 0.2, 0, ValidationArguments())
     assert [part.n_rows for part in split] == [16, 4]
 
 
@@ -71,7 +76,7 @@ def test_given_rows_are_read_as_the_training_rows_were():
     settings = model(class_weight={"ash": 1, "elm": 1, "oak": 10})
     rows = dataset_of(["ash", "elm", "oak"])
     given = ValidationArguments(X_val, ["oak", "elm", "elm"], [2, 3, 0])
-    training, held = hold_out(settings, rows, 0, given)
+    training, held = hold_out(settings, rows, settings.validation_fraction, 0, given)
     assert training is rows
     assert held.table.numbers.tolist() == [[7, 1], [8, 2]]
     assert held.target.values.tolist() == [2, 1]

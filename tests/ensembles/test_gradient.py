@@ -114,7 +114,8 @@ def test_huber_moves_where_most_targets_equal_their_median():
 
 def test_rare_classes_do_not_diverge():
     y = np.where(np.arange(900) < 9, 2 + np.arange(900) // 3, TARGETS["log_loss"])
-    model = GradientBoostingClassifier(learning_rate=0.5, l2_regularization=0).fit(X, y)
+    model = GradientBoostingClassifier(n_estimators=100, learning_rate=0.5, l2_regularization=0)
+    model.fit(X, y)
     assert model.train_score_.max() < np.log(2)
     assert model.train_score_[-1] < 0.01
 

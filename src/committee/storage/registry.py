@@ -149,6 +149,7 @@ _ESTIMATORS = [
         added(fingerprints_=()),
         added(unshifted_base_=None),
         added(column_kinds=None),
+        added(chosen_params_={}),
     ),
     _ours(
         "boosting_regressor",
@@ -156,6 +157,7 @@ _ESTIMATORS = [
         added(fingerprints_=()),
         added(unshifted_base_=None),
         added(column_kinds=None),
+        added(chosen_params_={}),
     ),
     _ours(
         "committee_classifier",

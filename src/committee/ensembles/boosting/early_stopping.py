@@ -59,7 +59,7 @@ class EarlyStopping:
         self.losses.append(loss)
         self._n_without_progress += 1
         if loss < self._loss_to_beat:
-            self._loss_to_beat = loss - self._tol * self._unit_of_tol(loss)
+            self._loss_to_beat = loss - self._tol * unit_of_tol(loss, self._initial_loss)
             self._n_without_progress = 0
         return self._n_without_progress == self._n_iter_no_change
 
@@ -70,23 +70,25 @@ class EarlyStopping:
             return len(self.losses)
         return int(np.nanargmin(self.losses)) + 1
 
-    def _unit_of_tol(self, loss: float) -> float:
-        if self._initial_loss is None:
-            return 1.0
-        return min(abs(loss), abs(self._initial_loss - loss))
+
+def unit_of_tol(loss: float, initial_loss: float | None) -> float:
+    """What `tol` is a share of. `EarlyStopping` explains it."""
+    if initial_loss is None:
+        return 1.0
+    return min(abs(loss), abs(initial_loss - loss))
 
 
 def hold_out(
-    model: Model, data: Dataset, seed: int, given: ValidationArguments
+    model: Model, data: Dataset, fraction: float, seed: int, given: ValidationArguments
 ) -> tuple[Dataset, Dataset | None]:
     """The rows to train on, and those to validate on if there are any.
 
-    Unless validation rows are `given`, some of `data` is held out if `model.n_iter_no_change` is
-    set. This also checks that parameter, `validation_fraction` and `tol`. The model learns its text
+    Unless validation rows are `given`, a `fraction` of `data` is held out if
+    `model.n_iter_no_change` is set. This also checks those two and `tol`. The model learns its text
     scores here, from the rows to train on.
     """
     check_number("n_iter_no_change", model.n_iter_no_change, 1, integer=True, optional=True)
-    check_number("validation_fraction", model.validation_fraction, 0, 1, closed="neither")
+    check_number("validation_fraction", fraction, 0, 1, closed="neither")
     check_number("tol", model.tol, 0)
     _ = data.group_codes  # Bad groups are refused even where no rows are held out.
     if any(argument is not None for argument in given):
@@ -94,7 +96,7 @@ def hold_out(
         return training, _read_validation_rows(model, training, given)
     if model.n_iter_no_change is None:
         return model._score_text(data), None
-    training_rows, validation_rows = validation_split(data, model.validation_fraction, seed)
+    training_rows, validation_rows = validation_split(data, fraction, seed)
     training = model._score_text(data.take(training_rows))
     validation = data.take(validation_rows)
     return training, replace(validation, table=validation.table.with_schema(model.schema_))

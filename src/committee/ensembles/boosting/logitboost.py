@@ -162,7 +162,7 @@ class LogitBoostClassifier(CalibratedBoostedClassifier, HomogeneousEnsemble):
             raise ValueError("LogitBoost needs two classes or more, and y has only one class.")
         seeds = draw_seeds(self.random_state, 1 + self.n_estimators * self._members_per_round)
         given = ValidationArguments(X_val, y_val, sample_weight_val)
-        training, validation = hold_out(self, data, seeds[0], given)
+        training, validation = hold_out(self, data, self.validation_fraction, seeds[0], given)
         metadata = {"sample_weight": sample_weight, **given._asdict()}
         make_progress = partial(Progress, self, self.n_estimators, X, y, **metadata)
         self._boost(training, validation, seeds[1:], make_progress)

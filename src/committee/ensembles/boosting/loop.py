@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from committee.data.table import Table
-from committee.engine.grow.leafwise.booster import LeafwiseBooster
 from committee.engine.grow.leafwise.objective import RawPredictions
 from committee.engine.predict.predictor import add_values
 from committee.engine.runtime.arrays import Floats
 from committee.engine.tree.trees import Trees
 from committee.ensembles.boosting.early_stopping import EarlyStopping
-from committee.ensembles.boosting.leaf_values import refit_leaves
 from committee.ensembles.boosting.rare_class import best_shift
+from committee.ensembles.boosting.trainer import BoostingTrainer
 
 
 class BoostingHistory(NamedTuple):
@@ -40,12 +39,12 @@ class BoostingLoop:
     """Runs the rounds that follow `past`, which has none unless the fit is a warm start."""
 
     def __init__(
-        self, booster: LeafwiseBooster, validation: BoostingValidation | None, past: BoostingHistory
+        self, trainer: BoostingTrainer, validation: BoostingValidation | None, past: BoostingHistory
     ) -> None:
-        self._booster = booster
+        self._trainer = trainer
+        self._booster = trainer.booster
         self._validation = validation
         self._past = past
-        self._refits_leaves = booster.training.loss.refits_leaves
         self._losses_before_rounds: list[float] = []
         self._shifts: list[float] = []  # It has one for each validation loss.
         self.should_stop = False
@@ -63,9 +62,7 @@ class BoostingLoop:
         The training loss is the one before the round, which comes free with the gradients.
         """
         round_number = self._past.n_rounds + len(self._losses_before_rounds)
-        train_loss = self._booster.grow_round(key=(self._past.seed << 32) | round_number)
-        if self._refits_leaves:
-            refit_leaves(self._booster)
+        train_loss = self._trainer.grow_round(self._past.seed, round_number)
         self._losses_before_rounds.append(train_loss)
         if self._validation is None:
             return {"train_loss": train_loss}

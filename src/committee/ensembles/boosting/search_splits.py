@@ -1,0 +1,107 @@
+"""Choose the rows that an automatic fit holds out while it searches."""
+
+from dataclasses import replace
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from committee.core.splitters import Fold, shuffled_folds
+from committee.data.dataset import Dataset
+from committee.data.groups import join_groups
+from committee.data.training_table import with_text_scores
+from committee.engine.runtime.arrays import Indices
+from committee.ensembles.boosting.parameters import Auto
+
+_N_FOLDS = 4
+# No further folds are run once so many rows are held out, so many outside the largest class, and so
+# many groups.
+_ENOUGH_ROWS = 800
+_ENOUGH_MINORITY_ROWS = 150
+_ENOUGH_GROUPS = 20
+_MAX_NEEDED_ROWS = 50_000  # A longer table holds out less than a fold.
+
+# A row is common if it occurs so often, and makes up such a share of the table or of all copies.
+_MIN_COMMON_ROW_COUNT = 10
+_COMMON_SHARE_OF_ROWS = 0.05
+_COMMON_SHARE_OF_COPIES = 0.2
+
+
+class SearchSplit(NamedTuple):
+    """Rows to train on, and rows to judge on, which the same schema reads."""
+
+    training: Dataset
+    validation: Dataset
+
+
+def make_search_splits(
+    data: Dataset, validation_fraction: float | Auto, seed: int, n_threads: int
+) -> list[SearchSplit]:
+    """As many folds as a steady loss needs, or none if there is only one row.
+
+    `data` must have no text scores yet, since each fold learns its own.
+    """
+    data = data.without_weightless_rows()
+    if data.n_rows < 2:
+        return []
+    splits = []
+    for fold in _choose_folds(data, validation_fraction, seed):
+        training = with_text_scores(data.take(fold.train), n_threads)
+        validation = data.take(fold.test)
+        if training.table.schema is not validation.table.schema:
+            table = validation.table.with_schema(training.table.schema)
+            validation = replace(validation, table=table)
+        splits.append(SearchSplit(training, validation))
+    return splits
+
+
+def _choose_folds(data: Dataset, validation_fraction: float | Auto, seed: int) -> list[Fold]:
+    units = _split_units(data)
+    if validation_fraction != "auto":
+        return shuffled_folds(float(validation_fraction), data.target, units, seed)
+    share = _wanted_share(data)
+    long_table_share = max(share, _MAX_NEEDED_ROWS / data.n_rows)
+    if long_table_share < 1 / _N_FOLDS:
+        return shuffled_folds(long_table_share, data.target, units, seed)
+    folds = shuffled_folds(_N_FOLDS, data.target, units, seed)
+    return folds[: ceil(len(folds) * share)]
+
+
+def _wanted_share(data: Dataset) -> float:
+    """The share of the rows to hold out. It is above 1 where even all of them are too few."""
+    shares = [_ENOUGH_ROWS / data.n_rows]
+    if data.task.is_classification:
+        n_minority = data.n_rows - np.bincount(data.target.values).max()
+        shares.append(_ENOUGH_MINORITY_ROWS / max(n_minority, 1))
+    if data.group_codes is not None:
+        shares.append(_ENOUGH_GROUPS / (data.group_codes.max() + 1))
+    return max(shares)
+
+
+def _split_units(data: Dataset) -> Indices | None:
+    """A number that rows share if they must stay together, as a group or as copies."""
+    copies = _copies_of_uncommon_rows(data)
+    units = data.group_codes
+    if units is not None and copies is not None:
+        units = join_groups(units, copies)
+    # Groups that form a single unit can only be divided by their rows.
+    return units if units is not None and units.any() else copies
+
+
+def _copies_of_uncommon_rows(data: Dataset) -> Indices | None:
+    """`copy_codes`, with a code of its own for each occurrence of a common row.
+
+    New data will hold a common row too, such as one of missing values alone. Held out whole, it
+    would decide the loss, and nothing that the trees learn could lower it.
+    """
+    if (codes := data.copy_codes) is None:
+        return None
+    counts = np.bincount(codes)
+    limit = min(
+        _COMMON_SHARE_OF_ROWS * data.n_rows, _COMMON_SHARE_OF_COPIES * counts[counts > 1].sum()
+    )
+    is_common = counts[codes] >= max(limit, _MIN_COMMON_ROW_COUNT)
+    if not is_common.any():
+        return codes
+    own_codes = len(counts) + np.arange(data.n_rows)
+    return np.unique_inverse(np.where(is_common, own_codes, codes)).inverse_indices
