@@ -88,6 +88,12 @@ def test_dates_are_the_same_from_a_frame_and_a_file(text, tmp_path):
     np.testing.assert_array_equal(from_file(tmp_path, [text, "?"]), expected)
 
 
+@pytest.mark.parametrize("pattern", ["%B %Y", "%b-%y", "%Y %b"])
+def test_every_month_is_known_by_its_name(pattern):
+    months = pd.date_range("2021-01", periods=12, freq="MS")
+    np.testing.assert_array_equal(parsed(months.strftime(pattern)), months)
+
+
 def test_eight_digits_are_dates_only_under_a_dates_name(tmp_path):
     values = ["20210305", "20211231", "?"]
     expected = np.array(["2021-03-05", "2021-12-31", "NaT"], "datetime64[us]")
@@ -121,6 +127,7 @@ LABELS = {
     "quarters": ["Q1", "Q2", "Q3"],
     "rooms": [f"Room {number}" for number in range(30)],
     "ordinals": [f"{number}th" for number in range(4, 20)],
+    "like months": ["Market-22", "Junior 2021", "2020 Marathon"],
     "ranges": ["10-19", "20-29", "30-39"],
     "padded": ["02134", "10001", "?"],
     "long": ["12345678901234567891", "12345678901234567892"],

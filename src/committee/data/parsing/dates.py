@@ -23,6 +23,9 @@ _ZONE = r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>
 _CLOCK = rf"(?:(?:t|,? +){_TIME}{_ZONE})?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})[a-z]*\.?"
+# Without a day beside it, a month must be spelled rightly, since Market-22 is a label.
+_ENDING = "uary|ruary|ch|il|e|y|ust|t|tember|ober|ember"
+_EXACT_MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})(?:{_ENDING})?\.?"
 _WEEKDAY = rf"(?:(?:{'|'.join(WEEKDAYS)})[a-z]*,? )?"
 _UNAMBIGUOUS = (
     r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
@@ -35,9 +38,9 @@ _FULL_YEAR = r"(?P<year>(?:19|20)\d\d)"
 _FURTHER_FORMS = (
     rf"{_FULL_YEAR}(?P<month>\d\d)(?P<day>\d\d)t(?P<hour>\d\d)(?P<minute>\d\d)"
     rf"(?P<second>\d\d(?:\.\d+)?)?{_ZONE}",
-    rf"{_MONTH_NAME}(?:[-/]| ?'){_YEAR}",
-    rf"{_MONTH_NAME},? ?{_FULL_YEAR}",
-    rf"{_FULL_YEAR}[- /]{_MONTH_NAME}(?:[- /](?P<day>\d\d?))?",
+    rf"{_EXACT_MONTH_NAME}(?:[-/]| ?'){_YEAR}",
+    rf"{_EXACT_MONTH_NAME},? ?{_FULL_YEAR}",
+    rf"{_FULL_YEAR}[- /]{_EXACT_MONTH_NAME}(?:[- /](?P<day>\d\d?))?",
     rf"{_FULL_YEAR}(?:/|m|年)(?P<month>\d\d?)月?",
     rf"(?P<month>\d\d?)[-/]{_FULL_YEAR}",
     rf"{_FULL_YEAR}[- /]?q(?P<quarter>[1-4])",
