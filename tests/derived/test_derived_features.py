@@ -22,7 +22,7 @@ from committee.data.table import Table
 from committee.data.targets import Target
 from committee.derived import derivation
 from committee.derived.formulas import Arithmetic, Statistic
-from committee.derived.levels import SMOOTHING, Folds
+from committee.derived.levels import N_FOLDS, SMOOTHING, Folds
 
 
 def derive(**parameters):
@@ -154,7 +154,7 @@ def test_statistics_are_those_of_the_other_folds():
     folds = Folds.of(data, data.split_units, seed=0).of_row
     assert pd.Series(folds).groupby(groups).nunique().max() == 1
 
-    def expected(row, is_used):
+    def expected(row, is_used, is_earlier):
         def mean(values, is_alike):
             prior = np.average(values[is_used], weights=weight[is_used])
             own = weight * is_used * is_alike
@@ -162,14 +162,14 @@ def test_statistics_are_those_of_the_other_folds():
 
         town = (X["town"] == X["town"][row]).to_numpy()
         trade = (X["trade"] == X["trade"][row]).to_numpy()
-        count = weight[town & is_used].sum() / (1 if is_used.all() else 0.9)
+        count = weight[town & is_used].sum() / (1 if is_used.all() else 1 - 1 / N_FOLDS)
         debt = X["debt"].to_numpy()
-        return mean(y, town & trade), count, debt[row] / mean(debt, town)
+        return mean(y, town & trade & is_earlier), count, debt[row] / mean(debt, town)
 
     for_new_rows = learned.compute(data.table.numbers, n_threads=1)
     for row in range(0, 300, 15):
-        assert_allclose(out_of_fold[:, row], expected(row, folds != folds[row]))
-        assert_allclose(for_new_rows[:, row], expected(row, np.ones(300, bool)))
+        assert_allclose(out_of_fold[:, row], expected(row, folds != folds[row], folds < folds[row]))
+        assert_allclose(for_new_rows[:, row], expected(row, np.ones(300, bool), True))
 
 
 def test_no_bit_of_a_mean_depends_on_the_rows_own_target():
@@ -182,14 +182,15 @@ def test_no_bit_of_a_mean_depends_on_the_rows_own_target():
 
 
 def test_trees_cannot_decode_the_targets_of_their_training_rows():
-    """With means that leave out one row, the training rows would be fitted almost perfectly."""
+    """They fit them no better than by columns of noise. Leave-one-out means would give away all."""
     rng = np.random.default_rng(0)
     shop = rng.integers(40, size=4000)
     y = (rng.random(4000) < rng.uniform(0.2, 0.8, 40)[shop]).astype(float)
     widened = derive().fit_transform(pd.DataFrame({"shop": pd.Categorical(shop)}), y)
     assert "mean target by shop" in widened
-    booster = GradientBoostingRegressor(n_estimators=100, learning_rate=0.3).fit(widened, y)
-    assert booster.score(widened, y) < 0.3
+    booster = GradientBoostingRegressor(n_estimators=100, learning_rate=0.3)
+    noise = widened.assign(**{name: rng.random(4000) for name in widened.columns[1:]})
+    assert booster.fit(widened, y).score(widened, y) < booster.fit(noise, y).score(noise, y)
 
 
 def test_a_model_keeps_only_its_commonest_levels(monkeypatch):

@@ -169,8 +169,9 @@ def _statistic(
     assert isinstance(formula, Statistic)
     if formula.kind == "count":
         return folds.counts(levels)
-    values = outputs[formula.source] if formula.kind == "target" else columns[formula.source]
-    return folds.means(levels, values)
+    if formula.kind == "target":
+        return folds.means(levels, outputs[formula.source], ordered=True)
+    return folds.means(levels, columns[formula.source])
 
 
 def _do_arithmetic(formulas: Sequence[Formula], columns: Columns, derived: Floats) -> None:

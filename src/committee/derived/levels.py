@@ -10,7 +10,7 @@ from committee.data.dataset import Dataset
 from committee.engine.derived.keys import EMPTY, add_hashes, find_keys, insert_keys, sum_out_of_fold
 from committee.engine.runtime.arrays import Floats, Indices, Integers
 
-N_FOLDS = 10
+N_FOLDS = 30
 SMOOTHING = 5.0  # A level's mean is shrunk as if it had so many more rows, of the overall mean.
 _MIN_SLOTS_PER_KEY = 2
 
@@ -83,19 +83,34 @@ class Folds(NamedTuple):
         sum_out_of_fold(terms, levels.codes, self.rows, self.starts, by_level, by_row)
         return LevelValues(by_row, by_level)
 
+    def ordered_sums(self, levels: Levels, terms: Floats) -> LevelValues:
+        """As `sums`, but a row gets only those of the folds before its own."""
+        by_row = np.empty(len(terms))
+        by_level = np.zeros(levels.n_levels + 1)
+        for rows in np.split(self.rows, self.starts[1:-1]):
+            codes = levels.codes[rows]
+            by_row[rows] = by_level[codes]
+            np.add.at(by_level, codes, terms[rows])
+        return LevelValues(by_row, by_level)
+
     def counts(self, levels: Levels) -> LevelValues:
         """The weight of each level. Out of fold it is scaled up to that of all the folds."""
         counts = self.sums(levels, self.weight)
         n_folds = len(self.starts) - 1
         return LevelValues(counts.by_row * (n_folds / (n_folds - 1)), counts.by_level)
 
-    def means(self, levels: Levels, values: Floats) -> LevelValues:
-        """The smoothed mean of the finite values at each level."""
+    def means(self, levels: Levels, values: Floats, *, ordered: bool = False) -> LevelValues:
+        """The smoothed mean of the finite values at each level.
+
+        Means of the target must be `ordered`, as in CatBoost. Within a level, the mean of all
+        other folds is low just where a fold's own targets are high, and trees learn to read that.
+        """
+        add = self.ordered_sums if ordered else self.sums
         is_finite = np.isfinite(values)
         weight = self.weight * is_finite
         terms = weight * np.where(is_finite, values, 0)
-        totals = self.sums(levels, terms)
-        counts = self.sums(levels, weight)
+        totals = add(levels, terms)
+        counts = add(levels, weight)
         mean_by_row, mean = self._overall_means(terms, weight)
         return LevelValues(
             by_row=(totals.by_row + SMOOTHING * mean_by_row) / (counts.by_row + SMOOTHING),

@@ -10,13 +10,14 @@ from committee.data.dataset import Dataset
 from committee.derived.candidates import Candidates, Scored
 from committee.derived.derivation import dense_features
 from committee.derived.formulas import Arithmetic, Formula, Statistic
-from committee.derived.levels import N_FOLDS, Folds
+from committee.derived.levels import Folds
 from committee.derived.outputs import output_names
 from committee.derived.residuals import quick_residuals
 from committee.derived.scoring import Scorer
 from committee.engine.runtime.arrays import Indices
 
 MIN_ROWS = 100  # Fewer cannot tell a useful feature from a lucky one.
+_MIN_UNITS = 10  # The same holds of groups.
 # The sample has about so many values for all outputs together, within these limits on its rows.
 _SAMPLED_VALUES = 5_000_000
 _MIN_SAMPLED_ROWS = 3000
@@ -37,7 +38,7 @@ def screen(
     if len(rows) < MIN_ROWS or not len(allowed) or not max_features:
         return []
     units = None if data.split_units is None else np.unique_inverse(data.split_units[rows])[1]
-    if units is not None and units.max() + 1 < N_FOLDS:
+    if units is not None and units.max() + 1 < _MIN_UNITS:
         return []
     sample = data.take(rows)
     folds = Folds.of(sample, units, seed)
