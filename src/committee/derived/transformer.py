@@ -183,7 +183,7 @@ class DerivedFeatures(TransformerMixin, Model, FirstStep):
             max_features = default_max_features(data.n_rows, schema.n_features)
         seed = int(draw_seeds(self.random_state, 1)[0])
         # The scores of texts come last. They have learned from y, and are not combined.
-        allowed = np.flatnonzero(~is_constrained[: schema.n_columns + len(schema.calendar_parts)])
+        allowed = np.flatnonzero(~is_constrained[: schema.n_columns + len(schema.parts)])
         formulas = screen(data, allowed, max_features, seed, self._n_threads())
         return data.table, self._learn_statistics(formulas, data)
 
