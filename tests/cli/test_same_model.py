@@ -215,3 +215,15 @@ def test_explanations_name_the_word_that_decided(run, n_classes):
         result["columns"]["parts"][0]["contribution"]
     )
     assert "Words of 'review'" in run(f"explain m train.csv --row {row} --top 2").out
+
+
+@pytest.mark.parametrize("command", ["predict m new.csv --output p.csv", "evaluate m new.csv"])
+def test_an_empty_or_unseen_column_gets_one_note(run, command):
+    table = generated(0, ["region", "real", "whole"]).dropna()
+    table.to_csv("train.csv", index=False)
+    table.assign(region="Mars", real=np.nan).to_csv("new.csv", index=False)
+    run(f"fit train.csv {FIT}")
+    empty, unseen = run(f"{command} --json")["notes"]
+    assert empty.startswith("'real' is empty")
+    assert unseen.startswith("'region' holds only categories unseen in training, such as 'Mars'")
+    assert "Warning" not in run(command).err

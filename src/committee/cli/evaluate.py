@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from committee.cli.labelled_file import encode_labels, read_labelled
+from committee.cli.lost_columns import noting_lost_columns
 from committee.cli.terminal import TableRow, echo, show_json, show_notes, show_records, show_table
 from committee.core.metrics import balanced_accuracy, class_scores, confusion_matrix, usual_scores
 from committee.data.targets import Target
@@ -27,7 +28,8 @@ def run(
 ) -> None:
     task = task_of(model)
     predict = partial(member_output, model, task=task)
-    file = read_labelled(model, reader, target_name, weight_name, convert=predict)
+    with noting_lost_columns(reader.notes):
+        file = read_labelled(model, reader, target_name, weight_name, convert=predict)
     predicted = np.concatenate(file.blocks)[file.rows]
     by_class: list[TableRow] = []
     confusion: list[list[float]] = []

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator
 
+from committee.cli.lost_columns import noting_lost_columns
 from committee.cli.options import IntervalOptions
 from committee.cli.progress import waiting
 from committee.cli.terminal import echo, show_json, show_notes
@@ -53,11 +54,12 @@ def run(
                 n_rows += len(frame)
                 show_rows_done(n_rows)
 
-    if output is None:
-        write(tables(), sys.stdout.buffer)
-    else:
-        with replacing(output) as file:
-            write(tables(), file)
+    with noting_lost_columns(reader.notes):
+        if output is None:
+            write(tables(), sys.stdout.buffer)
+        else:
+            with replacing(output) as file:
+                write(tables(), file)
     if n_empty := reader.notes.n_empty_rows:
         reader.notes.add(
             f"{n_empty:,} row(s) are empty or repeat the header, and got no prediction"

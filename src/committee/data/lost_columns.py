@@ -15,6 +15,16 @@ _SIGNIFICANCE = 1e-3
 _MAX_LISTED_COLUMNS = 10
 
 
+class LostColumnWarning(UserWarning):
+    """Its attributes let a caller that predicts block by block report each column once."""
+
+    def __init__(self, message: str, column: str = "", problem: str = "", n_rows: int = 0) -> None:
+        super().__init__(message)
+        self.column = column
+        self.problem = problem
+        self.n_rows = n_rows
+
+
 def missing_rates(table: Table) -> Floats32 | None:
     """For each column, about how often a new row's value will be missing or unseen."""
     numbers = table.main_numbers
@@ -49,9 +59,10 @@ def warn_of_lost_columns(table: Table) -> None:
         more = (
             f" So it is with {len(lost) - len(listed):,} more." if len(lost) > len(listed) else ""
         )
-        warnings.warn(
+        message = (
             f"{table.schema.describe_column(position)} {problem}. "
             f"It is read as missing in all {table.n_rows:,} rows."
-            f"{more if position == listed[-1] else ''}",
-            stacklevel=2,
+            f"{more if position == listed[-1] else ''}"
         )
+        label = table.schema.labels[position]
+        warnings.warn(LostColumnWarning(message, label, problem, table.n_rows), stacklevel=2)

@@ -20,6 +20,10 @@ class Notes:
         self._counts[remark] = self._counts.get(remark, 0) + int(count)
         self._examples.setdefault(remark, example)
 
+    def discard(self, remark: str) -> None:
+        """Forget a remark, if it was made."""
+        self._counts.pop(remark, None)
+
     def lines(self) -> list[str]:
         """Each remark as a full sentence. Sorting makes the order independent of threads."""
         return [self._line(remark) for remark in sorted(self._counts)]
