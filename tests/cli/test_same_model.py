@@ -37,6 +37,8 @@ COLUMNS = {
     "share": lambda rng, n: _numerals(rng, n, "{:.0f}%"),
     "views": lambda rng, n: np.char.add(_numerals(rng, n, "{:.1f}"), rng.choice(["K", "M"], n)),
     "region": lambda rng, n: rng.choice(["North", "north", "NORTH", "South", "south", "East"], n),
+    "paid": lambda rng, n: pd.Series(rng.random(n) < 0.5, dtype="boolean"),
+    "order_date": lambda rng, n: _dates(rng, n).dt.strftime("%Y%m%d").astype(int),
     "day": _dates,
     "written_day": lambda rng, n: _dates(rng, n).dt.strftime("%d/%m/%y"),
     "month": lambda rng, n: _dates(rng, n).dt.strftime("%B %Y"),
@@ -144,6 +146,13 @@ def test_a_frame_from_read_csv_gives_the_model_of_its_file(run):
     run(f"fit train.csv {FIT}")
     expected = forest().fit(X, table["y"]).predict(X)
     np.testing.assert_array_equal(predicted_from(run, "m", "train.csv"), expected)
+    np.testing.assert_array_equal(committee.load("m").predict(X), expected)
+
+
+def test_two_digit_years_follow_the_typed_dates_of_training():
+    X = pd.DataFrame({"born": pd.to_datetime(["1940-05-19", "1959-05-19", "1990-05-19"])})
+    model = committee.DecisionTreeRegressor().fit(X, [0, 1, 2])
+    assert model.predict({"born": "19 May 59"}).tolist() == [1]
 
 
 def test_no_training_text_is_saved(run):

@@ -27,6 +27,7 @@ from committee.core.base import Model
 from committee.core.splitters import Fold, make_folds
 from committee.data.dataset import Dataset
 from committee.data.encoders.base import ColumnKind
+from committee.data.encoders.values import ValueEncoder
 from committee.data.parsing.value_format import VALUE_KINDS
 from committee.data.schema import Schema
 from committee.data.table import Table
@@ -34,6 +35,7 @@ from committee.data.text_values import quoted
 from committee.engine.runtime.arrays import Indices
 from committee.io.file_schema import FileSchema, make_file_schema
 from committee.io.reader import Reader
+from committee.io.records import FileColumn
 from committee.io.roles import find_roles
 
 DEFAULT_FOLDS = 5
@@ -152,6 +154,7 @@ def prepare(reader: Reader, options: TrainingOptions) -> TrainingJob:
     kinds = {name: kind for name, kind in kinds.items() if roles[name] == "feature"}
     recorded = Schema.of(X, column_kinds=kinds)
     table = Table.unshared(X)
+    table.schema = _with_formats(recorded, schema.columns)
     data = Dataset(table, target, weight=weight, groups=groups, times=times)
     if data.copy_codes is not None:
         n_copies = data.n_rows - len(np.unique(data.copy_codes))
@@ -170,6 +173,16 @@ def prepare(reader: Reader, options: TrainingOptions) -> TrainingJob:
     return TrainingJob(
         data, schema, columns=columns, notes=notes, options=options, column_kinds=kinds
     )
+
+
+def _with_formats(schema: Schema, columns: Sequence[FileColumn]) -> Schema:
+    """With the file's formats, by which the saved model can read a frame of the file's own text."""
+    encoders = list(schema.encoders)
+    for position, column in enumerate(columns):
+        written = column.format
+        if written and (written.kind == "date" or written.decimal == "," or not column.is_plain):
+            encoders[position] = ValueEncoder(written)
+    return replace(schema, encoders=tuple(encoders))
 
 
 def _take_rows(frame: pd.DataFrame, rows: Indices) -> pd.DataFrame:

@@ -18,7 +18,9 @@ from committee.data.encoders.base import ColumnKind, Encoder
 from committee.data.encoders.category import CategoryEncoder
 from committee.data.encoders.category_codes import CategoryCodes
 from committee.data.encoders.choice import check_level_count, infer_encoder, make_encoder
+from committee.data.encoders.values import ValueEncoder
 from committee.data.limits import MAX_COLUMNS, MAX_ROWS, check_limit
+from committee.data.parsing.screening import is_named_date
 from committee.data.records import FieldsOnly
 from committee.data.text.scorer import TextScorer
 from committee.data.types import Container, TableLike
@@ -69,7 +71,7 @@ class Schema(FieldsOnly):
         column_kinds: object = None,
         outer: "Schema | None" = None,
     ) -> Self:
-        """Record a table. A member also gets the kinds that were given to the `outer` ensemble."""
+        """Record a table. A member also gets the `outer` ensemble's given kinds and formats."""
         X = as_container(X)
         _check_size(X)
         layout = cls.layout_of(X)
@@ -82,13 +84,19 @@ class Schema(FieldsOnly):
                 raise ValueError(f"Sparse input cannot hold {parameter}. Pass a dense table.")
             given = {}
         encoders = list(layout.encoders)
-        positions = sorted({*given, *_not_plain_numbers(X)})
+        positions = sorted({*given, *_not_plain_numbers(X), *_named_dates(layout.names or ())})
         for position, column in zip(positions, columns_at(X, positions), strict=True):
             subject = layout.describe_column(position)
             if position in given:
                 encoders[position] = make_encoder(given[position], column, subject)
             else:
                 encoders[position] = infer_encoder(column, subject, settings.is_from_dtype)
+        for position, encoder in outer.encoded.items() if outer else ():
+            own = encoders[position]
+            if isinstance(encoder, ValueEncoder) and encoder.kind == (
+                own.kind if own else "number"
+            ):
+                encoders[position] = encoder
         return cls(
             names=layout.names,
             n_columns=layout.n_columns,
@@ -268,6 +276,13 @@ def _check_size(X: Container) -> None:
     if not sparse.issparse(X):
         advice = "Select some of them or, if most values are 0, pass a sparse matrix."
         check_limit("X", n_columns, MAX_COLUMNS, "columns", advice)
+
+
+def _named_dates(names: Sequence[str]) -> list[int]:
+    """The columns whose numbers may stand for dates. The first test keeps a wide table quick."""
+    return [
+        index for index, name in enumerate(names) if "dat" in name.lower() and is_named_date(name)
+    ]
 
 
 def _not_plain_numbers(X: Container) -> list[int]:

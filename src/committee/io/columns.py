@@ -201,7 +201,8 @@ class ColumnReader:
         if parsed.format.kind == "number":
             if parsed.format.decimal == ".":
                 self._note_ambiguous_points(strings.values, parsed.values)
-            return self._finish_numbers(values, parsed.format)
+            column, numbers = self._finish_numbers(values, parsed.format)
+            return ParsedColumn(replace(column, is_plain=False), numbers)
         if self._takes_durations_as_numbers():
             return self._finish_durations(values)
         return ParsedColumn(FileColumn(self.name, "time"), values)

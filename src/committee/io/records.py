@@ -77,6 +77,7 @@ class FileColumn:
     durations: Literal["allowed", "refused", "counted"] = "allowed"
     # The model's own encoder of those categories. It is not saved here, but taken from the model.
     encoder: CategoryEncoder | None = None
+    is_plain: bool = True  # Whether its numbers were typed, or written as a program would.
 
     @property
     def decimal(self) -> str | None:

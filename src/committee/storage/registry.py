@@ -307,6 +307,7 @@ _RECORDS = [
         added(durations="counted"),
         _with_value_format,
         added(encoder=None),
+        added(is_plain=True),
     ),
     _ours("file_feature", "io.file_schema.Feature"),
     _ours("file_schema", "io.file_schema.FileSchema"),

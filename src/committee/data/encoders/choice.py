@@ -1,17 +1,22 @@
 """Choose a column's encoder, from its type and values or from the kind that the user gave."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-from committee.data.columns import levels_of, sorted_levels, storage_of, time_kind_of
+from committee.data.columns import levels_of, sorted_levels, storage_of, time_kind_of, to_numbers
 from committee.data.distinct_values import count_values
 from committee.data.encoders.base import ColumnKind, Encoder
 from committee.data.encoders.category import CategoryEncoder
 from committee.data.encoders.text import IdEncoder, TextEncoder
 from committee.data.encoders.values import ValueEncoder
 from committee.data.limits import MAX_CATEGORIES, check_limit
-from committee.data.parsing.value_format import ValueFormat, ValueKind
+from committee.data.parsing.centuries import format_of_dates
+from committee.data.parsing.inference import infer_format, infer_numeric_dates
+from committee.data.parsing.screening import is_named_date
+from committee.data.parsing.value_format import ValueFormat
 from committee.data.text.kinds import text_kind
+from committee.data.text_values import BOOLEANS
 from committee.data.types import ColumnLike
 
 _WHOLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})")
@@ -22,11 +27,13 @@ def infer_encoder(column: ColumnLike, subject: str, numbers_are_categories: bool
     """None stands for plain numbers. The flag says what a categorical dtype of numbers holds."""
     storage = storage_of(column)
     if storage == "number":
-        return _typed_encoder(column)
+        return _typed_encoder(column) or _numeric_dates_encoder(column, subject)
     is_declared = storage == "category"
-    if not is_declared and (value_format := _infer_format(column, subject)):
+    if not is_declared and (value_format := infer_format(column, subject)):
         return ValueEncoder(value_format)
     values, counts = count_values(column)
+    if _are_booleans(values):
+        return ValueEncoder(ValueFormat("number"))
     kind: ColumnKind = "category"
     if any(isinstance(value, str) for value in values):
         kind = text_kind([str(value) for value in values], counts)
@@ -57,7 +64,7 @@ def make_encoder(kind: ColumnKind, column: ColumnLike, subject: str) -> Encoder 
         typed = _typed_encoder(column)
         if storage_of(column) == "number" and kind == (typed.kind if typed else "number"):
             return typed
-        return ValueEncoder(_infer_format(column, subject, kind) or ValueFormat(kind))
+        return ValueEncoder(infer_format(column, subject, kind) or ValueFormat(kind))
     levels = levels_of(column)
     check_level_count(subject, len(levels))
     if kind == "exact category":
@@ -73,13 +80,18 @@ def check_level_count(subject: str, n_levels: int) -> None:
 
 def _typed_encoder(column: ColumnLike) -> Encoder | None:
     time_kind = time_kind_of(column)
+    if time_kind == "date":  # Its years tell the century of any later text that lacks one.
+        return ValueEncoder(format_of_dates(to_numbers(column).astype("datetime64[s]")))
     return ValueEncoder(ValueFormat(time_kind)) if time_kind else None
 
 
-def _infer_format(
-    column: ColumnLike, subject: str, kind: ValueKind | None = None
-) -> ValueFormat | None:
-    # The parsers need pyarrow, which a table without text does not have to load.
-    from committee.data.parsing.inference import infer_format
+def _numeric_dates_encoder(column: ColumnLike, subject: str) -> Encoder | None:
+    value_format = infer_numeric_dates(column) if is_named_date(subject) else None
+    return ValueEncoder(value_format) if value_format else None
 
-    return infer_format(column, subject, kind)
+
+def _are_booleans(values: Sequence[object]) -> bool:
+    """Whether they are true and false as text, which some readers of a file make booleans of."""
+    return bool(values) and all(
+        isinstance(each, str) and each.lower() in BOOLEANS for each in values
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from committee.data.columns import TimeKind, read_numbers, storage_of, to_numbers
+from committee.data.columns import TimeKind, read_numbers, storage_of, time_kind_of, to_numbers
 from committee.data.encoders.base import ColumnKind, Encoder
 from committee.data.encoders.calendar import CALENDAR_PARTS, calendar_part
 from committee.data.parsing.value_format import ValueFormat
@@ -25,7 +25,9 @@ class ValueEncoder(Encoder):
         return self.format.kind
 
     def encode(self, column: ColumnLike, subject: str) -> np.ndarray:
-        if storage_of(column) != "number":
+        if storage_of(column) != "number" or (
+            self.format.from_numbers and not time_kind_of(column)
+        ):
             return to_numbers(self.format.parse(column, subject))
         time_kind = None if self.format.kind == "number" else self.format.kind
         return encode_typed(column, subject, time_kind)
