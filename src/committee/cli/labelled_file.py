@@ -13,11 +13,11 @@ from sklearn.base import BaseEstimator
 from committee.cli.paths import file_digest
 from committee.cli.progress import waiting
 from committee.cli.targets import read_weights, usable_rows
-from committee.data.text_values import MISSING_MARKERS
+from committee.data.text_values import MISSING_MARKERS, quoted
 from committee.engine.runtime.arrays import Floats, Indices
 from committee.io.categories import match_levels
 from committee.io.file_schema import FileSchema
-from committee.io.notes import Notes, quoted
+from committee.io.notes import Notes
 from committee.io.reader import Reader
 from committee.io.records import FileColumn
 from committee.learners.external.estimators import task_of

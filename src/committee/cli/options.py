@@ -29,7 +29,10 @@ Method = Literal[
     "stacking",
 ]
 File = Annotated[
-    Path, Argument(metavar="FILE", help="CSV, TSV, Parquet, Excel or ARFF; - is standard input.")
+    Path,
+    Argument(
+        metavar="FILE", help="CSV, TSV, Parquet, Excel, JSON Lines or ARFF; - is standard input."
+    ),
 ]
 
 

@@ -16,9 +16,9 @@ from committee.cli.progress import waiting
 from committee.cli.terminal import echo, show_json, show_notes
 from committee.cli.writers import writer_for
 from committee.core.metrics import predicted_classes
+from committee.data.text_values import quoted
 from committee.io.atomic import replacing
 from committee.io.file_schema import FileSchema
-from committee.io.notes import quoted
 from committee.io.reader import Reader, id_key
 from committee.learners.external.estimators import task_of
 

@@ -7,8 +7,9 @@ import pandas as pd
 
 from committee.data.limits import MAX_CLASSES, check_limit
 from committee.data.targets import Target
+from committee.data.text_values import quoted
 from committee.engine.runtime.arrays import Floats, Indices
-from committee.io.notes import Notes, quoted
+from committee.io.notes import Notes
 from committee.io.reader import Reader
 from committee.io.roles import reason_to_drop
 

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from committee.data.text_values import quoted
 from committee.io.header import column_names
 from committee.io.java_dates import JavaDateFormat
-from committee.io.notes import quoted
 from committee.io.records import RowBlock
 
 _VALUES_PER_BLOCK = 1_000_000

@@ -7,9 +7,9 @@ from difflib import get_close_matches
 
 import pyarrow as pa
 
+from committee.data.text_values import quoted
 from committee.io.header import SEARCHED_ROWS, name_key, positional_name, tidy
 from committee.io.mixed_columns import shown_rows
-from committee.io.notes import quoted
 from committee.io.option_names import command_option, option
 from committee.io.records import ReadOptions
 

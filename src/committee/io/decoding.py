@@ -9,7 +9,8 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from committee.io.notes import Notes, quoted
+from committee.data.text_values import quoted
+from committee.io.notes import Notes
 from committee.io.option_names import option
 from committee.io.records import RowBlock
 

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from committee.data.limits import MAX_COLUMNS, check_limit
-from committee.io.notes import Notes, quoted
+from committee.data.text_values import quoted
+from committee.io.notes import Notes
 from committee.io.option_names import option
 from committee.io.records import ReadHints, ReadOptions
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from committee.io.notes import quoted
+from committee.data.text_values import quoted
 
 _PATTERN_PART = re.compile(r"'(?:[^']|'')+'(?!')|''|([A-Za-z])\1*|.", re.DOTALL)
 _NUMERIC_LETTERS = "yMLdDHkKhmsS"

@@ -7,9 +7,10 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from committee.data.limits import MAX_COLUMNS, check_limit
+from committee.data.text_values import quoted
 from committee.io.header import column_names, name_key
 from committee.io.mixed_columns import to_column
-from committee.io.notes import Notes, quoted
+from committee.io.notes import Notes
 from committee.io.records import RowBlock
 
 _VALUES_PER_BLOCK = 1_000_000

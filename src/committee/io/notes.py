@@ -2,10 +2,6 @@
 
 from typing import SupportsInt
 
-from committee.data.text_values import quoted
-
-__all__ = ["Notes", "quoted"]
-
 
 class Notes:
     """What the user should know of a file. The same remark on later rows adds to its count."""

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from committee.io.notes import Notes, quoted
+from committee.data.text_values import quoted
+from committee.io.notes import Notes
 from committee.io.search import contains
 
 # The first pattern finds any value that opens a quote and does not simply close it. The second

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from committee.data.parsing.strings import WHITESPACE
-from committee.data.text_values import MISSING_MARKERS
+from committee.data.text_values import MISSING_MARKERS, quoted
 from committee.engine.runtime.arrays import Indices
 from committee.io.mixed_columns import as_shown, shown_rows, shown_values
-from committee.io.notes import Notes, quoted
+from committee.io.notes import Notes
 from committee.io.records import ReadOptions
 from committee.io.totals import TotalsFinder
 
