@@ -60,20 +60,20 @@ def test_every_shuffle_keeps_groups_whole():
     assert model.leaderboard_["rmse"].min() > 0.85 * y.std()
 
 
-def test_a_variant_follows_from_its_seed_and_number():
-    def settings(seed, number):
-        candidates = make_candidates(VariantFactory(SHAPE, False, seed, number))
+def test_a_variant_follows_from_its_seed_and_numbers():
+    def settings(seed, *numbers):
+        candidates = make_candidates(VariantFactory(SHAPE, False, seed, numbers))
         return [repr(each.estimator) for each in candidates]
 
     assert settings(0, 1) == settings(0, 1)
-    assert len({settings(0, 1)[0], settings(0, 2)[0], settings(1, 1)[0]}) == 3
+    assert len({settings(0, 1)[0], settings(0, 2)[0], settings(1, 1)[0], settings(0, 1, 2)[0]}) == 4
 
 
 def test_a_variant_keeps_the_loss_and_the_constraints():
     X, y = sample_table("regression", 60)
-    recipe = {"stages": {"boosting #12": 1}}
+    recipe = {"stages": {"boosting #3.12": 1}}
     model = CommitteeRegressor(metric="quantile", monotonic_cst={"a": 1}, recipe=recipe, cv=2)
-    template = clone(model.fit(X, y).stack_.named_estimators["boosting #12"])
+    template = clone(model.fit(X, y).stack_.named_estimators["boosting #3.12"])
     assert (template.loss, template.monotonic_cst) == ("quantile", {"a": 1})
 
 

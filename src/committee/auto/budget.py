@@ -23,7 +23,7 @@ _ROW_OVERHEAD_VALUES = 10  # A row counts as this many values besides its own.
 _MIN_DEFAULT_SECONDS = 3
 # A tiny table stays quick. Between these numbers of rows, the default grows by this factor.
 _TINY_TABLE_ROWS = (300, 600)
-_FULL_DEFAULT_FACTOR = 3.5
+_FULL_DEFAULT_FACTOR = 3
 _MAX_DEFAULT_SECONDS = 600
 _MIN_FIRST_STAGE_FITS = 8  # The default pays for this many, even beyond its maximum.
 

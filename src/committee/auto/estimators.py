@@ -32,7 +32,7 @@ from committee.auto.schedule import max_search_steps, replay, search
 from committee.auto.scorers import Scorer
 from committee.auto.selection import HeldOutFold, select_ensemble
 from committee.auto.trials import Step, Trial
-from committee.auto.variants import VariantFactory, Variants, variant_order
+from committee.auto.variants import VariantFactory, Variants, draw_numbers
 from committee.core.base import Classifier, Ensemble, Regressor
 from committee.core.callbacks import Progress, ProgressMixin
 from committee.core.contracts import HeldOutPredictions
@@ -147,11 +147,11 @@ class _Committee(ProgressMixin, Ensemble):
             data, objective, recipe, 1 if is_quick else max_shuffles(shape)
         )
         variants = Variants(
-            lambda number: self._own_candidates(
-                VariantFactory(shape, objective.is_robust, recipe.seed, number), objective, data
+            lambda numbers: self._own_candidates(
+                VariantFactory(shape, objective.is_robust, recipe.seed, numbers), objective, data
             )
         )
-        candidates += variants.named_among(recipe.stages)
+        candidates += [variants.named(name) for name in recipe.stages if draw_numbers(name)]
         trials = [Trial(candidate, context) for candidate in candidates]
         steps: Iterator[Step]
         if self.recipe is not None:
@@ -287,7 +287,7 @@ class _Committee(ProgressMixin, Ensemble):
         # The members' order changes the blend's last bits, so it must not follow the search's.
         begun = sorted(
             (trial for trial in trials if trial.has_begun),
-            key=lambda trial: variant_order(trial.candidate.name),
+            key=lambda trial: _place(trial.candidate.name),
         )
         stack, leaderboard, held_out = select_ensemble(begun, context)
         stages = {
@@ -310,6 +310,11 @@ class _Committee(ProgressMixin, Ensemble):
     def _predict_outputs(self, X: TableLike) -> Floats:
         with limit_blas(1):
             return super()._predict_outputs(X)
+
+
+def _place(name: str) -> str:
+    """A key by which a stable sort puts variants last, and leaves the others as they are."""
+    return name if draw_numbers(name) else ""
 
 
 class CommitteeClassifier(Classifier, _Committee):

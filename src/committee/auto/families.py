@@ -86,6 +86,7 @@ _MAX_LEARNING_RATE = 0.2
 _LONG_TABLE_ROWS = 50_000
 _WIDE_TABLE_COLUMNS = 200
 _WIDE_TABLE_BINS = 32
+_USUAL_BINS = 255  # The cost of searching a leaf grows with any more.
 _MIN_COLUMNS_PER_SPLIT = 2.5
 _N_BOOSTING_STAGES = 10
 _FIRST_STAGE_ROUNDS_TIMES_RATE = 2.4
@@ -180,6 +181,7 @@ class CandidateFactory:
             if n_rows > 100_000:
                 for_rows *= 2
             for_leaves = n_leaves * (1 + shape.values_per_row / 12) * 1e-6
+            for_leaves *= max(min(options.get("max_bins", 0), n_rows) / _USUAL_BINS, 1)
             min_level_rows = min(min_samples_leaf // 2, _MAX_ROWS_OF_RARE_LEVEL)
             n_levels = shape.count_common_levels(min_level_rows, n_rows)
             for_leaves += n_leaves * n_levels * _SECONDS_PER_LEVEL_IN_LEAF

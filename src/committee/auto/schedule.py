@@ -19,7 +19,7 @@ from committee.auto.memory import within_memory
 from committee.auto.recipe import Recipe
 from committee.auto.selection import mean_weights
 from committee.auto.trials import Repetition, Step, Trial
-from committee.auto.variants import MAX_VARIANTS, Variants, original_name
+from committee.auto.variants import MAX_VARIANTS, Variants, original_name, variant_name
 from committee.core.parameters import ParameterError
 from committee.core.robust import winsorise
 
@@ -40,6 +40,7 @@ _CONTENDER_MARGIN = 0.02
 _MIN_CONTENDER_WEIGHT = 0.2
 _MIN_WEIGHT = 0.02
 _MAX_RELATIVE_IMPROVEMENT = 0.2
+_LOST_WEIGHT = 0.002
 
 # Over the root of the rows, this is the share of the loss that endless shuffles would remove.
 _SHUFFLE_ERROR_TIMES_ROOT_OF_ROWS = 0.2
@@ -80,9 +81,9 @@ def search(
         yield trial
 
     @cache
-    def variant_trial(name: str, number: int) -> Trial:
+    def variant_trial(name: str) -> Trial:
         assert variants is not None
-        return Trial(variants.of(name, number), context)
+        return Trial(variants.named(name), context)
 
     def worthwhile(offers: Offers, begun: Sequence[Trial]) -> Offers:
         steps = [
@@ -92,14 +93,13 @@ def search(
         ]
         return {step: offers[step] for step in within_memory(steps, begun, max_bytes)}
 
+    weights: dict[Trial, float] = {}
     while True:
         begun = [each for each in trials if each.has_begun]
         usual_loss = _usual_loss(begun, context)
         if usual_loss <= 0:
             return
-        weights = dict(
-            zip(begun, mean_weights([each.result for each in begun], context), strict=True)
-        )
+        weights = _reweighted(begun, weights, context)
         offers = worthwhile(_stage_offers(trials, weights, usual_loss), begun)
         # A member is repeated or varied only once it has been trained as far as it will be.
         settled = [each for each in begun if not (each in offers or each.candidate.is_extra)]
@@ -143,6 +143,15 @@ def replay(trials: Sequence[Trial], context: SearchContext, recipe: Recipe) -> I
             yield Repetition(trial)
 
 
+def _reweighted(
+    begun: Sequence[Trial], earlier: Mapping[Trial, float], context: SearchContext
+) -> dict[Trial, float]:
+    """The trials' weights. To save time, a finished trial that has lost its weight stays at 0."""
+    active = [each for each in begun if not each.is_finished or earlier.get(each, 1) > _LOST_WEIGHT]
+    weights = mean_weights([each.result for each in active], context)
+    return dict.fromkeys(begun, 0.0) | dict(zip(active, weights.tolist(), strict=True))
+
+
 def _stage_offers(
     trials: Sequence[Trial], weights: Mapping[Trial, float], usual_loss: float
 ) -> Offers:
@@ -177,7 +186,7 @@ def _variant_offers(
     settled: Sequence[Trial],
     weights: Mapping[Trial, float],
     context: SearchContext,
-    variant_trial: Callable[[str, int], Trial],
+    variant_trial: Callable[[str], Trial],
 ) -> Offers:
     """The next variant of each candidate, by the weight that it and its variants have earned."""
     by_original: dict[str, list[Trial]] = defaultdict(list)
@@ -187,11 +196,16 @@ def _variant_offers(
         return {}
     gain_per_weight = np.interp(context.data.n_rows, _VARIANT_ROWS, _VARIANT_GAINS)
     offers: Offers = {}
-    for name, tried in by_original.items():
-        gain = gain_per_weight * sum(weights[each] for each in tried) / len(tried)
-        if gain > _MIN_GAIN and all(each in settled for each in tried):
-            variant = variant_trial(name, len(tried))
-            offers[variant] = _Offer(gain, variant.cost_of_stages(len(tried[0].stages)))
+    for tried in by_original.values():
+        earned = [weights[each] for each in tried if weights[each] >= _MIN_WEIGHT]
+        n_misses = len(tried) - len(earned)
+        gain = gain_per_weight * sum(earned) / len(tried) / np.sqrt(1 + n_misses)
+        if gain > _MIN_GAIN and set(settled).issuperset(tried):
+            # Draws are made in turn around the portfolio's settings, and around the best so far.
+            number = len(tried)
+            parent = tried[0] if number % 2 else min(tried, key=lambda each: each.best.loss)
+            variant = variant_trial(variant_name(parent.candidate.name, number))
+            offers[variant] = _Offer(gain, variant.cost_of_stages(len(parent.stages)))
     return offers
 
 

@@ -34,7 +34,7 @@ _N_TOP_MEMBERS = 3
 _LARGE_BLENDING_SIZE = 10_000
 # The search weighs its members after every step, so that must be quick rather than precise.
 _MAX_ENTRIES_FOR_QUICK_WEIGHTS = 30_000
-_QUICK_WEIGHTS_TOLERANCE = 1e-3
+_QUICK_WEIGHTS_TOLERANCE = 0.01  # This is a share of the mean weight.
 _N_SCORES_OF_BLENDS = 10  # A choice by a metric scores its blends about this many times.
 _BLENDS_WITH_REPEATS = 3  # Where rows repeat, about this many blends are fitted in place of one.
 
@@ -118,9 +118,8 @@ def mean_weights(stages: Sequence[Stage], context: SearchContext) -> Floats:
     folds = context.fold_layout.take(entries)
     if target.task.is_classification:
         likelihoods = np.exp([-stage.losses[entries] for stage in stages])
-        return pooling.mixture_weights(
-            likelihoods, counts * folds.recency, _QUICK_WEIGHTS_TOLERANCE
-        )
+        tolerance = _QUICK_WEIGHTS_TOLERANCE / len(stages)
+        return pooling.mixture_weights(likelihoods, counts * folds.recency, tolerance)
     predicted = np.hstack([stage.predicted[entries] for stage in stages])
     loss = context.objective.value_loss
     return loss.best_mean(predicted, target.values[:, 0], counts, folds).weights
