@@ -238,6 +238,7 @@ def test_a_sparse_table_is_learned_within_its_constraints():
     rows = sparse.hstack([sparse.csr_array(X), sparse.csr_array((300, 5000))], format="csr")
     model = GradientBoostingRegressor(monotonic_cst=[1] + [0] * 5003).fit(rows, Y)
     assert model.score(rows, Y) > 0.8
+    assert model.chosen_params_["splitter"] == "best"
     grid = np.tile(rows[[0]].toarray(), (50, 1))
     grid[:, 0] = np.linspace(-3, 3, 50)
     assert (np.diff(model.predict(grid)) >= 0).all()

@@ -8,9 +8,11 @@ number that `path_search` finds decides the rounds, the rate and the size of the
 
 from dataclasses import dataclass, replace
 from math import ceil
+from typing import Self
 
 import numpy as np
 
+from committee.data.types import NumericMatrix
 from committee.engine.grow.leafwise.losses import CustomLoss, PoissonLoss
 from committee.engine.grow.leafwise.objective import RawPredictions
 from committee.engine.grow.leafwise.state import LeafwiseParameters, RoundParameters
@@ -37,9 +39,28 @@ _MIN_CATEGORY_ROWS = 3
 _ROWS_PER_BIN = 8
 _BINS = (32, 255)
 
+# In a wide table of mostly zeros, the time goes into features that few rows have. Larger leaves let
+# the engine skip those, and draws of features or thresholds would cost more than they bring.
+_WIDE_TABLE_FEATURES = 1000
+_MAX_SPARSE_DENSITY = 0.05
+_TABLE_ROWS_PER_SPARSE_LEAF_ROW = 200
+_MAX_SPARSE_LEAF_ROWS = 10
+
+
+def is_wide_and_sparse(numbers: NumericMatrix) -> bool:
+    """Whether there are many features and few values but zero, however the table is stored."""
+    n_rows, n_features = numbers.shape
+    if n_features < _WIDE_TABLE_FEATURES:
+        return False
+    values = numbers if isinstance(numbers, np.ndarray) else numbers.data
+    return bool(np.count_nonzero(values) < _MAX_SPARSE_DENSITY * n_rows * n_features)
+
 
 def automatic_tree_parameters(
-    model: GradientBoostingParameters, training: RawPredictions, learning_rate: float
+    model: GradientBoostingParameters,
+    training: RawPredictions,
+    learning_rate: float,
+    is_sparse: bool,
 ) -> TreeParameters:
     """The user's settings, and for the others the limits within which a `TreeSchedule` works."""
     n_rows = len(training.data.y)
@@ -54,6 +75,9 @@ def automatic_tree_parameters(
     shrinks_leaves = model.l2_regularization is None and not training.loss.refits_leaves
     if model.min_samples_leaf is None and shrinks_leaves:
         min_rows = _SHRUNK_LEAF_ROWS if n_rows > 3 * _SHRUNK_LEAF_ROWS else 1
+        if is_sparse:
+            sparse_rows = min(n_rows // _TABLE_ROWS_PER_SPARSE_LEAF_ROW, _MAX_SPARSE_LEAF_ROWS)
+            min_rows = max(min_rows, sparse_rows)
         return replace(parameters, min_samples_leaf=min_rows, min_category_rows=_MIN_CATEGORY_ROWS)
     return parameters
 
@@ -66,17 +90,22 @@ class TreeSchedule:
     limits: LeafwiseParameters
     leaves_per_round: float
     l2_times_leaves: float
+    is_sparse: bool
 
     @classmethod
     def of(
-        cls, model: GradientBoostingParameters, limits: LeafwiseParameters, training: RawPredictions
-    ) -> "TreeSchedule":
+        cls,
+        model: GradientBoostingParameters,
+        limits: LeafwiseParameters,
+        training: RawPredictions,
+        is_sparse: bool,
+    ) -> Self:
         """`training` must still have the scores from before the first round."""
         n_rows = len(training.data.y)
         leaves_per_round = limits.learning_rate * _by_rows(n_rows, _LEAVES_PER_PATH_LENGTH)
         l2_rows = min(_L2_ROWS_TIMES_LEAVES, _MAX_L2_ROW_SHARE * n_rows)
         row_hessian = limits.unit_weight * _mean_hessian(training)
-        return cls(model, limits, leaves_per_round, l2_rows * row_hessian)
+        return cls(model, limits, leaves_per_round, l2_rows * row_hessian, is_sparse)
 
     def at(self, round_number: int) -> RoundParameters:
         """The parameters of a round, which is numbered from 0."""
@@ -88,6 +117,8 @@ class TreeSchedule:
         l2 = limits.l2
         if model.l2_regularization is None:
             l2 += self.l2_times_leaves / n_leaves
+        if self.is_sparse:
+            return RoundParameters(max_leaves, l2, limits.max_features, limits.random_thresholds)
         # Random thresholds give a smooth fit, and the best ones find sharp steps. They take turns.
         is_random = round_number % 2 == 1 if is_auto(model.splitter) else limits.random_thresholds
         max_features = limits.max_features

@@ -13,7 +13,11 @@ from committee.ensembles.boosting.parameters import (
     is_unset,
     make_leafwise_parameters,
 )
-from committee.ensembles.boosting.schedule import TreeSchedule, automatic_tree_parameters
+from committee.ensembles.boosting.schedule import (
+    TreeSchedule,
+    automatic_tree_parameters,
+    is_wide_and_sparse,
+)
 from committee.learners.trees.parameters import check_monotonic_outputs
 
 
@@ -29,10 +33,13 @@ class BoostingTrainer:
         n_threads: int,
     ) -> None:
         """`automatic_rate` is an automatic fit's learning rate. None gives the fixed defaults."""
+        is_sparse = automatic_rate is not None and is_wide_and_sparse(table.numbers)
         if automatic_rate is None:
             self._parameters = TreeParameters.of(model)
         else:
-            self._parameters = automatic_tree_parameters(model, predictions, automatic_rate)
+            self._parameters = automatic_tree_parameters(
+                model, predictions, automatic_rate, is_sparse
+            )
         signs = monotonic_signs(model.monotonic_cst, table.schema)
         check_monotonic_outputs(signs, predictions.loss.n_outputs, 1)
         subset = ColumnSubset.non_empty(table.numbers)
@@ -50,7 +57,7 @@ class BoostingTrainer:
         )
         self._schedule = None
         if automatic_rate is not None:
-            self._schedule = TreeSchedule.of(model, leafwise, predictions)
+            self._schedule = TreeSchedule.of(model, leafwise, predictions, is_sparse)
         self._model = model
         self._refits_leaves = leafwise.refits_leaves
 
