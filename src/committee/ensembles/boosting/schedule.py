@@ -25,8 +25,8 @@ from committee.ensembles.boosting.parameters import (
 _FIRST_LEAVES = 4
 # Between these numbers of rows, the next two settings rise with the logarithm of the rows.
 _TABLE_ROWS = (1_000, 10_000, 100_000)
-_LEAVES_PER_PATH_LENGTH = (1.5, 3.0, 8.0)
-_MAX_LEAVES = (32, 64, 96)
+_LEAVES_PER_PATH_LENGTH = (1.5, 4.0, 14.0)
+_MAX_LEAVES = (32, 80, 128)
 
 # L2 counts as so many rows, divided by the tree's leaves, but as at most this share of the rows.
 _L2_ROWS_TIMES_LEAVES = 256
