@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from support.estimators import build
 from support.texts import reviews, vocabulary
 
+import committee
 from committee.analysis import feature_contributions, word_contributions
 
 WORDS = vocabulary(303)
@@ -25,6 +26,9 @@ MODELS = {
     "tree": lambda: build("DecisionTreeClassifier"),
     "stack": lambda: build("StackingClassifier"),
     "committee": lambda: build("CommitteeClassifier"),
+    "bag of boosters on some columns": lambda: committee.BaggingClassifier(
+        build("GradientBoostingClassifier"), n_estimators=6, max_features=1, random_state=0
+    ),
 }
 
 

@@ -36,7 +36,7 @@ from committee.data.schema import Schema
 from committee.data.table import Table
 from committee.data.targets import Target
 from committee.data.task import Task
-from committee.data.training_table import training_table, with_text_scores
+from committee.data.training_table import training_table, with_groups_in_table, with_text_scores
 from committee.data.types import Container, Labels, MonotonicConstraints, TableLike
 from committee.data.weights import check_weights, weigh_classes
 from committee.engine.runtime.arrays import Floats, Indices
@@ -181,7 +181,7 @@ class Model(BaseEstimator):
             data = replace(data, table=self._warm_start_table(table))
         else:
             self._record(table.schema, data.target)
-        data = replace(data, weight=weight)
+        data = with_groups_in_table(replace(data, weight=weight))
         self._record_rows(data)
         return self._score_text(data) if scores_text else data
 

@@ -31,6 +31,8 @@ class Table:
     """
 
     is_shared = True  # Whether our estimators may fit to it as it is, with no schema of their own.
+    # The codes of the rows' groups, for the text scorers of members that are given no groups.
+    group_codes: Indices | None = None
     _source: Container | None
 
     def __init__(self, schema: Schema, X: TableLike, reader: str = "the model") -> None:
@@ -153,6 +155,7 @@ class _TableWithSchema(Table):
         self._start(schema, original.n_rows)
         self._original = original
         self.is_shared = original.is_shared
+        self.group_codes = original.group_codes
 
     def scores(self, position: int, scorer: TextScorer) -> Floats:
         return self._original.scores(position, scorer)
@@ -174,9 +177,19 @@ class _SubTable(Table):
         schema = whole.schema if columns is None else whole.schema.select(columns)
         self._start(schema, whole.n_rows if rows is None else len(rows))
         self.is_shared = whole.is_shared
+        if whole.group_codes is not None:
+            self.group_codes = whole.group_codes if rows is None else whole.group_codes[rows]
         self._whole = whole
         self._rows = rows
         self._columns = columns
+
+    def scores(self, position: int, scorer: TextScorer) -> Floats:
+        if self._rows is not None:  # The whole table's other rows need not be scored.
+            return super().scores(position, scorer)
+        return self._whole.scores(self._position_in_whole(position), scorer)
+
+    def _position_in_whole(self, position: int) -> int:
+        return position if self._columns is None else int(self._columns[position])
 
     def _read_source(self) -> Container:
         return take(self._whole.source, self._rows, self._columns)
@@ -187,8 +200,7 @@ class _SubTable(Table):
         return encode(Schema(None, self.schema.n_columns, ()), numbers)
 
     def _read_documents(self, position: int) -> Documents:
-        column = position if self._columns is None else int(self._columns[position])
-        documents = self._whole.documents(column)
+        documents = self._whole.documents(self._position_in_whole(position))
         return documents if self._rows is None else documents.take(self._rows)
 
 

@@ -50,16 +50,34 @@ def _varying_parts(encoder: Encoder, main: NDArray[np.floating]) -> list[str]:
     return [name for name in encoder.part_names if varies(name, sample) or varies(name, present)]
 
 
+def with_groups_in_table(data: Dataset) -> Dataset:
+    """The dataset, with a table that takes its groups along to every member's text scorers."""
+    schema = data.table.schema
+    if data.groups is None or not schema.positions_of(*SCORED_KINDS):
+        return data
+    table = data.table.with_schema(schema)
+    table.group_codes = data.group_codes
+    return replace(data, table=table)
+
+
 def with_text_scores(data: Dataset, n_threads: int) -> Dataset:
     """The dataset, with scorers that have learned from these rows and from no others."""
     table = data.table
     positions = table.schema.positions_of(*SCORED_KINDS)
     if not positions:
         return data
+    groups = table.group_codes if data.group_codes is None else data.group_codes
     scorers = []
     for position in positions:
         documents = table.documents(position)
-        scorer = TextScorer.fit(documents, data.target, data.weight, data.group_codes, n_threads)
+        scorer = TextScorer.fit(
+            documents,
+            data.target,
+            data.weight,
+            groups,
+            n_threads,
+            keeps_recurring=position not in table.schema.codes,
+        )
         if scorer is not None:
             scorers.append((position, scorer))
     scored = table.with_schema(replace(table.schema, scorers=tuple(scorers)))

@@ -102,6 +102,15 @@ def test_unseen_labels_are_predicted_from_their_parts():
     assert scores["category"] < 0.1
 
 
+def test_recurring_long_texts_are_told_apart_though_their_words_say_nothing():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(40, size=1000)
+    X, y = frame(reviews(40)[0][rows]), rng.normal(size=40)[rows]
+    model = committee.RandomForestRegressor(10, random_state=0).fit(X[:800], y[:800])
+    assert model.column_kinds_ == {"review": "text"}
+    assert model.score(X[800:], y[800:]) > 0.95
+
+
 def test_a_word_may_act_together_with_another_column():
     texts, has_word = reviews(800)
     sign = np.where(np.random.default_rng(0).random(800) < 0.75, 1, -1)
@@ -121,3 +130,10 @@ def test_the_cost_of_scoring_text_counts_against_a_time_budget():
     assert recipe.n_folds == 1
     assert shape.text_seconds(recipe.most_rows) <= seconds / 2
     assert Recipe.within(seconds, shape._replace(scorer_costs=()), free, seed=0).n_folds > 1
+
+
+@pytest.mark.parametrize("name", ["StackingClassifier", "CommitteeClassifier"])
+def test_the_scorers_of_members_keep_groups_whole(name):
+    X, y, groups = coin_flips("groups")
+    assert b"TextScorer" in pickle.dumps(build(name).fit(X, y))
+    assert b"TextScorer" not in pickle.dumps(build(name).fit(X, y, groups=groups))
