@@ -131,6 +131,23 @@ def test_a_scorer_of_labels_moves_the_threshold(metric, n_rare):
     assert tuned.leaderboard_.loc["(committee)", metric] == pytest.approx(score, abs=0.1)
 
 
+def test_poisson_takes_a_fold_that_has_no_event(tmp_path):
+    X, y = counts(120)
+    rows = np.arange(120)
+    for target, times in [(np.where(rows == 0, 1, 0), None), (np.where(rows < 60, 0, y), rows)]:
+        model = CommitteeRegressor(metric="poisson", recipe=FEW, cv=3)
+        model.fit(X, target, times=times)
+        committee.save(model, tmp_path / "model")
+        assert (committee.load(tmp_path / "model").predict(X) > 0).all()
+        assert np.isfinite(model.leaderboard_["poisson"]).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_precision_that_is_undefined_during_the_search_gives_no_warning():
+    X, _ = counts(100)
+    CommitteeClassifier(metric="precision", recipe=FEW, cv=2).fit(X, np.arange(100) % 10 == 0)
+
+
 def test_a_scorer_may_read_the_users_columns():
     X, y = sample_table("regression")
 

@@ -80,7 +80,9 @@ class SearchContext:
     @contextmanager
     def with_executor(self) -> Iterator[None]:
         """`fit_each` works in this block. A cluster's workers keep the folds until it ends."""
-        fitter = FoldFitter(self.shuffles, self.method, self.seed)
+        fitter = FoldFitter(
+            self.shuffles, self.method, self.seed, needs_events=self.objective.loss == "poisson"
+        )
         with (
             event.install_listener(COMPILER_LOCK_EVENT, self.compile_timer),
             open_executor(fitter.fit, self.n_threads, Workload.KERNELS) as self.executor,

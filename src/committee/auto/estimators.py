@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Real
 from typing import ClassVar, Self
@@ -29,7 +30,7 @@ from committee.auto.objective import Objective
 from committee.auto.portfolio import make_candidates
 from committee.auto.recipe import Recipe, max_shuffles
 from committee.auto.schedule import max_search_steps, replay, search
-from committee.auto.scorers import Scorer
+from committee.auto.scorers import Scorer, without_scorer_warnings
 from committee.auto.selection import HeldOutFold, select_ensemble
 from committee.auto.trials import Step, Trial
 from committee.auto.variants import VariantFactory, Variants, draw_numbers
@@ -289,7 +290,8 @@ class _Committee(ProgressMixin, Ensemble):
             (trial for trial in trials if trial.has_begun),
             key=lambda trial: _place(trial.candidate.name),
         )
-        stack, leaderboard, held_out = select_ensemble(begun, context)
+        with without_scorer_warnings() if context.objective.tunes_threshold else nullcontext():
+            stack, leaderboard, held_out = select_ensemble(begun, context)
         stages = {
             trial.candidate.name: len(trial.stages)
             for trial in trials

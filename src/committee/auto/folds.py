@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.dummy import DummyRegressor
 
 from committee.auto.candidate import MAX_FEW_CLASSES, TableShape
 from committee.core.splitters import Fold
@@ -60,7 +61,7 @@ class FoldRequest(NamedTuple):
 
 
 class FoldResult(NamedTuple):
-    # The next stage continues this. It is also `fit.model`, unless the fold held only one class.
+    # The next stage continues this. It is also `fit.model`, unless a dummy stood in for that.
     estimator: BaseEstimator
     fit: FoldFit
 
@@ -72,6 +73,7 @@ class FoldFitter:
     shuffles: list[Shuffle]
     method: str
     seed: int
+    needs_events: bool  # Whether the loss, like Poisson's, cannot be fitted to zeros alone.
 
     def fit(self, request: FoldRequest) -> FoldResult:
         if request.check_time is not None:
@@ -82,8 +84,9 @@ class FoldFitter:
         if train.n_rows > request.max_rows:
             train = train.take(_subsample(np.arange(train.n_rows), request.max_rows, self.seed))
         has_test = request.fold < len(shuffle.test_tables)
+        lacks_events = self.needs_events and not train.target.values.any()
         fit = fit_fold(
-            request.estimator,
+            DummyRegressor() if lacks_events else request.estimator,
             train,
             test=shuffle.test_tables[request.fold] if has_test else None,
             predict=lambda model, test: meta_features(model, self.method, test, train.task),

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from committee.auto.scorers import Scorer, ScorerMetric
+from committee.auto.scorers import Scorer, ScorerMetric, without_scorer_warnings
 from committee.core.metrics import METRICS, pinball_losses, poisson_deviances
 from committee.core.parameters import ParameterError, check_number
 from committee.data.dataset import Dataset
@@ -58,7 +58,8 @@ class Objective:
         if isinstance(metric, str) and metric in names:
             objective = cls._of_name(metric, alpha or _DEFAULT_ALPHA)
         else:
-            objective = cls._of_scorer(metric, _as_scorer(metric, names), data)
+            with without_scorer_warnings():
+                objective = cls._of_scorer(metric, _as_scorer(metric, names), data)
         if data.task.is_classification:
             return objective
         y = data.without_weightless_rows().target.values[:, 0]

@@ -4,12 +4,15 @@ A scorer is a function of an estimator, X and y. Nothing else of it is public, s
 the scores that it gives to some simple predictions.
 """
 
+import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 
 from committee.core.metrics import predicted_classes
 from committee.core.parameters import ParameterError
@@ -23,6 +26,11 @@ Scorer: TypeAlias = Callable[..., float]
 _MAX_PROBED_ROWS = 1000
 _TOLERANCE = 1e-6  # Scores that differ by a smaller share are equal but for rounding.
 _QUANTILE_DECIMALS = 6
+
+
+def without_scorer_warnings() -> AbstractContextManager[None]:
+    """A search scores poor predictions on purpose, so an undefined precision, say, is no news."""
+    return warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning)
 
 
 class _StoredPredictions(BaseEstimator):
