@@ -32,7 +32,7 @@ _N_RESCORED = 300
 
 # A candidate must score this much more than the best of as many useless ones would.
 _MARGIN_OVER_NOISE = 0.5
-_MIN_Z_SCORE = 3.0
+MIN_Z_SCORE = 3.0
 _MARGIN_OVER_PAIR = 1.0  # And a triple must score this much more than the pair that it grew from.
 
 
@@ -44,7 +44,7 @@ class Scored(NamedTuple):
 
 def _ranked(formulas: Sequence[Formula], scores: Iterable[float], n_tried: int) -> list[Scored]:
     """The best first. The largest of n standard normal values is below the root of 2 log n."""
-    threshold = max(_MIN_Z_SCORE, np.sqrt(2 * np.log(max(n_tried, 1))) + _MARGIN_OVER_NOISE)
+    threshold = max(MIN_Z_SCORE, np.sqrt(2 * np.log(max(n_tried, 1))) + _MARGIN_OVER_NOISE)
     scored = (Scored(*each, threshold) for each in zip(formulas, scores, strict=True))
     return sorted(scored, key=lambda each: -each.score)
 

@@ -25,6 +25,7 @@ class Residuals(NamedTuple):
 
     values: Floats
     variances: Floats  # Their mean is 1.
+    outputs: Floats  # What the booster was to predict.
     importances: Floats  # Each feature's, which is infinite if the booster did not see it.
 
 
@@ -45,9 +46,8 @@ def quick_residuals(
     variances *= folds.weight**2
     scale = variances.mean(axis=1, keepdims=True)
     scale[scale == 0] = 1
-    return Residuals(
-        values / np.sqrt(scale * _design_effect(values, units)), variances / scale, importances
-    )
+    values /= np.sqrt(scale * _design_effect(values, units))
+    return Residuals(values, variances / scale, outputs, importances)
 
 
 def _design_effect(residuals: Floats, units: Indices | None) -> float:

@@ -73,6 +73,7 @@ class Scorer:
         self._initial = residuals.values
         self._remaining = residuals.values.copy()
         self._variances = residuals.variances
+        self._outputs = residuals.outputs
         self._folds = folds
         self._n_threads = n_threads
 
@@ -114,6 +115,16 @@ class Scorer:
             with np.errstate(over="ignore", invalid="ignore"):
                 values = divide(numbers, self._folds.means(levels, numbers).by_row)
         return self._fit_steps(values[None], _FIRST_OPERAND_ALONE)
+
+    def target_mean_score(self, key: Sequence[int]) -> float:
+        """The score of the very feature that a key gives. `fit` scores its means of residuals."""
+        levels = self.levels(key)
+        means = np.array(
+            [self._folds.means(levels, each, ordered=True).by_row for each in self._outputs]
+        )
+        means -= np.average(means, axis=1, weights=self._folds.weight)[:, None]
+        variance = (self._variances * means**2).sum()
+        return (self._initial * means).sum() / np.sqrt(variance) if variance else 0.0
 
     def _histograms(self, operands: Floats, combinations: Indices, space: Workspace) -> Floats:
         histograms = np.zeros((len(combinations), self.n_outputs, N_BINS + 1, 2))

@@ -7,9 +7,9 @@ from itertools import chain, islice
 import numpy as np
 
 from committee.data.dataset import Dataset
-from committee.derived.candidates import Candidates, Scored
+from committee.derived.candidates import MIN_Z_SCORE, Candidates, Scored
 from committee.derived.derivation import dense_features
-from committee.derived.formulas import Arithmetic, Formula, Statistic
+from committee.derived.formulas import Arithmetic, Formula, Statistic, features_of
 from committee.derived.levels import Folds
 from committee.derived.outputs import output_names
 from committee.derived.residuals import quick_residuals
@@ -97,9 +97,15 @@ def _select_forward(
             continue
         if queue and margin < -queue[0][0] * _STALE_SCORE_TOLERANCE:
             heapq.heappush(queue, (-margin, index))
-        else:
+        elif not _is_lost_in_target(scorer, candidate.formula):
             scorer.remove(fit, removed_share)
             yield candidate.formula
+
+
+def _is_lost_in_target(scorer: Scorer, formula: Formula) -> bool:
+    """Whether a level's residuals are alike, but its target mean shows mostly other effects."""
+    is_target_mean = isinstance(formula, Statistic) and formula.kind == "target"
+    return is_target_mean and scorer.target_mean_score(features_of(formula)) < MIN_Z_SCORE
 
 
 def _in_table(formula: Formula, features: Indices, n_outputs: int) -> list[Formula]:
