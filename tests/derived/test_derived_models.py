@@ -163,3 +163,15 @@ def test_a_member_is_monotone_in_a_constrained_column():
     curves = [model.predict(X[:50].assign(debt=debt)) for debt in np.geomspace(0.01, 100, 20)]
     assert np.diff(curves, axis=0).min() >= 0
     assert np.ptp(curves, axis=0).max() > 0
+
+
+def test_the_committee_gives_its_member_the_groups():
+    X, y = firms(1000)
+    model = committee.CommitteeRegressor(recipe={"stages": {"derived boosting": 1}}, cv=2)
+
+    def uses_client(**fit_params):
+        fold_model = model.fit(X, y, **fit_params).estimators_[0].estimators_[0]
+        return "mean target by client" in fold_model.transformer_.derived_names_
+
+    assert uses_client()
+    assert not uses_client(groups=X["client"])
