@@ -22,7 +22,10 @@ MAX_CATEGORY_VECTORS = 50_000  # Every step updates them all. The rarest categor
 _MIN_CATEGORY_ROWS = 2
 _MIN_KNOTS = 3  # Two knots would add nothing to the number itself.
 _MIN_KNOT_DISTANCE = 1e-6
-_CATEGORY_DEVIATION = 0.1  # The vectors of categories start at random, with this deviation.
+# These are the standard deviations of the random start: of a category's vector, and of a number's
+# whole rise. A larger start is noise that a small table cannot unlearn.
+_CATEGORY_DEVIATION = 0.1
+_RISE_DEVIATION = 0.2
 
 
 def starts_of(sizes: list[int] | Indices) -> Indices:
@@ -129,7 +132,7 @@ class Embeddings:
     def initial(cls, encoder: PositionEncoder, size: int, rng: np.random.Generator) -> Self:
         """Each number starts as a random walk of the same spread, and each category near 0."""
         deviations = [
-            np.r_[0, np.full(len(knots) - 1, (len(knots) - 1) ** -0.5)]
+            np.r_[0, np.full(len(knots) - 1, _RISE_DEVIATION / np.sqrt(len(knots) - 1))]
             for knots in encoder.knots_by_feature()
         ]
         n_numeric = len(deviations)
