@@ -34,6 +34,11 @@ _MIN_CONTINUOUS_STEP_RATIO = 10
 _MAX_INSPECTED_ROWS = 1000
 _MAX_INSPECTED_COLUMNS = 200
 
+# A row is common if it occurs so often, and makes up such a share of the table or of all copies.
+_MIN_COMMON_ROW_COUNT = 10
+_COMMON_SHARE_OF_ROWS = 0.05
+_COMMON_SHARE_OF_COPIES = 0.2
+
 # Independent draws give at least as many triples of equal rows as Poisson counts do. Far fewer
 # show that rows were written twice, which says nothing of new rows.
 _MIN_SHARE_OF_EXPECTED_TRIPLES = 0.25
@@ -81,7 +86,22 @@ def copy_codes(table: Table, target: Target) -> Indices | None:
             units = _whole_table_copies(xy_codes)
     if target.task.is_regression and not _has_repeats(units):
         units = _merge(units, xy_codes, _improbable_ties_in_y(x_codes, y_codes, xy_codes))
+    units = _without_common_rows(units)
     return _codes(units) if _has_repeats(units) else None
+
+
+def _without_common_rows(units: Indices) -> Indices:
+    """The units, with one of its own for each occurrence of a common row.
+
+    New data will hold a common row too, such as one of missing values alone. Held out whole, it
+    would decide its fold's loss, and nothing that a model learns could lower it.
+    """
+    counts = np.bincount(units)
+    limit = min(
+        _COMMON_SHARE_OF_ROWS * len(units), _COMMON_SHARE_OF_COPIES * counts[counts > 1].sum()
+    )
+    is_common = counts[units] >= max(limit, _MIN_COMMON_ROW_COUNT)
+    return np.where(is_common, len(counts) + np.arange(len(units)), units)
 
 
 def recurring_rows(copies: Indices, groups: Indices | None) -> Mask:

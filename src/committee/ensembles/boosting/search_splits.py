@@ -8,7 +8,6 @@ import numpy as np
 
 from committee.core.splitters import Fold, shuffled_folds
 from committee.data.dataset import Dataset
-from committee.data.groups import join_groups
 from committee.data.training_table import with_text_scores
 from committee.engine.runtime.arrays import Indices
 from committee.ensembles.boosting.parameters import Auto
@@ -20,11 +19,6 @@ _ENOUGH_ROWS = 800
 _ENOUGH_MINORITY_ROWS = 150
 _ENOUGH_GROUPS = 20
 _MAX_NEEDED_ROWS = 50_000  # A longer table holds out less than a fold.
-
-# A row is common if it occurs so often, and makes up such a share of the table or of all copies.
-_MIN_COMMON_ROW_COUNT = 10
-_COMMON_SHARE_OF_ROWS = 0.05
-_COMMON_SHARE_OF_COPIES = 0.2
 
 
 class SearchSplit(NamedTuple):
@@ -80,28 +74,6 @@ def _wanted_share(data: Dataset) -> float:
 
 def _split_units(data: Dataset) -> Indices | None:
     """A number that rows share if they must stay together, as a group or as copies."""
-    copies = _copies_of_uncommon_rows(data)
-    units = data.group_codes
-    if units is not None and copies is not None:
-        units = join_groups(units, copies)
+    units = data.split_units
     # Groups that form a single unit can only be divided by their rows.
-    return units if units is not None and units.any() else copies
-
-
-def _copies_of_uncommon_rows(data: Dataset) -> Indices | None:
-    """`copy_codes`, with a code of its own for each occurrence of a common row.
-
-    New data will hold a common row too, such as one of missing values alone. Held out whole, it
-    would decide the loss, and nothing that the trees learn could lower it.
-    """
-    if (codes := data.copy_codes) is None:
-        return None
-    counts = np.bincount(codes)
-    limit = min(
-        _COMMON_SHARE_OF_ROWS * data.n_rows, _COMMON_SHARE_OF_COPIES * counts[counts > 1].sum()
-    )
-    is_common = counts[codes] >= max(limit, _MIN_COMMON_ROW_COUNT)
-    if not is_common.any():
-        return codes
-    own_codes = len(counts) + np.arange(data.n_rows)
-    return np.unique_inverse(np.where(is_common, own_codes, codes)).inverse_indices
+    return units if units is not None and units.any() else data.copy_codes
