@@ -186,13 +186,14 @@ def test_another_unit_is_converted_or_refused_by_name():
         ValueFormat("number", ".", "$").parse(np.array(["5 €"]), "x")
 
 
-@pytest.mark.parametrize(
-    ("values", "way_out"),
-    [(["01/02/2024", "03/04/2024"], "dayfirst="), (["1,234", "5,678"], "decimal=")],
-)
-def test_an_ambiguous_column_warns_with_the_way_out(values, way_out):
-    with pytest.warns(UserWarning, match=way_out):
-        assert infer_format(pd.Series(values), "Column 'x'") is None
+def test_ambiguous_dates_warn_with_the_way_out():
+    with pytest.warns(UserWarning, match="dayfirst="):
+        assert infer_format(pd.Series(["01/02/2024", "03/04/2024"]), "Column 'x'") is None
+
+
+def test_an_ambiguous_comma_marks_thousands_with_a_warning():
+    with pytest.warns(UserWarning, match="decimal=.*marks thousands"):
+        assert parsed(["56,600 km", "950 km", "4,628 km"]).tolist() == [56_600, 950, 4628]
 
 
 def test_a_given_kind_is_read_or_refused():

@@ -185,7 +185,7 @@ class ColumnReader:
             decimal=self.decimal,
             is_decimal_given=self.options.decimal is not None,
             day_first=self.options.day_first,
-            reports_placeholders=True,
+            is_verbose=True,
         )
         parsed = self._parse(parser)
         for text, chosen in parser.remarks:

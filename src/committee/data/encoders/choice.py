@@ -4,7 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from committee.data.columns import levels_of, sorted_levels, storage_of, time_kind_of, to_numbers
+import numpy as np
+import pandas as pd
+
+from committee.data.columns import (
+    Level,
+    levels_of,
+    sorted_levels,
+    storage_of,
+    time_kind_of,
+    to_numbers,
+)
 from committee.data.distinct_values import count_values
 from committee.data.encoders.base import ColumnKind, Encoder
 from committee.data.encoders.category import CategoryEncoder
@@ -13,21 +23,26 @@ from committee.data.encoders.values import ValueEncoder
 from committee.data.limits import MAX_CATEGORIES, check_limit
 from committee.data.parsing.centuries import format_of_dates
 from committee.data.parsing.inference import infer_format, infer_numeric_dates
-from committee.data.parsing.screening import is_named_date
+from committee.data.parsing.screening import MAX_DISTINCT_STRAYS, is_named_date
 from committee.data.parsing.value_format import ValueFormat
 from committee.data.text.kinds import text_kind
 from committee.data.text_values import BOOLEANS
 from committee.data.types import ColumnLike
 
-_WHOLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})")
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_INFERRED_NUMBERS = ("integer", "floating", "mixed-integer-float")
 _MIN_LEVELS_OF_AMOUNTS = 5  # The order of fewer is learned as easily from their codes.
+_MIN_LEVELS_AMONG_WORDS = 11  # Fewer, such as 0 to 5 and "more", are plain categories.
 
 
 def infer_encoder(column: ColumnLike, subject: str, numbers_are_categories: bool) -> Encoder | None:
     """None stands for plain numbers. The flag says what a categorical dtype of numbers holds."""
     storage = storage_of(column)
     if storage == "number":
-        return _typed_encoder(column) or _numeric_dates_encoder(column, subject)
+        encoder = _typed_encoder(column) or _numeric_dates_encoder(column, subject)
+        if encoder is None and _may_hold_text(column):
+            return ValueEncoder(ValueFormat("number"))
+        return encoder
     is_declared = storage == "category"
     if not is_declared and (value_format := infer_format(column, subject)):
         return ValueEncoder(value_format)
@@ -46,12 +61,10 @@ def infer_encoder(column: ColumnLike, subject: str, numbers_are_categories: bool
         return _typed_encoder(column)
     # Beside real missing values, a marker may mean something else.
     keeps_markers = is_declared or counts.sum() < len(column)
-    encoder = CategoryEncoder.of(
+    categories = CategoryEncoder.of(
         levels, keeps_order=is_declared, keeps_markers=keeps_markers, is_label=kind == "label"
     )
-    if is_declared or not all(_WHOLE_NUMBER.fullmatch(str(level)) for level in encoder.levels):
-        return encoder
-    return replace(encoder, may_be_amounts=len(encoder.levels) >= _MIN_LEVELS_OF_AMOUNTS)
+    return replace(categories, may_be_amounts=_may_be_amounts(categories.levels, is_declared))
 
 
 def make_encoder(kind: ColumnKind, column: ColumnLike, subject: str) -> Encoder | None:
@@ -76,6 +89,27 @@ def make_encoder(kind: ColumnKind, column: ColumnLike, subject: str) -> Encoder 
 def check_level_count(subject: str, n_levels: int) -> None:
     advice = "If it is an id or free text, give it that kind."
     check_limit(subject, n_levels, MAX_CATEGORIES, "categories", advice)
+
+
+def _may_be_amounts(levels: Sequence[Level], is_declared: bool) -> bool:
+    """Whether the levels are numerals, but for a few words such as Ground among floors."""
+    n_words = 0
+    for level in levels:
+        n_words += not _NUMERAL.fullmatch(str(level))
+        if n_words > MAX_DISTINCT_STRAYS:
+            return False
+    if n_words:
+        return len(levels) - n_words >= _MIN_LEVELS_AMONG_WORDS
+    are_whole = not any("." in str(level) for level in levels)
+    return are_whole and not is_declared and len(levels) >= _MIN_LEVELS_OF_AMOUNTS
+
+
+def _may_hold_text(column: ColumnLike) -> bool:
+    """Whether these numbers may be some rows, such as a fold, of a column that has stray text."""
+    if isinstance(column, np.ndarray):
+        return pd.api.types.infer_dtype(column) == "string"
+    is_objects = isinstance(column, pd.Series) and column.dtype == object
+    return is_objects and pd.api.types.infer_dtype(column) in _INFERRED_NUMBERS
 
 
 def _typed_encoder(column: ColumnLike) -> Encoder | None:

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from committee.data.parsing.centuries import CENTURY
 from committee.data.parsing.numbers import plain_numbers
-from committee.data.parsing.patterns import matches
+from committee.data.parsing.patterns import extract, matches
 from committee.data.parsing.screening import PROBED_STRINGS
 from committee.data.parsing.strings import ArrowColumn, DistinctStrings, to_mask
 from committee.data.text_values import MAX_EXACT_INTEGER
@@ -19,6 +20,8 @@ _MIN_ROWS_PER_CODE = 2  # Values that seldom recur would be useless as categorie
 _MIN_ROWS_OF_FREQUENT_CODE = 5
 _LETTERED_CODE = r"^[A-Z]{1,3}-?\d[\d.]*[A-Z]?$"
 _LETTERS_ALONE = r"^[A-Za-z]+$"
+_SEASON = r"^\d\d(?P<start>\d\d)[-/](?P<end>\d\d)$"
+_MEANS_MISSING = r"(?i)^(unk(nown)?|not? .+|refused|declined|pending|error|invalid|tb[acd])$"
 
 
 def are_zero_padded_codes(text: ArrowColumn) -> bool:
@@ -41,6 +44,28 @@ def are_among_lettered_codes(strings: DistinctStrings, is_stray: Mask) -> bool:
     """Whether recurring numerals stand beside codes with a letter, as 250.01 does beside V57."""
     is_code = matches(strings.values.filter(is_stray), _LETTERED_CODE)
     return bool(strings.counts[is_stray][is_code].sum() > 1 and _recur(strings))
+
+
+def are_among_categories(
+    strings: DistinctStrings, is_word: Mask, is_number: Mask, max_lost_rows: float
+) -> bool:
+    """Whether the words, such as Ground and Basement among floors, say more than the numbers.
+
+    As missing values the words cannot be told apart, which costs all but the most frequent one. As
+    categories, the numbers that seldom recur are lost.
+    """
+    words = strings.values.filter(is_word)
+    counts = strings.counts[is_word][~matches(words, _MEANS_MISSING)]
+    n_merged = counts.sum() - counts.max(initial=0)
+    n_rare = strings.counts[is_number & (strings.counts < _MIN_ROWS_OF_FREQUENT_CODE)].sum()
+    return bool(n_merged > max(max_lost_rows, n_rare))
+
+
+def are_seasons(text: pa.Array) -> bool:
+    """Whether each runs into the next year, as 2009-10 does, which could be a month otherwise."""
+    years = extract(text.drop_null(), _SEASON)
+    start, end = (years[name].drop_null().cast(pa.int64()).to_numpy() for name in ("start", "end"))
+    return len(start) > 1 and bool(((start + 1) % CENTURY == end).all())
 
 
 def are_quoted_codes(strings: DistinctStrings) -> bool:

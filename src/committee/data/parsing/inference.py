@@ -39,11 +39,15 @@ def infer_format(
     try:
         parsed = parser.infer() if kind is None else parser.infer_as(kind)
     except AmbiguousFormat as error:
-        if kind is not None:
-            raise ValueError(series.describe_ambiguity(error)) from None
-        message = f"{series.describe_ambiguity(error)} Until then it is read as categories."
-        warnings.warn(message, stacklevel=2)
-        return None
+        message = series.describe_ambiguity(error)
+        if error.setting == "day_first":
+            if kind is not None:
+                raise ValueError(message) from None
+            warnings.warn(f"{message} Until then it is read as text.", stacklevel=2)
+            return None
+        # A comma that always has three digits after it seldom marks decimals.
+        warnings.warn(f"{message} Until then it marks thousands.", stacklevel=2)
+        parsed = TextParser(strings, subject, decimal=".").infer_as("number")
     if parsed is None:
         series.warn_of(parser.remarks, strings)
         return None

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from committee.data.parsing import codes
+from committee.data.parsing.bounds import are_comparisons, parse_bounds
 from committee.data.parsing.centuries import first_year_of_two_digits, format_of_dates
 from committee.data.parsing.dates import (
     numeric_dates,
@@ -83,7 +84,7 @@ class TextParser:
     decimal: str | None = None  # The mark that other columns, or earlier rows, suggest.
     is_decimal_given: bool = False  # The user gave that mark, so no other is tried.
     day_first: bool | None = None  # The order that the user gave.
-    reports_placeholders: bool = False
+    is_verbose: bool = False  # Whether to remark on what loses nothing too, such as placeholders.
     remarks: list[Remark] = field(default_factory=list)
 
     def infer(self) -> Parsed | None:
@@ -100,7 +101,9 @@ class TextParser:
     def infer_as(self, kind: ValueKind) -> Parsed:
         """The column as the kind that the user says it is, however much stray text it has."""
         if kind == "number":
-            parsed = self._numbers(split_quantities(self.strings.values), None)[0]
+            parsed = self._with_bounds(
+                self._numbers(split_quantities(self.strings.values), None)[0]
+            )
         elif kind == "date":
             parsed = self._dates(ValueFormat("date"), is_new=True)
             self._refuse_ambiguous_order(parsed)
@@ -126,7 +129,7 @@ class TextParser:
         `noun` is what messages call one value, if not by the format's kind.
         """
         if known.kind == "number":
-            parsed = self._known_numbers(known)
+            parsed = self._with_bounds(self._known_numbers(known))
         elif known.kind == "date":
             parsed = self._dates(known)
             self._refuse_ambiguous_order(parsed)
@@ -161,25 +164,59 @@ class TextParser:
         """Whether the column is of that kind but for a little stray text."""
         is_parsed, is_stray = ~np.isnan(parsed.values), self._strays(parsed)
         n_parsed, n_stray = self._count(is_parsed), self._count(is_stray)
+        if n_stray <= 1 and n_parsed > n_stray:
+            return True
         # Among a few distinct numbers, recurring text such as "5more" is one more category.
         is_varied = is_parsed.sum() >= codes.MIN_DISTINCT_AMOUNTS
-        are_rare = is_stray.sum() <= MAX_DISTINCT_STRAYS or n_stray <= _MAX_STRAY_RATIO * n_parsed
-        if (is_varied and are_rare) or (n_stray <= 1 and n_parsed > n_stray):
+        if is_varied and self._may_be_missing(parsed):
             return True
         self._reject(parsed)
         return False
 
+    def _may_be_missing(self, parsed: Parsed) -> bool:
+        """Whether little is lost if the stray text among varied values is read as missing."""
+        is_parsed, is_stray = ~np.isnan(parsed.values), self._strays(parsed)
+        if parsed.format.kind == "number":
+            is_stray[is_stray] = ~are_comparisons(self.strings.values.filter(is_stray))
+        max_lost_rows = _MAX_STRAY_RATIO * self._count(is_parsed)
+        if self._count(is_stray) <= max_lost_rows:
+            return True
+        if is_stray.sum() > MAX_DISTINCT_STRAYS:
+            return False
+        if parsed.format.kind != "number":
+            return True
+        is_stray[is_stray] = np.isnan(
+            parse_bounds(self.strings.values.filter(is_stray), parsed.format)
+        )
+        return not codes.are_among_categories(self.strings, is_stray, is_parsed, max_lost_rows)
+
+    def _with_bounds(self, parsed: Parsed) -> Parsed:
+        """With a number for each string such as <5, which says more than a missing value."""
+        is_unparsed = self._unparsed(parsed)
+        if parsed.format.kind != "number" or parsed.format.basic or not is_unparsed.any():
+            return parsed
+        values = parsed.values.copy()
+        values[is_unparsed] = parse_bounds(self.strings.values.filter(is_unparsed), parsed.format)
+        is_bound = is_unparsed & ~np.isnan(values)
+        if self.is_verbose and is_bound.any():
+            text = f"{self.subject} holds bounds, each read as a number at or just past its limit"
+            self.remarks.append(Remark(text, is_bound))
+        return Parsed(parsed.format, values)
+
     def _reject(self, parsed: Parsed) -> None:
         """Say why the column is not of that kind, if most of its rows are."""
         is_stray = self._strays(parsed)
-        if self._count(~np.isnan(parsed.values)) > self._count(is_stray):
+        is_parsed = ~np.isnan(parsed.values)
+        # A few distinct values are learned from as well when they are categories.
+        is_notable = self.is_verbose or is_parsed.sum() >= codes.MIN_DISTINCT_AMOUNTS
+        if is_notable and self._count(is_parsed) > self._count(is_stray):
             kind = parsed.format.kind
             text = f"{self.subject} is not read as {kind}s, since it holds other text too"
             self.remarks.append(Remark(text, is_stray))
 
     def _accept(self, parsed: Parsed, noun: str = "") -> Parsed:
         """Remark on the text that is read as missing."""
-        chosen = self._unparsed(parsed) if self.reports_placeholders else self._strays(parsed)
+        chosen = self._unparsed(parsed) if self.is_verbose else self._strays(parsed)
         if chosen.any():
             held = _describe(parsed.format, noun)
             text = f"{self.subject} holds {held}, so other text is read as missing"
@@ -240,7 +277,7 @@ class TextParser:
         self._refuse_ambiguous_commas(parsed)
         if is_named_date(self.subject) and not parsed.format.unit:
             parsed = as_dates(parsed.values) or parsed
-        return self._accept(parsed)
+        return self._accept(self._with_bounds(parsed))
 
     def _numbers(self, quantities: Quantities, known: ValueFormat | None) -> tuple[Parsed, Mask]:
         """The numbers in one unit, and which strings are numbers in any unit."""
@@ -350,7 +387,7 @@ class TextParser:
             )
 
     def _infer_dates(self, probe: pa.Array) -> Parsed | None:
-        if not matches(probe, _MAY_BE_DATE).any():
+        if not matches(probe, _MAY_BE_DATE).any() or codes.are_seasons(probe):
             return None
         in_any_order = (ValueFormat("date", day_first=each) for each in (True, False))
         if all(np.isnat(parse_dates(probe, each)).all() for each in in_any_order):

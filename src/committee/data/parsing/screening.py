@@ -19,11 +19,15 @@ _DATE_NAME = re.compile(
     r"(?i:(^|[\W_])(date|datum)([\W_]?(key|id))?\W*$|(^|[\W_])date[\W_]of[\W_])"
     r"|[a-z]Date(Key)?\W*$"
 )
+# These name amounts, such as sales_to_date and DaysSinceDate.
+_UP_TO_A_DATE = re.compile(
+    r"(?:[^\W_][\W_](?i:to|till|until|since)[\W_]?(?i:date)|[a-z](?:To|Till|Until|Since)Date)\W*$"
+)
 
 
 def is_named_date(name: str) -> bool:
     """Whether the name is one under which whole numbers may be dates, such as order_date."""
-    return bool(_DATE_NAME.search(name))
+    return bool(_DATE_NAME.search(name)) and not _UP_TO_A_DATE.search(name)
 
 
 def may_hold_values(strings: Iterable[str]) -> bool:
