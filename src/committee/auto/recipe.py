@@ -21,7 +21,10 @@ _MAX_SHUFFLED_VALUES = 4_000_000  # This bounds the memory of their folds' copie
 # folds, or there are fewer folds. Other members gain more than further folds do, but a holdout
 # loses so much against the fewest folds that they get a smaller margin.
 _BUDGET_MARGIN_FOR_FOLDS = 40
-_BUDGET_MARGIN_FOR_FEWEST_FOLDS = 4
+_BUDGET_MARGIN_FOR_FEWEST_FOLDS = 5
+# The holdout of a short table has too few rows to blend on, so the margin is smaller still.
+_BUDGET_MARGIN_FOR_SHORT_TABLE = 2
+_SHORT_TABLE_ROWS = 5000
 # It must be this many times the cost of one fit of its first stage, or there are fewer rows.
 _BUDGET_MARGIN_FOR_ROWS = 4
 _BUDGET_MARGIN_FOR_TEXT = 2  # The scorers of texts may take half of the budget.
@@ -47,7 +50,10 @@ class Recipe(NamedTuple):
         one_fold = first.cost(0, shape.n_rows) + first.cost(1, shape.n_rows)
         text_seconds = _BUDGET_MARGIN_FOR_TEXT * shape.text_seconds(shape.n_rows)
         margins = dict.fromkeys(_MAX_ROWS_BY_N_FOLDS, _BUDGET_MARGIN_FOR_FOLDS)
-        margins[_MIN_FOLDS] = _BUDGET_MARGIN_FOR_FEWEST_FOLDS
+        is_short = shape.n_rows <= _SHORT_TABLE_ROWS
+        margins[_MIN_FOLDS] = (
+            _BUDGET_MARGIN_FOR_SHORT_TABLE if is_short else _BUDGET_MARGIN_FOR_FEWEST_FOLDS
+        )
         affordable = [
             n_folds
             for n_folds, max_rows in _MAX_ROWS_BY_N_FOLDS.items()

@@ -27,6 +27,8 @@ _MIN_GAIN = 5e-5  # A stage that promises less is not worth its time.
 
 # This is guessed high, because which family suits a table cannot be told beforehand.
 _NEW_FAMILY_GAIN = 0.06
+# Where derived features help they help far more, and their screen must start while time is left.
+_DERIVED_FEATURES_GAIN = 0.3
 # This is for another candidate of a family that has all the weight.
 _SIBLING_GAIN = 0.02
 # These are added to a family's weight, so that one without any is not given up at once.
@@ -227,7 +229,7 @@ def _stage_gain(
     family = trial.candidate.family
     family_weights = [weight for each, weight in weights.items() if each.candidate.family == family]
     if not family_weights:
-        return _NEW_FAMILY_GAIN
+        return _DERIVED_FEATURES_GAIN if family == "derived" else _NEW_FAMILY_GAIN
     if not trial.has_begun:
         family_gain = _SIBLING_GAIN * (_FIRST_STAGE_BONUS + sum(family_weights))
         return family_gain / np.sqrt(len(family_weights))
