@@ -66,7 +66,7 @@ def test_a_quantile_covers_its_share_whether_named_or_scored(alpha, tmp_path):
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(6000, 2))
     y = 3 * X[:, 0] + (0.2 + X[:, 1]) * rng.normal(size=6000)
-    for parameters in ({"metric": pinball(alpha)}, {"metric": "quantile", "alpha": alpha}):
+    for parameters in ({"metric": pinball(alpha)}, {"metric": "quantile", "quantile": alpha}):
         model = CommitteeRegressor(recipe=FEW, cv=3, **parameters).fit(X[:1000], y[:1000])
         assert model.stack_.alpha == alpha
         assert np.mean(y[1000:] <= model.predict(X[1000:])) == pytest.approx(alpha, abs=0.035)
@@ -170,8 +170,8 @@ def test_a_scorer_may_read_the_users_columns():
         ("regression", {"metric": None}, "metric must be one of"),
         ("regression", {"metric": metrics.r2_score}, "make_scorer"),
         ("regression", {"metric": lambda m, X, y: m.predict(X[:5]).sum()}, "no other table"),
-        ("regression", {"alpha": 0.5}, "alpha is the level"),
-        ("regression", {"metric": "quantile", "alpha": 1}, "alpha must be"),
+        ("regression", {"quantile": 0.5}, "quantile goes with"),
+        ("regression", {"metric": "quantile", "quantile": 1}, "quantile must be"),
         ("multiclass", {"metric": "f1"}, "cannot score this classification"),
         ("binary", {"metric": "r2"}, "cannot score"),
     ],

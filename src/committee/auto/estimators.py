@@ -375,7 +375,7 @@ class CommitteeRegressor(Regressor, _Committee):
     metric : str or scorer, default="rmse"
         What to aim at: "rmse", "mae", "poisson" (the deviance), "quantile" (the pinball loss), or
         any of scikit-learn's scorers.
-    alpha : float, optional
+    quantile : float, optional
         The level for `metric="quantile"`; 0.9 by default.
     {_SHARED_DOCS}
 
@@ -392,7 +392,7 @@ class CommitteeRegressor(Regressor, _Committee):
         *,
         time_budget: float | None = None,
         metric: str | Scorer = "rmse",
-        alpha: float | None = None,
+        quantile: float | None = None,
         cv: CVLike = None,
         recipe: Mapping[str, object] | None = None,
         extra_members: Sequence[tuple[str, BaseEstimator]] | None = None,
@@ -404,7 +404,7 @@ class CommitteeRegressor(Regressor, _Committee):
     ) -> None:
         self.time_budget = time_budget
         self.metric = metric
-        self.alpha = alpha
+        self.quantile = quantile
         self.cv = cv
         self.recipe = recipe
         self.extra_members = extra_members
@@ -415,4 +415,4 @@ class CommitteeRegressor(Regressor, _Committee):
         self.column_kinds = column_kinds
 
     def _quantile_level(self) -> float | None:
-        return self.alpha
+        return self.quantile

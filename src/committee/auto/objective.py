@@ -49,14 +49,14 @@ class Objective:
     min_value: float | None = None  # No lower value is predicted.
 
     @classmethod
-    def of(cls, metric: str | Scorer, alpha: float | None, data: Dataset) -> Self:
+    def of(cls, metric: str | Scorer, quantile: float | None, data: Dataset) -> Self:
         """The objective that a committee's parameters describe, checked against its table."""
-        check_number("alpha", alpha, 0, 1, closed="neither", optional=True)
-        if alpha is not None and metric != "quantile":
-            raise ParameterError(f"alpha is the level for metric='quantile', not for {metric!r}.")
+        check_number("quantile", quantile, 0, 1, closed="neither", optional=True)
+        if quantile is not None and metric != "quantile":
+            raise ParameterError(f"quantile goes with metric='quantile', not with {metric!r}.")
         names = _CLASS_METRICS if data.task.is_classification else tuple(_LOSS_OF_VALUE_METRIC)
         if isinstance(metric, str) and metric in names:
-            objective = cls._of_name(metric, alpha or _DEFAULT_ALPHA)
+            objective = cls._of_name(metric, quantile or _DEFAULT_ALPHA)
         else:
             with without_scorer_warnings():
                 objective = cls._of_scorer(metric, _as_scorer(metric, names), data)

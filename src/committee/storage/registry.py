@@ -172,6 +172,7 @@ _ESTIMATORS = [
         added(fingerprints_=()),
         added(alpha=None, extra_members=None, monotonic_cst=None),
         added(column_kinds=None),
+        renamed(alpha="quantile"),
     ),
     _ours("conformal", "analysis.conformal_prediction.Conformal"),
     _ours("derived_classifier", "derived.estimators.DerivedClassifier"),
