@@ -100,3 +100,13 @@ def test_a_target_that_was_never_negative_is_never_predicted_so(stages, tmp_path
         analysis.member_contributions(model, X.iloc[rows]),
     ):
         assert_allclose(found.values.sum(axis=1) + found.base_values, predicted[rows], atol=1e-6)
+
+
+def test_a_floor_that_is_not_reached_leaves_the_values_of_trees_exact():
+    X, y = sample_table("regression", 100)
+    model = CommitteeRegressor(recipe={"stages": {"boosting": 1}}, cv=2)
+    floored, free = (
+        analysis.feature_contributions(model.fit(X, y + shift), X[:1]) for shift in (100, -100)
+    )
+    assert floored.is_exact
+    assert_allclose(floored.values, free.values, atol=1e-4)

@@ -1,5 +1,7 @@
 """Which columns decided a prediction."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.base import BaseEstimator
 
@@ -14,6 +16,7 @@ from committee.data.types import RandomStateLike, TableLike
 from committee.engine.runtime.arrays import Floats, Indices, ceil_div
 from committee.parallel.budget import thread_budget
 
+_ROUNDING_SHARE = 1e-6  # A sum that is off by a smaller share of its terms is only rounded.
 _MIN_DEFAULT_SAMPLES = 8
 _MAX_DEFAULT_SAMPLES = 128
 _DEFAULT_STEPS = 128 * _MAX_DEFAULT_SAMPLES  # The steps of an estimate are columns times orders.
@@ -64,12 +67,15 @@ def feature_contributions(
     if not n_columns:
         raise ValueError("This model reads documents or images, which have no columns to credit.")
     reference = None if background is None else view.read(background)
-    is_exact = is_sum_of_trees(view)
+    sum_view = replace(view, rule=view.rule.sum_before_floor() or view.rule)
+    is_exact = is_sum_of_trees(sum_view)
     if is_exact:
         with thread_budget(view.n_threads):
-            values, base = tree_shap(view, table, reference, np.arange(n_columns), n_columns)
+            values, base = tree_shap(sum_view, table, reference, np.arange(n_columns), n_columns)
         if reference is not None:
             base = raw_output(view, reference).mean(axis=0)
+        if view.rule.as_weighted_sum() is None:
+            values, is_exact = _adding_up_to(raw_output(view, table) - base, values)
     elif reference is None and table.n_rows == 1:
         raise ValueError(
             f"This {type(view.model).__name__} is not a sum of trees, so one row needs others to "
@@ -80,6 +86,18 @@ def feature_contributions(
         values, base = _permutation_shap(view, table, reference or table, n_samples, random_state)
     names = table.schema.labels
     return Contributions.of(view, values, base, names, is_exact=is_exact, data=table.source)
+
+
+def _adding_up_to(totals: Floats, values: Floats) -> tuple[Floats, bool]:
+    """The values of a sum that a floor may have raised, and whether it left them as they were.
+
+    What the floor adds to a row is shared among its columns by the sizes of their values.
+    """
+    sizes = np.abs(values)
+    total_sizes = sizes.sum(axis=1, keepdims=True)
+    added = totals[:, None] - values.sum(axis=1, keepdims=True)
+    is_unchanged = bool((np.abs(added) <= _ROUNDING_SHARE * total_sizes.max()).all())
+    return values + added * sizes / np.where(total_sizes > 0, total_sizes, 1), is_unchanged
 
 
 def default_n_samples(n_columns: int) -> int:
