@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 from committee import DecisionTreeRegressor, read_table
+from committee.data.parsing.inference import infer_format
+from committee.data.parsing.screening import PROBED_STRINGS
+from committee.data.parsing.units import read_affix
 from committee.data.schema import Schema
 from committee.data.table import Table
 
@@ -96,3 +99,10 @@ def test_seasons_are_not_months(separator):
 def test_an_amount_to_date_is_a_number(name):
     assert encoded([42_023, 26_271], name)[0] == "number"
     assert encoded([42_023, 26_271], "to_date")[0] == "date"
+
+
+def test_addresses_are_told_from_numbers_by_the_first_few():
+    streets = ["".join(chr(ord("a") + int(digit)) for digit in str(n)) for n in range(2000)]
+    read_affix.cache_clear()
+    assert infer_format(pd.Series([f"12 {street} road" for street in streets]), "x") is None
+    assert read_affix.cache_info().misses <= PROBED_STRINGS

@@ -83,3 +83,18 @@ def test_roles():
     }
     frame = pd.DataFrame({name: values for name, (values, _) in columns.items()})
     assert find_roles(frame, {}, ()) == {name: role for name, (_, role) in columns.items()}
+
+
+def test_a_model_that_recorded_no_kinds_gets_its_columns_as_it_learned_them(tmp_path):
+    """Such are other libraries' models, and those that the first release fitted in Python."""
+    (tmp_path / "new.csv").write_text(
+        "order_date,term,month,size\n"
+        "20240105,36 months,Mar-23,2K\n20240206,60 months,Apr-23,3\n20240307,36 months,May-23,4\n"
+    )
+    model = SimpleNamespace(feature_names_in_=["order_date", "term", "month", "size"])
+    with pytest.warns(UserWarning, match="'size' holds numbers, so other text is read as missing"):
+        frame = read_table(tmp_path / "new.csv", like=model)
+    assert frame["order_date"].tolist() == [20240105, 20240206, 20240307]
+    assert frame["term"].tolist() == ["36 months", "60 months", "36 months"]
+    assert frame["month"].tolist() == ["Mar-23", "Apr-23", "May-23"]
+    np.testing.assert_array_equal(frame["size"], [np.nan, 3, 4])

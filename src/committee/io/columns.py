@@ -61,6 +61,8 @@ class ColumnReader:
     decimal: str | None  # The mark that the rest of the file, or an earlier file, suggests.
     notes: Notes
     rows_above: int = 0
+    # A model that recorded nothing of a column learned it as it was: with no units, for instance.
+    infers_basic: bool = False
 
     def read(self, raw: pa.ChunkedArray) -> ParsedColumn:
         if typed := self._as_declared_type(raw):
@@ -101,6 +103,10 @@ class ColumnReader:
     def _is_inferred(self) -> bool:
         return self.known is None and self._given_kind is None
 
+    @property
+    def _is_basic(self) -> bool:
+        return self.infers_basic and self._is_inferred
+
     def _may_be(self, kind: str) -> bool:
         if self.known:
             return self.known.kind == kind
@@ -110,7 +116,7 @@ class ColumnReader:
         return self._may_be("number") and not self._number_format().needs_unit
 
     def _number_format(self) -> ValueFormat:
-        return (self.known and self.known.format) or ValueFormat("number")
+        return (self.known and self.known.format) or ValueFormat("number", basic=self._is_basic)
 
     def _takes_durations_as_numbers(self) -> bool:
         known = self.known
@@ -186,6 +192,7 @@ class ColumnReader:
             is_decimal_given=self.options.decimal is not None,
             day_first=self.options.day_first,
             is_verbose=True,
+            basic=self._is_basic,
         )
         parsed = self._parse(parser)
         for text, chosen in parser.remarks:
@@ -249,7 +256,7 @@ class ColumnReader:
         if self.known:
             return ParsedColumn(replace(self.known, format=value_format), values)
         may_be_dates = self._is_inferred and is_named_date(self.name) and not value_format.unit
-        if may_be_dates and (dates := as_dates(values)):
+        if may_be_dates and (dates := as_dates(values, self._is_basic)):
             return ParsedColumn(FileColumn(self.name, "date", dates.format), dates.values)
         column = FileColumn(self.name, "number", value_format)
         if not np.isnan(values).all():

@@ -223,7 +223,7 @@ class Reader:
                 if len(table):
                     chosen = {name: table[name] for name in required}
                     chosen |= {id_key(name): table[name] for name in ids}
-                    yield self._convert(pa.table(chosen))
+                    yield self._convert(pa.table(chosen), infers_basic=True)
             if not self._n_rows:
                 raise ValueError("it has a header but no rows.")
 
@@ -239,7 +239,7 @@ class Reader:
         if block.weights is not None:
             self._weights.append(block.weights)
 
-    def _convert(self, table: pa.Table) -> pd.DataFrame:
+    def _convert(self, table: pa.Table, infers_basic: bool = False) -> pd.DataFrame:
         mark = self.options.decimal or find_decimal_mark(without_numbers(table))
         # A file that shows another mark than the training file did was saved in another locale.
         known_marks = {None, *(column.decimal for column in self.columns.values())}
@@ -255,6 +255,7 @@ class Reader:
                 decimal=(known.decimal or mark) if known and uses_known_marks else mark,
                 notes=self.notes,
                 rows_above=self._n_rows,
+                infers_basic=infers_basic,
             )
             return caller.copy().run(reader.read, table[name])
 

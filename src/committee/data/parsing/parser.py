@@ -85,6 +85,7 @@ class TextParser:
     is_decimal_given: bool = False  # The user gave that mark, so no other is tried.
     day_first: bool | None = None  # The order that the user gave.
     is_verbose: bool = False  # Whether to remark on what loses nothing too, such as placeholders.
+    basic: bool = False  # Whether to infer only the formats that `ValueFormat.basic` reads.
     remarks: list[Remark] = field(default_factory=list)
 
     def infer(self) -> Parsed | None:
@@ -176,14 +177,15 @@ class TextParser:
     def _may_be_missing(self, parsed: Parsed) -> bool:
         """Whether little is lost if the stray text among varied values is read as missing."""
         is_parsed, is_stray = ~np.isnan(parsed.values), self._strays(parsed)
-        if parsed.format.kind == "number":
+        has_bounds = parsed.format.kind == "number" and not parsed.format.basic
+        if has_bounds:
             is_stray[is_stray] = ~are_comparisons(self.strings.values.filter(is_stray))
         max_lost_rows = _MAX_STRAY_RATIO * self._count(is_parsed)
         if self._count(is_stray) <= max_lost_rows:
             return True
         if is_stray.sum() > MAX_DISTINCT_STRAYS:
             return False
-        if parsed.format.kind != "number":
+        if not has_bounds:
             return True
         is_stray[is_stray] = np.isnan(
             parse_bounds(self.strings.values.filter(is_stray), parsed.format)
@@ -262,9 +264,28 @@ class TextParser:
         return self._accept(parsed) if self._fits(parsed) else None
 
     def _infer_numbers(self, probe: pa.Array) -> Parsed | None:
+        parsed = self._basic_numbers(ValueFormat("number", basic=True)) if self.basic else None
+        parsed = parsed or self._infer_quantities(probe)
+        if parsed is None or not self._fits(parsed):
+            return None
+        self._refuse_ambiguous_commas(parsed)
+        if is_named_date(self.subject) and not parsed.format.unit:
+            parsed = as_dates(parsed.values, self.basic) or parsed
+        return self._accept(self._with_bounds(parsed))
+
+    def _basic_numbers(self, known: ValueFormat) -> Parsed:
+        mark, values = self._with_best_mark(lambda mark: parse_numbers(self.strings.values, mark))
+        return Parsed(replace(known, decimal=mark), values)
+
+    def _infer_quantities(self, probe: pa.Array) -> Parsed | None:
+        """The numbers in one unit, unless they are parts of labels or mix their units."""
         if len(probe) < len(self.strings.values):
             first = split_quantities(probe)
             if all(np.isnan(first.magnitudes(mark)).all() for mark in ".,"):
+                return None
+            # Addresses start with numbers too, and reading the rest of each would take long.
+            are_distinct = 2 * len(self.strings.values) > len(self.strings.codes)
+            if are_distinct and 2 * len(first.affixes) > len(probe):
                 return None
         quantities = split_quantities(self.strings.values)
         if not any(quantities.affixes):
@@ -272,12 +293,7 @@ class TextParser:
         parsed, is_quantity = self._numbers(quantities, None)
         if self._mixes_units(quantities, is_quantity, parsed):
             return None
-        if self._are_labels(quantities, parsed) or not self._fits(parsed):
-            return None
-        self._refuse_ambiguous_commas(parsed)
-        if is_named_date(self.subject) and not parsed.format.unit:
-            parsed = as_dates(parsed.values) or parsed
-        return self._accept(self._with_bounds(parsed))
+        return None if self._are_labels(quantities, parsed) else parsed
 
     def _numbers(self, quantities: Quantities, known: ValueFormat | None) -> tuple[Parsed, Mask]:
         """The numbers in one unit, and which strings are numbers in any unit."""
@@ -299,8 +315,7 @@ class TextParser:
     def _known_numbers(self, known: ValueFormat) -> Parsed:
         text = self.strings.values
         if known.basic:
-            mark, values = self._with_best_mark(lambda mark: parse_numbers(text, mark))
-            parsed = Parsed(replace(known, decimal=mark), values)
+            parsed = self._basic_numbers(known)
         else:
             parsed = self._numbers(split_quantities(text), known)[0]
         self._refuse_ambiguous_commas(parsed)
@@ -387,12 +402,14 @@ class TextParser:
             )
 
     def _infer_dates(self, probe: pa.Array) -> Parsed | None:
-        if not matches(probe, _MAY_BE_DATE).any() or codes.are_seasons(probe):
+        if not matches(probe, _MAY_BE_DATE).any():
+            return None
+        if not self.basic and codes.are_seasons(probe):
             return None
         in_any_order = (ValueFormat("date", day_first=each) for each in (True, False))
         if all(np.isnat(parse_dates(probe, each)).all() for each in in_any_order):
             return None
-        parsed = self._dates(ValueFormat("date"), is_new=True)
+        parsed = self._dates(ValueFormat("date", basic=self.basic), is_new=not self.basic)
         if not self._fits(parsed):
             return None
         self._refuse_ambiguous_order(parsed)
@@ -454,12 +471,12 @@ class TextParser:
         return Parsed(parsed.format, np.where(np.isnat(parsed.values), dates, parsed.values))
 
 
-def as_dates(numbers: Floats) -> Parsed | None:
+def as_dates(numbers: Floats, basic: bool = False) -> Parsed | None:
     """The dates that the numbers stand for, or None unless they all stand for one."""
-    dates = numeric_dates(numbers)
+    dates = numeric_dates(numbers, basic)
     if np.isnat(dates).all() or not np.array_equal(np.isnat(dates), np.isnan(numbers)):
         return None
-    return Parsed(replace(format_of_dates(dates), from_numbers=True), dates)
+    return Parsed(replace(format_of_dates(dates), basic=basic, from_numbers=True), dates)
 
 
 def lost_percent_signs(subject: str, values: Floats) -> list[Remark]:
