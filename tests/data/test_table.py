@@ -260,3 +260,9 @@ def test_long_integers_and_times_stay_apart_as_categories(column, n_rows):
 def test_numpy_times_among_objects_are_seconds_in_a_short_frame(value, other):
     X = pd.DataFrame({"when": pd.Series([value], dtype=object), "other": other})
     assert read(X).numbers[0, 0] == DAY
+
+
+@pytest.mark.parametrize("value", ["new.csv", 3.5, None])
+def test_a_single_value_is_refused_as_no_table(value):
+    with pytest.raises(ValueError, match="Expected a 2D table"):
+        Table(Schema.of(np.eye(2)), value)

@@ -37,6 +37,8 @@ class Table:
 
     def __init__(self, schema: Schema, X: TableLike, reader: str = "the model") -> None:
         X = as_container(X)
+        if not X.shape:
+            check_shape(X)  # This refuses a single value, which has no rows to count.
         self._start(schema, X.shape[0])
         self._source = _match_columns(schema, X, reader) if schema.n_columns else X
 

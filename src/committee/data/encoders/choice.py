@@ -23,7 +23,11 @@ from committee.data.encoders.values import ValueEncoder
 from committee.data.limits import MAX_CATEGORIES, check_limit
 from committee.data.parsing.centuries import format_of_dates
 from committee.data.parsing.inference import infer_format, infer_numeric_dates
-from committee.data.parsing.screening import MAX_DISTINCT_STRAYS, is_named_date
+from committee.data.parsing.screening import (
+    MAX_DISTINCT_STRAYS,
+    MIN_DISTINCT_AMOUNTS,
+    is_named_date,
+)
 from committee.data.parsing.value_format import ValueFormat
 from committee.data.text.kinds import text_kind
 from committee.data.text_values import BOOLEANS
@@ -32,7 +36,6 @@ from committee.data.types import ColumnLike
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _INFERRED_NUMBERS = ("integer", "floating", "mixed-integer-float")
 _MIN_LEVELS_OF_AMOUNTS = 5  # The order of fewer is learned as easily from their codes.
-_MIN_LEVELS_AMONG_WORDS = 11  # Fewer, such as 0 to 5 and "more", are plain categories.
 
 
 def infer_encoder(column: ColumnLike, subject: str, numbers_are_categories: bool) -> Encoder | None:
@@ -99,7 +102,7 @@ def _may_be_amounts(levels: Sequence[Level], is_declared: bool) -> bool:
         if n_words > MAX_DISTINCT_STRAYS:
             return False
     if n_words:
-        return len(levels) - n_words >= _MIN_LEVELS_AMONG_WORDS
+        return len(levels) - n_words >= MIN_DISTINCT_AMOUNTS
     are_whole = not any("." in str(level) for level in levels)
     return are_whole and not is_declared and len(levels) >= _MIN_LEVELS_OF_AMOUNTS
 

@@ -7,12 +7,10 @@ import pyarrow.compute as pc
 from committee.data.parsing.centuries import CENTURY
 from committee.data.parsing.numbers import plain_numbers
 from committee.data.parsing.patterns import extract, matches
-from committee.data.parsing.screening import PROBED_STRINGS
+from committee.data.parsing.screening import MIN_DISTINCT_AMOUNTS, PROBED_STRINGS
 from committee.data.parsing.strings import ArrowColumn, DistinctStrings, to_mask
 from committee.data.text_values import MAX_EXACT_INTEGER
 from committee.engine.runtime.arrays import Mask
-
-MIN_DISTINCT_AMOUNTS = 11  # Fewer distinct numbers may well be the names of categories.
 
 _MIN_PADDED_WIDTH = 3
 _MIN_POSTCODE_WIDTH = 4

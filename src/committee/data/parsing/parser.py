@@ -30,6 +30,7 @@ from committee.data.parsing.quantities import (
 )
 from committee.data.parsing.screening import (
     MAX_DISTINCT_STRAYS,
+    MIN_DISTINCT_AMOUNTS,
     MONTHS,
     PROBED_STRINGS,
     is_named_date,
@@ -168,7 +169,7 @@ class TextParser:
         if n_stray <= 1 and n_parsed > n_stray:
             return True
         # Among a few distinct numbers, recurring text such as "5more" is one more category.
-        is_varied = is_parsed.sum() >= codes.MIN_DISTINCT_AMOUNTS
+        is_varied = is_parsed.sum() >= MIN_DISTINCT_AMOUNTS
         if is_varied and self._may_be_missing(parsed):
             return True
         self._reject(parsed)
@@ -210,7 +211,7 @@ class TextParser:
         is_stray = self._strays(parsed)
         is_parsed = ~np.isnan(parsed.values)
         # A few distinct values are learned from as well when they are categories.
-        is_notable = self.is_verbose or is_parsed.sum() >= codes.MIN_DISTINCT_AMOUNTS
+        is_notable = self.is_verbose or is_parsed.sum() >= MIN_DISTINCT_AMOUNTS
         if is_notable and self._count(is_parsed) > self._count(is_stray):
             kind = parsed.format.kind
             text = f"{self.subject} is not read as {kind}s, since it holds other text too"
@@ -349,7 +350,7 @@ class TextParser:
         found = quantities.count_affixes(self.strings.counts * is_quantity)
         n_labels = sum(count for affix, count in found.items() if affix.may_be_code)
         are_words = len(found) <= _MAX_NAMED_UNITS and all(len(each.word) != 1 for each in found)
-        are_varied = is_quantity.sum() >= codes.MIN_DISTINCT_AMOUNTS
+        are_varied = is_quantity.sum() >= MIN_DISTINCT_AMOUNTS
         are_units = 2 * n_labels < self._count(is_quantity & ~quantities.is_bare)
         are_most = self._count(is_quantity) > self._count(~is_quantity)
         if are_most and (are_units or (are_words and are_varied)):
@@ -371,7 +372,7 @@ class TextParser:
         if not has_unit.any() or not may_be_code[has_unit].all():
             return False
         numerals = quantities.numerals.filter(is_parsed)
-        are_few = is_parsed.sum() < codes.MIN_DISTINCT_AMOUNTS
+        are_few = is_parsed.sum() < MIN_DISTINCT_AMOUNTS
         are_whole = pc.all(pc.ascii_is_decimal(numerals)).as_py()
         return bool(are_few and are_whole) or codes.has_leading_zeros(numerals)
 

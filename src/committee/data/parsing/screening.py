@@ -9,6 +9,7 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 PROBED_STRINGS = 200
 MAX_DISTINCT_STRAYS = 3  # A column of many distinct values keeps its kind beside so many words.
+MIN_DISTINCT_AMOUNTS = 11  # Fewer distinct numbers may well be the names of categories.
 
 _MAX_CHARACTERS = 64
 # Every number, date and duration matches this. A date may start with a weekday and a month.
