@@ -50,8 +50,8 @@ class DensePredictor(Generic[Function]):
 
     encoder: DenseEncoder
     function: Function
-    centre: float  # The mean of a regression target.
-    scale: float | None  # Its standard deviation. It is None in classification.
+    centre: float  # The mean of a regression target, or 0 if it was not centred.
+    scale: float | None  # Its root mean square distance from that. It is None in classification.
 
     def predict(self, table: Table) -> Floats:
         with limit_blas(1):  # With more BLAS threads, the bits would depend on their number.
@@ -84,7 +84,8 @@ class DenseModel(SingleModel, Generic[Function]):
             if self._fits_median():
                 # Wild targets would set the scale, and leave the others too close to tell apart.
                 values = winsorise(values, weight)
-            centre = float(np.average(values, weights=weight))
+            if self._centres_target():
+                centre = float(np.average(values, weights=weight))
             scale = float(np.sqrt(np.average(np.square(values - centre), weights=weight)))
             targets = targets - centre
             targets /= scale or 1
@@ -108,8 +109,12 @@ class DenseModel(SingleModel, Generic[Function]):
         return self
 
     def _fits_median(self) -> bool:
-        """Whether a regressor minimises absolute error."""
+        """Whether a regressor estimates the median, or another quantile."""
         return False
+
+    def _centres_target(self) -> bool:
+        """Whether a regressor's loss allows the target to be shifted, as well as scaled."""
+        return True
 
     def _embeds(self) -> bool:
         """Whether the function learns embeddings."""

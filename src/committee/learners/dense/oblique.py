@@ -65,7 +65,10 @@ class _Oblique(DenseModel[ObliqueBooster]):
         self.random_state = random_state
 
     def _fits_median(self) -> bool:
-        return self.booster.get_params().get("loss") == "absolute_error"
+        return self.booster.get_params().get("loss") in ("absolute_error", "quantile")
+
+    def _centres_target(self) -> bool:
+        return self.booster.get_params().get("loss") != "poisson"
 
     def _learn(self, data: DenseData, previous: ObliqueBooster | None) -> ObliqueBooster:
         booster = copy(previous.booster) if previous else clone(self.booster)
