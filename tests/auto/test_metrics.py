@@ -10,6 +10,8 @@ from support.tables import sample_table
 
 import committee
 from committee import CommitteeClassifier, CommitteeRegressor
+from committee.auto.candidate import TableShape
+from committee.auto.portfolio import portfolio
 from committee.ensembles.stacking.blend import BlendRegressor
 
 FEW = {"stages": {"boosting": 2, "extra trees": 1, "linear": 2}}
@@ -180,3 +182,50 @@ def test_an_unsuitable_metric_is_refused_before_the_search(task, parameters, mes
     estimator_class = CommitteeRegressor if task == "regression" else CommitteeClassifier
     with pytest.raises(ValueError, match=message):
         estimator_class(**parameters).fit(*sample_table(task, 40))
+
+
+@pytest.mark.parametrize("metric", ["mae", "poisson", "quantile"])
+def test_every_member_trains_under_every_loss(metric):
+    X, y = counts(100)
+    names = [each.name for each in portfolio(TableShape(100, 3, 3, n_levels=0, n_classes=0))]
+    model = CommitteeRegressor(metric=metric, recipe={"stages": dict.fromkeys(names, 1)}, cv=2)
+    scores = model.fit(X, y).leaderboard_.iloc[:, 0]
+    assert np.isfinite(scores[names]).all()
+
+
+def test_oblique_boosting_fits_counts_by_the_poisson_deviance():
+    X, y = counts(1000)
+    oblique, plain = (
+        CommitteeRegressor(metric="poisson", recipe={"stages": {name: 5}}, cv=2).fit(X, y)
+        for name in ("oblique boosting", "boosting")
+    )
+    assert oblique.leaderboard_.iloc[0, 0] == pytest.approx(plain.leaderboard_.iloc[0, 0], rel=0.05)
+    assert oblique.predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+def test_wild_targets_do_not_hide_a_quantile_from_oblique_boosting():
+    X, _ = counts(1000)
+    y = np.where(np.arange(1000) % 50 == 0, 1e12, X[:, 0])
+    recipe = {"stages": {"oblique boosting": 3}}
+    model = CommitteeRegressor(metric="quantile", quantile=0.6, recipe=recipe, cv=2).fit(X, y)
+    assert np.median(np.abs(model.predict(X) - X[:, 0])) < 0.1
+
+
+@pytest.mark.parametrize("metric", ["f1", "neg_brier_score"])
+def test_a_named_scorer_takes_the_second_of_two_labels_for_the_positive_one(metric):
+    X, y = sample_table("binary")
+    of_labels, of_flags = (
+        CommitteeClassifier(metric=metric, recipe=FEW, cv=2).fit(X, each)
+        for each in (y, y == "elm")
+    )
+    assert_array_equal(of_labels.predict_proba(X), of_flags.predict_proba(X))
+    assert of_labels.leaderboard_.iloc[0, 0] == of_flags.leaderboard_.iloc[0, 0]
+
+
+def test_a_named_scorer_keeps_the_label_1_for_the_positive_one():
+    X, y = sample_table("binary")
+    y = np.where(y == "elm", 2, 1)
+    model = CommitteeClassifier(metric="f1", recipe=FEW, cv=2).fit(X, y)
+    rows, predicted = held_out(model)
+    expected = metrics.f1_score(y[rows], 1 + predicted.argmax(axis=1))
+    assert model.leaderboard_.iloc[0, 0] == pytest.approx(expected)

@@ -85,7 +85,9 @@ class Objective:
 
     @classmethod
     def _of_scorer(cls, given: str | Scorer, scorer: Scorer, data: Dataset) -> Self:
-        metric = ScorerMetric(scorer)
+        # A name cannot say which class is positive, and stands for a scorer that looks for a 1.
+        lacks_positive_label = data.task.n_classes == 2 and 1 not in data.task.classes.tolist()
+        metric = ScorerMetric(scorer, reads_codes=isinstance(given, str) and lacks_positive_label)
         metric.check(data)
         name = given if isinstance(given, str) else "score"
         loss = _LOSS_OF_SCORER.get(name)

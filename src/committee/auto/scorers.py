@@ -74,6 +74,7 @@ class ScorerMetric:
     """A scorer, as a function of some rows and their predictions. A higher score is better."""
 
     scorer: Scorer
+    reads_codes: bool = False  # Whether the scorer is given each class's position for its label.
 
     def __call__(self, data: Dataset, outputs: Floats) -> float:
         """NaN where the score is not defined, as on a fold that lacks a class."""
@@ -98,7 +99,7 @@ class ScorerMetric:
     def reads_only_labels(self, data: Dataset) -> bool:
         """Whether it scores a classifier without asking for probabilities."""
         sample = _probed_rows(data)
-        labels = _StoredLabels(sample.table.source, _best_constant(sample), data.task.classes)
+        labels = _StoredLabels(sample.table.source, _best_constant(sample), self._classes(data))
         try:
             self._call(labels, sample)
         except AttributeError:
@@ -137,11 +138,15 @@ class ScorerMetric:
         X = data.table.source
         if data.task.is_regression:
             return self._call(_StoredValues(X, outputs), data)
-        return self._call(_StoredProbabilities(X, outputs, data.task.classes), data)
+        return self._call(_StoredProbabilities(X, outputs, self._classes(data)), data)
+
+    def _classes(self, data: Dataset) -> Labels:
+        return np.arange(data.task.n_classes) if self.reads_codes else data.task.classes
 
     def _call(self, model: _StoredPredictions, data: Dataset) -> float:
         weight = {} if data.weight is None else {"sample_weight": data.weight}
-        return float(self.scorer(model, model.X, data.target.as_y(), **weight))
+        y = data.target.values if self.reads_codes else data.target.as_y()
+        return float(self.scorer(model, model.X, y, **weight))
 
 
 def _probed_rows(data: Dataset) -> Dataset:
