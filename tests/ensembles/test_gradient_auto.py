@@ -222,6 +222,29 @@ def test_a_common_row_is_not_held_out_whole():
     assert GradientBoostingRegressor().fit(x, y).score(x, y) > 0.99
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(1000) // 10], ids=["rows", "groups"])
+def test_many_draws_from_a_short_list_of_rows_are_remembered(groups):
+    drawn = np.random.default_rng(0).integers(60, size=1000)
+    model = GradientBoostingRegressor().fit(X[drawn], NOISE[drawn], groups=groups)
+    assert model.score(X[:60], NOISE[:60]) > 0.99
+    assert path_length(model.fit(X[drawn], NOISE[drawn], groups=drawn)) < 1
+
+
+@pytest.mark.parametrize("rows_per_class", [1, 20])
+def test_classes_that_can_only_be_held_out_whole_are_learned(rows_per_class):
+    y = np.repeat(np.arange(10), rows_per_class)
+    rows = y[:, None]
+    model = GradientBoostingClassifier().fit(rows, y, groups=y if rows_per_class > 1 else None)
+    assert log_loss(y, model.predict_proba(rows)) < 0.8 * np.log(10)
+    assert_array_equal(model.predict(rows), y)
+
+
+@pytest.mark.parametrize("limit", [{"min_samples_leaf": 400}, {"min_samples_split": 800}])
+def test_a_limit_that_only_all_rows_can_meet_does_not_give_a_constant(limit):
+    model = GradientBoostingRegressor(**limit).fit(X_NEW, X_NEW[:, 0])
+    assert model.score(X, X[:, 0]) > 0.6
+
+
 def test_a_single_group_is_divided_by_its_rows():
     assert path_length(GradientBoostingRegressor().fit(X, NOISE, groups=np.zeros(300))) < 1
 

@@ -28,6 +28,7 @@ _MIN_UNEXPLAINED_SHARE = 1 / 3
 _MAX_RELATIVE_DISAGREEMENT = 0.5
 # Discrete columns whose rows occur this often on average have shown all their combinations.
 _SATURATED_MEAN_COUNT = 8
+_SATURATED_RECURRING_SHARE = 0.95
 
 # The values of a continuous column lie on no grid: its usual step is many times its smallest.
 _MIN_CONTINUOUS_STEP_RATIO = 10
@@ -122,6 +123,18 @@ def recurring_rows(copies: Indices, groups: Indices | None) -> Mask:
     return (counts[copies] > 1) & is_sampled & (np.gcd.reduce(counts) == 1)
 
 
+def is_saturated(copies: Indices, groups: Indices | None) -> bool:
+    """Whether the rows look like many draws from a short list, so that few new ones will differ.
+
+    >>> draws = np.random.default_rng(0).integers(50, size=1000)
+    >>> is_saturated(draws, None), is_saturated(draws[:100], None), is_saturated(draws, draws)
+    (True, False, False)
+    """
+    if len(copies) < _SATURATED_MEAN_COUNT * (copies.max() + 1):
+        return False
+    return bool(recurring_rows(copies, groups).mean() >= _SATURATED_RECURRING_SHARE)
+
+
 def _codes(values: Hashes | Indices) -> Indices:
     """The distinct values, numbered from 0 in order of appearance."""
     return pd.factorize(values)[0]
@@ -170,8 +183,7 @@ def _can_show_copies(schema: Schema, distinct: NumericMatrix, n_rows: int) -> bo
     n_distinct = distinct.shape[0]
     if n_distinct < _MIN_DISTINCT_ROWS:
         return False
-    is_saturated = n_rows >= _SATURATED_MEAN_COUNT * n_distinct
-    if not is_saturated and len(_varying_columns(distinct)) > 1:
+    if n_rows < _SATURATED_MEAN_COUNT * n_distinct and len(_varying_columns(distinct)) > 1:
         return True
     columns = np.setdiff1d(_varying_columns(distinct), list(schema.codes))
     sample = distinct[:_MAX_INSPECTED_ROWS][:, columns[:_MAX_INSPECTED_COLUMNS]]

@@ -54,7 +54,7 @@ def accepts_subsets(loss: Loss, split: SearchSplit, initial_score: Floats) -> bo
     """Whether the loss takes these rows. A user's may rely on an array as long as the whole y."""
     if isinstance(loss, CustomLoss):
         try:
-            for data in split:
+            for data in (split.training, split.validation):
                 _raw_predictions([data], loss, initial_score).mean_loss()
         except (ValueError, LookupError, AssertionError):
             return False
@@ -83,7 +83,9 @@ def search_path(
 
     def start(split: SearchSplit) -> _SplitRun:
         predictions = _raw_predictions([split.training], loss, initial_score)
-        trainer = BoostingTrainer(model, split.training.table, predictions, rate, threads_per_split)
+        trainer = BoostingTrainer(
+            model, split.training.table, predictions, rate, threads_per_split, split.row_share
+        )
         return _SplitRun(trainer, split.validation, seed)
 
     runs = list(map_in_order(start, splits, n_threads))

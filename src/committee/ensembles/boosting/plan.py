@@ -54,18 +54,18 @@ def plan_from_search(
 ) -> BoostingPlan:
     """The plan for a fit to these rows. `search` is None if no rows could be held out."""
     if search is None:
-        return _plan_for_length(model, _UNTESTED_PATH_LENGTH, max_rate=FIXED_RATE)
+        return _plan_for_length(model, _UNTESTED_PATH_LENGTH, training, max_rate=FIXED_RATE)
     confidence = float(np.interp(search.z_score, _Z_SCORES, (0.0, 1.0)))
     length = max(confidence * _best_length(search, training.n_rows), _MIN_PATH_LENGTH)
-    if training.task.is_classification:
-        length = min(length, _MAX_PATH_LENGTH_PER_ROW * training.n_rows)
-    plan = _plan_for_length(model, length, max_rate=search.learning_rate)
+    plan = _plan_for_length(model, length, training, max_rate=search.learning_rate)
     return plan._replace(shift=confidence * float(search.shifts[search.best]), search=search)
 
 
 def _plan_for_length(
-    model: GradientBoostingParameters, length: float, max_rate: float
+    model: GradientBoostingParameters, length: float, training: Dataset, max_rate: float
 ) -> BoostingPlan:
+    if training.task.is_classification:
+        length = min(length, _MAX_PATH_LENGTH_PER_ROW * training.n_rows)
     rate = min(rounded(length / np.interp(length, _PATH_LENGTHS, _ROUNDS)), max_rate)
     return _plan_at_rate(length, float(or_default(model.learning_rate, rate)))
 

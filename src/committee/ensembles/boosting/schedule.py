@@ -8,6 +8,7 @@ number that `path_search` finds decides the rounds, the rate and the size of the
 
 from dataclasses import dataclass, replace
 from math import ceil
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -61,6 +62,7 @@ def automatic_tree_parameters(
     training: RawPredictions,
     learning_rate: float,
     is_sparse: bool,
+    row_share: float,
 ) -> TreeParameters:
     """The user's settings, and for the others the limits within which a `TreeSchedule` works."""
     n_rows = len(training.data.y)
@@ -72,9 +74,16 @@ def automatic_tree_parameters(
     )
     # A search may take longer steps than the user has set for the fit.
     parameters = replace(parameters, learning_rate=learning_rate)
+    # On fewer rows, the user's counts would forbid splits that the final fit can make.
+    if isinstance(leaf_rows := model.min_samples_leaf, Integral) and leaf_rows > 1:
+        parameters = replace(parameters, min_samples_leaf=ceil(row_share * leaf_rows))
+    if isinstance(split_rows := model.min_samples_split, Integral) and split_rows > 2:
+        parameters = replace(parameters, min_samples_split=max(ceil(row_share * split_rows), 2))
     shrinks_leaves = model.l2_regularization is None and not training.loss.refits_leaves
     if model.min_samples_leaf is None and shrinks_leaves:
-        min_rows = _SHRUNK_LEAF_ROWS if n_rows > 3 * _SHRUNK_LEAF_ROWS else 1
+        # A tiny table needs leaves of one row, and so do classes that have no more.
+        needs_single_rows = n_rows <= _SHRUNK_LEAF_ROWS * max(3, training.loss.n_outputs - 1)
+        min_rows = 1 if needs_single_rows else _SHRUNK_LEAF_ROWS
         if is_sparse:
             sparse_rows = min(n_rows // _TABLE_ROWS_PER_SPARSE_LEAF_ROW, _MAX_SPARSE_LEAF_ROWS)
             min_rows = max(min_rows, sparse_rows)

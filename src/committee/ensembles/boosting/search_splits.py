@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from committee.core.splitters import Fold, shuffled_folds
+from committee.data.copies import is_saturated
 from committee.data.dataset import Dataset
 from committee.data.training_table import with_text_scores
 from committee.engine.runtime.arrays import Indices
@@ -26,12 +27,13 @@ class SearchSplit(NamedTuple):
 
     training: Dataset
     validation: Dataset
+    row_share: float = 1.0  # The training rows, as a share of those of the final fit.
 
 
 def make_search_splits(
     data: Dataset, validation_fraction: float | Auto, seed: int, n_threads: int
 ) -> list[SearchSplit]:
-    """As many folds as a steady loss needs, or none if there is only one row.
+    """As many folds as a steady loss needs, or none if no held-out row could be predicted.
 
     `data` must have no text scores yet, since each fold learns its own.
     """
@@ -40,12 +42,14 @@ def make_search_splits(
         return []
     splits = []
     for fold in _choose_folds(data, validation_fraction, seed):
+        if _tests_only_new_classes(data, fold):
+            continue
         training = with_text_scores(data.take(fold.train), n_threads)
         validation = data.take(fold.test)
         if training.table.schema is not validation.table.schema:
             table = validation.table.with_schema(training.table.schema)
             validation = replace(validation, table=table)
-        splits.append(SearchSplit(training, validation))
+        splits.append(SearchSplit(training, validation, training.n_rows / data.n_rows))
     return splits
 
 
@@ -59,6 +63,12 @@ def _choose_folds(data: Dataset, validation_fraction: float | Auto, seed: int) -
         return shuffled_folds(long_table_share, data.target, units, seed)
     folds = shuffled_folds(_N_FOLDS, data.target, units, seed)
     return folds[: ceil(len(folds) * share)]
+
+
+def _tests_only_new_classes(data: Dataset, fold: Fold) -> bool:
+    """Whether the fold learns none of the classes that it tests, so that its loss can only rise."""
+    y = data.target.values
+    return data.task.is_classification and not np.isin(y[fold.test], y[fold.train]).any()
 
 
 def _wanted_share(data: Dataset) -> float:
@@ -75,5 +85,10 @@ def _wanted_share(data: Dataset) -> float:
 def _split_units(data: Dataset) -> Indices | None:
     """A number that rows share if they must stay together, as a group or as copies."""
     units = data.split_units
+    copies = data.copy_codes
+    if copies is not None and is_saturated(copies, data.group_codes):
+        # New rows will repeat these, so the held-out rows must be free to do so too.
+        units = data.group_codes
+        copies = None
     # Groups that form a single unit can only be divided by their rows.
-    return units if units is not None and units.any() else data.copy_codes
+    return units if units is not None and units.any() else copies

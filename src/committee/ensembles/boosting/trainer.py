@@ -31,14 +31,18 @@ class BoostingTrainer:
         predictions: RawPredictions,
         automatic_rate: float | None,
         n_threads: int,
+        row_share: float = 1.0,
     ) -> None:
-        """`automatic_rate` is an automatic fit's learning rate. None gives the fixed defaults."""
+        """`automatic_rate` is an automatic fit's learning rate. None gives the fixed defaults.
+
+        `row_share` is the share of the final fit's rows that a search trains on.
+        """
         is_sparse = automatic_rate is not None and is_wide_and_sparse(table.numbers)
         if automatic_rate is None:
             self._parameters = TreeParameters.of(model)
         else:
             self._parameters = automatic_tree_parameters(
-                model, predictions, automatic_rate, is_sparse
+                model, predictions, automatic_rate, is_sparse, row_share
             )
         signs = monotonic_signs(model.monotonic_cst, table.schema)
         check_monotonic_outputs(signs, predictions.loss.n_outputs, 1)
