@@ -229,3 +229,39 @@ def test_a_named_scorer_keeps_the_label_1_for_the_positive_one():
     rows, predicted = held_out(model)
     expected = metrics.f1_score(y[rows], 1 + predicted.argmax(axis=1))
     assert model.leaderboard_.iloc[0, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.9])
+@pytest.mark.parametrize("folds", ["times", "latest rows"])
+def test_a_member_of_the_centre_is_shifted_to_the_quantile_in_forward_folds(folds, alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 2))
+    rows = np.arange(4000)
+    y = X[:, 0] + rng.normal(size=4000)
+    cv, arguments = {
+        "times": (3, {"times": rows[:2000]}),
+        "latest rows": ([(rows[:1200], rows[1200:2000])], {}),
+    }[folds]
+    recipe = {"stages": {"linear": 2}}
+    model = CommitteeRegressor(metric="quantile", quantile=alpha, recipe=recipe, cv=cv)
+    model.fit(X[:2000], y[:2000], **arguments)
+    assert np.mean(y[2000:] <= model.predict(X[2000:])) == pytest.approx(alpha, abs=0.04)
+
+
+def test_the_shift_to_a_quantile_does_not_repeat_a_change_of_level():
+    rng = np.random.default_rng(0)
+    times = np.arange(1000)
+    y = 50 * (times >= 600) + rng.normal(size=1000)
+    recipe = {"stages": {"extra trees": 1}}
+    model = CommitteeRegressor(metric="quantile", recipe=recipe, cv=[(times[:600], times[600:])])
+    assert 50 < model.fit(times[:, None], y).predict([[1000]])[0] < 54
+
+
+def test_a_member_of_the_centre_is_shifted_to_the_quantile_where_groups_gain_unequally():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    is_noisy = np.arange(2000) % 2 == 0
+    y = X[:, 0] + np.where(is_noisy, 5, 1) * rng.normal(size=2000)
+    model = CommitteeRegressor(metric="quantile", recipe={"stages": {"linear": 2}}, cv=2)
+    is_covered = y <= model.fit(X, y, groups=is_noisy).predict(X)
+    assert is_covered[~is_noisy].mean() > 0.85

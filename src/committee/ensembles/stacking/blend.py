@@ -325,7 +325,7 @@ class BlendRegressor(Regressor, Blend):
     min_value : float, optional
         Any lower prediction is raised to this. Under "poisson", the default is just above zero.
     corrects : bool, default=True
-        False takes the weighted mean as it is.
+        False takes the weighted mean as it is, apart from the shift to a quantile.
 
     Attributes
     ----------
@@ -355,9 +355,11 @@ class BlendRegressor(Regressor, Blend):
         predicted = _member_predictions(data.table, len(self.kinds))
         standardiser = Standardiser.of(data.table, len(self.kinds), counts)
         self.weights_, fold_counts = loss.best_mean(predicted, y, counts, folds)
+        mean = predicted @ self.weights_
+        shift = loss.shift(mean, y, fold_counts, folds)
 
         inputs = pooling.CorrectionInputs(
-            mean=predicted @ self.weights_,
+            mean=mean + shift,
             columns=_passed_columns(standardiser, data.table),
             moves_level=not folds.is_forward,
         )
@@ -370,7 +372,7 @@ class BlendRegressor(Regressor, Blend):
         min_value = loss.min_prediction(y) if self.min_value is None else self.min_value
         return ValuePool(
             weights=(1 + correction.extra_slope) * self.weights_,
-            intercept=float(correction.intercept),
+            intercept=float(correction.intercept + (1 + correction.extra_slope) * shift),
             coefficients=correction.coefficients,
             standardiser=standardiser,
             min_value=min_value,

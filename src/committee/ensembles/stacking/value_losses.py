@@ -50,6 +50,10 @@ class ValueLoss(ABC):
         """One member's predictions, corrected as far as is needed to compare it with others."""
         return predicted
 
+    def shift(self, predicted: Floats, y: Floats, counts: Floats, folds: FoldLayout) -> float:
+        """What is added to predictions whether or not a further correction proves to help."""
+        return 0.0
+
     @abstractmethod
     def of_rows(self, predicted: Floats, y: Floats) -> Floats:
         """The loss of each prediction."""
@@ -200,12 +204,26 @@ class QuantileLoss(AbsoluteError):
     def calibrate(self, predicted: Floats, y: Floats, counts: Floats) -> Floats:
         return predicted - self._best_constant(predicted - y, counts)
 
+    def shift(self, predicted: Floats, y: Floats, counts: Floats, folds: FoldLayout) -> float:
+        """The step to the quantile. In forward folds it is no longer than that from the median.
+
+        Any more is a change of level, which the members that predict have already learned.
+        """
+        errors = predicted - y
+        if not folds.is_forward:
+            return -self._best_constant(errors, counts)
+        shifts = []
+        for entries in folds.entries_by_fold(counts):
+            needed = -self._best_constant(errors[entries], counts[entries])
+            from_median = needed + weighted_quantile(errors[entries], counts[entries], 0.5)
+            shifts.append(np.median([0, needed, from_median]))
+        return float(np.median(shifts))
+
     def best_mean(
         self, predicted: Floats, y: Floats, counts: Floats, folds: FoldLayout
     ) -> WeightedMean:
-        if not folds.is_forward:  # The correction's intercept will then make the same shift.
-            predicted = np.column_stack([self.calibrate(each, y, counts) for each in predicted.T])
-        return super().best_mean(predicted, y, counts, folds)
+        shifts = [self.shift(each, y, counts, folds) for each in predicted.T]
+        return super().best_mean(predicted + shifts, y, counts, folds)
 
     def correction(self, inputs: CorrectionInputs, y: Floats, counts: Floats) -> LinearCorrection:
         """Reweighting only approaches the quantile, so the intercept is then set exactly."""
