@@ -265,3 +265,12 @@ def test_a_member_of_the_centre_is_shifted_to_the_quantile_where_groups_gain_une
     model = CommitteeRegressor(metric="quantile", recipe={"stages": {"linear": 2}}, cv=2)
     is_covered = y <= model.fit(X, y, groups=is_noisy).predict(X)
     assert is_covered[~is_noisy].mean() > 0.85
+
+
+def test_under_the_gamma_deviance_no_prediction_is_below_the_smallest_target():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    y = np.exp(X[:, 0] + rng.normal(size=300))
+    recipe = {"stages": {"linear": 2}}
+    model = CommitteeRegressor(metric="neg_mean_gamma_deviance", recipe=recipe, cv=2).fit(X, y)
+    assert model.predict(3 * X).min() == y.min()

@@ -66,6 +66,9 @@ class Objective:
         objective.value_loss.check_targets(y)
         if y.min() < 0:
             return objective
+        if objective.loss == "poisson" and not objective.follows_loss and y.min() > 0:
+            # Under the gamma deviance, say, one prediction near zero outweighs all the others.
+            return replace(objective, min_value=float(y.min()))
         return replace(objective, min_value=objective.value_loss.min_prediction(y) or 0.0)
 
     @classmethod
