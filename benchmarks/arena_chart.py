@@ -66,7 +66,9 @@ def main(folder, results_path, chart_path):
         colour = PEER_COLOUR if model == "LightGBM" else OUR_COLOUR
         draw_point(axes, own["seconds"].median(), elo, *MEASURED[model], color=colour)
     axes.set(xscale="log", ylabel="Elo")
-    axes.set_xlabel("Median seconds to fit (filled: on two cores; hollow: published, on 8 or a GPU)")
+    axes.set_xlabel(
+        "Median seconds to fit (filled: on two cores; hollow: published, on 8 or a GPU)"
+    )
     axes.xaxis.set_major_formatter("{x:,g}")
     axes.margins(y=0.08)
     axes.spines[["top", "right"]].set_visible(False)
