@@ -216,6 +216,15 @@ def test_wild_targets_do_not_hide_the_signal(loss):
     assert GradientBoostingRegressor(loss=loss).fit(X_NEW, wild).score(X, X[:, 0]) > 0.95
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "huber", "poisson"])
+def test_a_large_effect_in_a_few_rows_is_learned(loss):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 5))
+    rows[:, 0] = np.arange(4000) < 25
+    model = GradientBoostingRegressor(loss=loss).fit(rows, rng.poisson(2 + 18 * rows[:, 0]))
+    assert model.predict(rows[:25]).mean() == pytest.approx(20, rel=0.25)
+
+
 def test_a_common_row_is_not_held_out_whole():
     x = np.where(X_NEW[:, 1] > 0.8, np.nan, X_NEW[:, 0])[:, None]
     y = np.nan_to_num(x[:, 0], nan=-20)

@@ -9,6 +9,9 @@ from committee.ensembles.boosting.early_stopping import unit_of_tol
 from committee.ensembles.boosting.rare_class import best_shift, needs_shift
 
 _N_BLOCKS = 12
+# Predictions that know nothing explain about one row's share of the variance, however heavy the
+# tails. By Markov's inequality, they seldom explain that of so many rows.
+_DECISIVE_ROWS = 50
 
 
 class HeldOutLoss:
@@ -48,14 +51,30 @@ class HeldOutLoss:
         """By how many standard errors the best scores beat the first ones.
 
         This is Wilcoxon's signed-rank test on blocks of rows, so that a few wild targets cannot
-        hide what all other rows gain. It is infinite if a user's function gives no loss.
+        hide what all other rows gain. It is infinite if a user's function gives no loss, or if
+        the fall is too large for chance.
         """
-        if not self._has_loss:
+        if not self._has_loss or self._is_decisive():
             return np.inf
         n_blocks = min(_N_BLOCKS, len(self._predictions.data.y))
         falls = np.array([self._fall(slice(first, None, n_blocks)) for first in range(n_blocks)])
         ranks = 1 + np.abs(falls).argsort(kind="stable").argsort()
         return float(np.sign(np.nan_to_num(falls)) @ ranks / np.sqrt(ranks @ ranks))
+
+    def _is_decisive(self) -> bool:
+        """Whether a regression explains so much variance that it may come from a few rows."""
+        loss, data = self._predictions.loss, self._predictions.data
+        if loss.task != "regression" or isinstance(loss, CustomLoss):
+            return False
+        shares = np.ones(len(data.y)) if data.weight is None else data.weight
+        shares = shares / shares.sum()
+        scores = np.vstack([self._first_scores, self._best_scores])
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = data.y - (np.exp(scores) if loss.has_log_scale else scores)
+            errors -= np.average(errors, axis=1, weights=shares, keepdims=True)
+            before, after = np.average(np.square(errors), axis=1, weights=shares)
+            n_effective_rows = 1 / np.square(shares).sum()
+            return bool(n_effective_rows * (before - after) > _DECISIVE_ROWS * before)
 
     def _fall(self, rows: slice) -> float:
         """The total loss of these rows at the first scores, less that at the best."""
