@@ -16,14 +16,11 @@ from numpy.typing import NDArray
 from committee.data.columns import to_numbers
 from committee.data.parsing.centuries import format_of_dates
 from committee.data.parsing.codes import are_zero_padded_codes
+from committee.data.parsing.date_parser import as_dates
+from committee.data.parsing.number_parser import lost_percent_signs
 from committee.data.parsing.numbers import parse_numbers, plain_numbers
-from committee.data.parsing.parser import (
-    AmbiguousFormat,
-    Parsed,
-    TextParser,
-    as_dates,
-    lost_percent_signs,
-)
+from committee.data.parsing.parser import TextParser
+from committee.data.parsing.parser_base import AmbiguousFormat, Parsed
 from committee.data.parsing.screening import is_named_date
 from committee.data.parsing.strings import (
     ArrowColumn,

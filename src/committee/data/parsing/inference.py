@@ -30,7 +30,8 @@ def infer_format(
     # These import pyarrow, which a table of numbers and words does not need.
     from committee.data.parsing import series
     from committee.data.parsing.codes import are_quoted_codes
-    from committee.data.parsing.parser import AmbiguousFormat, TextParser
+    from committee.data.parsing.parser import TextParser
+    from committee.data.parsing.parser_base import AmbiguousFormat
 
     strings = series.strings_of(column)
     if kind is None and are_quoted_codes(strings):
@@ -59,7 +60,7 @@ def infer_numeric_dates(column: ColumnLike) -> ValueFormat | None:
 
     Only a column's name can tell those from amounts, so ask `is_named_date` first.
     """
-    from committee.data.parsing.parser import as_dates
+    from committee.data.parsing.date_parser import as_dates
 
     parsed = as_dates(to_numbers(column).astype(np.float64))
     return parsed.format if parsed else None

@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from committee.data.parsing.numbers import plain_numbers
-from committee.data.parsing.parser import AmbiguousFormat, Remark, TextParser
+from committee.data.parsing.parser import TextParser
+from committee.data.parsing.parser_base import AmbiguousFormat, Remark
 from committee.data.parsing.strings import DistinctStrings, distinct_strings, with_numbers
 from committee.data.parsing.value_format import ValueFormat
 from committee.data.text_values import MISSING_MARKERS
