@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -12,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import ExtraTreeRegressor
 
-from committee import AdaBoostClassifier, RandomForestClassifier
+from committee import AdaBoostClassifier, BaggingRegressor, RandomForestClassifier
 from committee.core.contracts import Draw
 from committee.data.schema import Schema
 from committee.data.table import Table
@@ -103,3 +104,12 @@ def test_a_boosted_forests_fraction_is_one_of_the_rows():
     )
     for forest in booster.fit(X, X.prod(axis=1) > 0):
         assert len(forest.estimators_samples_[0]) in (99, 100)
+
+
+def test_clones_of_a_pipeline_do_not_write_to_one_frozen_step():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    frozen = FrozenEstimator(StandardScaler().fit(X))
+    bag = BaggingRegressor(make_pipeline(frozen, Ridge()), 3).fit(X, X[:, 0])
+    steps = [member[0] for member in bag.estimators_]
+    assert len({id(step) for step in (frozen, *steps)}) == 4
+    assert all(step.estimator is frozen.estimator for step in steps)

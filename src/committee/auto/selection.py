@@ -37,6 +37,7 @@ _MAX_ENTRIES_FOR_QUICK_WEIGHTS = 30_000
 _QUICK_WEIGHTS_TOLERANCE = 0.01  # This is a share of the mean weight.
 _N_SCORES_OF_BLENDS = 10  # A choice by a metric scores its blends about this many times.
 _BLENDS_WITH_REPEATS = 3  # Where rows repeat, about this many blends are fitted in place of one.
+_COST_OF_POOLING_PROBABILITIES = 1.8  # It is relative to the cost of blending values.
 
 
 class HeldOutFold(NamedTuple):
@@ -99,6 +100,8 @@ def selection_cost(context: SearchContext, n_members: int) -> float:
     size = _blending_size(context)
     n_choices = 2 if size > _LARGE_BLENDING_SIZE else 1 + len(context.entry_folds)
     per_choice = (n_members + 4) * (5e-4 + size * 1.3e-7)
+    if context.data.task.is_classification:
+        per_choice *= _COST_OF_POOLING_PROBABILITIES
     if context.out_of_fold.repeats is not None:
         per_choice *= _BLENDS_WITH_REPEATS
     if not context.objective.follows_loss:

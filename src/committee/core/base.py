@@ -178,7 +178,9 @@ class Model(BaseEstimator):
             weight = weigh_classes(class_weight, data.target, weight)
         if is_warm:
             self._check_same_target(data.target)
-            data = replace(data, table=self._warm_start_table(table))
+            # An ensemble's table that this member can share has no levels beyond its schema's.
+            if not (isinstance(X, Table) and X.schema.has_main_features_of(self.schema_)):
+                data = replace(data, table=self._warm_start_table(table))
         else:
             self._record(table.schema, data.target)
         data = with_groups_in_table(replace(data, weight=weight))

@@ -204,6 +204,7 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.linspace(0, 1, 200)[:, None]
     >>> GradientBoostingRegressor().fit(X, 10 * (X[:, 0] > 0.5)).predict([[0.2], [0.8]]).round(1)
     array([ 0., 10.])

@@ -1,6 +1,7 @@
 """What the members that are not trees share: scaled inputs, scaled targets and a fitted record."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
@@ -30,7 +31,8 @@ class DenseData(NamedTuple):
     weight: Floats32  # Its mean is 1.
     is_classification: bool
     seed: int
-    copies: Indices | None = None  # These are `Dataset.copy_codes`.
+    # It gives `Dataset.copy_codes`, which take time to find and which few models need.
+    find_copies: Callable[[], Indices | None] = lambda: None
     positions: PositionEncoder | None = None  # It made the last inputs, if any are to be embedded.
 
 
@@ -101,7 +103,7 @@ class DenseModel(SingleModel, Generic[Function]):
                 weight=weight.astype(np.float32),
                 is_classification=data.task.is_classification,
                 seed=seed,
-                copies=data.copy_codes,
+                find_copies=lambda: data.copy_codes,
                 positions=encoder.positions,
             )
             function = self._learn(dense, None if previous is None else previous.function)

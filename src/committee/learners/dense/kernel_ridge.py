@@ -171,7 +171,7 @@ class _KernelRidge(DenseModel[LocalRidges]):
         targets = data.targets * np.float32(_INVERSE_TEMPERATURE if data.is_classification else 1)
         weight = np.maximum(data.weight, _MIN_WEIGHT)
         points = data.inputs @ metric
-        sample, sample_weight = _tuning_sample(weight, data.copies, rng)
+        sample, sample_weight = _tuning_sample(weight, data.find_copies(), rng)
         scale, penalty = self._tune(points[sample], targets[sample], sample_weight)
         points *= scale
         centres, cluster_rows = _overlapping_clusters(points, rng)

@@ -122,6 +122,7 @@ def fit_member(
         return DummyClassifier().fit(np.zeros((1, 1)), target.take([0]).as_y())
     if reads_tables(member):
         return member.fit(X, target.without_absent_classes(), **fit_params)
+    _unshare_frozen_steps(member)
     fitted = member
     if target.task.is_classification:
         if _needs_class_codes(member) and len(np.unique(target.values)) < target.task.n_classes:
@@ -133,6 +134,21 @@ def fit_member(
     with sharing_threads(member):
         fitted.fit(_input_for(member, X), target.as_y(), **fit_params)
     return fitted
+
+
+def _unshare_frozen_steps(member: BaseEstimator) -> None:
+    """Give a pipeline its own wrapper around each frozen step.
+
+    Clones share that wrapper, and a pipeline writes to its steps while it fits, so two threads
+    would undo each other's work.
+    """
+    if not _is_pipeline(member):
+        return
+    for index, (name, step) in enumerate(member.steps):
+        if isinstance(step, FrozenEstimator):
+            member.steps[index] = (name, FrozenEstimator(step.estimator))
+        else:
+            _unshare_frozen_steps(step)
 
 
 def _input_for(member: BaseEstimator, X: TableLike) -> TableLike:
