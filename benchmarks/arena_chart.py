@@ -17,8 +17,8 @@ from arena import elo_ratings
 # Each method's label, and how far to move it from its point, in points.
 PUBLISHED = {
     "AutoGluon 1.4 (best, 4h)": ("AutoGluon, four hours", (-8, 8)),
-    "CAT (tuned + ensemble)": ("CatBoost, tuned and ensembled", (-8, -12)),
-    "CAT (default)": ("CatBoost, bagged", (8, 0)),
+    "CAT (tuned + ensemble)": ("CatBoost, tuned and ensembled", (-4, 11)),
+    "CAT (default)": ("CatBoost, bagged", (8, -4)),
     "GBM (default)": ("LightGBM, bagged", (8, 0)),
     "RF (default)": ("Random forest", (8, 0)),
     "TABICLV2 (default)": ("TabICL v2, pretrained, on a GPU", (8, 0)),
