@@ -89,7 +89,15 @@ def test_an_ensemble_on_a_worker_stays_there(client):
     assert {each.process_ for each in bag} == {process}
 
 
-def test_data_reaches_each_worker_once(client):
+@pytest.fixture
+def without_timed_dropping(client):
+    """Dask drops spare copies on a timer, which may strike just after a broadcast."""
+    client.amm.stop()
+    yield
+    client.amm.start()
+
+
+def test_data_reaches_each_worker_once(client, without_timed_dropping):
     X = np.random.default_rng(0).normal(size=(4000, 100))
     frame = sample_table("regression", 4000)[0].join(pd.DataFrame(X).add_prefix("x"))
     client.run(spies.count_received_bytes)

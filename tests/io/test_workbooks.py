@@ -164,7 +164,8 @@ def test_numbers_among_categories_are_spelled_plainly(read_noting):
 
 
 def test_int96_timestamps_reach_beyond_nanoseconds(read_noting):
-    moments = [datetime(9999, 12, 31), datetime(1600, 1, 1, 12)]
+    # Arrow 17 writes a time of day before 1970 wrongly, so the early date is at midnight.
+    moments = [datetime(9999, 12, 31, 12), datetime(1600, 1, 1)]
     pq.write_table(
         pa.table({"at": moments}),
         saved := io.BytesIO(),

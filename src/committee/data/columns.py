@@ -56,8 +56,8 @@ def _without_views(column: pd.Series) -> pd.Series:
     dtype = column.dtype
     if not isinstance(dtype, pd.ArrowDtype) or str(dtype.pyarrow_dtype) != "string_view":
         return column
-    strings = column.array.__arrow_array__().cast("large_string")
-    return pd.Series(pd.arrays.ArrowExtensionArray(strings), column.index)
+    # Older versions of Arrow cannot cast them either, so they go through Python's strings.
+    return pd.Series(column.array.__arrow_array__().to_pylist(), column.index, dtype=object)
 
 
 def column_at(X: Container, position: int) -> ColumnLike:
